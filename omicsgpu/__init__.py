@@ -1,0 +1,1 @@
+"""Leak-free classification of RNA-seq cohorts at exon scale, on a GPU or a CPU."""

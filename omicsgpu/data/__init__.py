@@ -1,0 +1,1 @@
+"""Cohorts, the HDF5 store, readers, sample sheets and the simulator."""

@@ -1,0 +1,1 @@
+"""Chunk streaming, and the primitives that have a kernel and a CPU body."""

@@ -1,0 +1,68 @@
+"""What the library tells its caller: errors, notices and progress."""
+
+import logging
+from collections.abc import Callable, Collection, Iterable
+from contextvars import ContextVar
+from itertools import islice
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Tracker = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
+
+logger = logging.getLogger("omicsgpu")
+tracker: ContextVar[Tracker | None] = ContextVar("tracker", default=None)
+
+
+class OmicsgpuError(Exception):
+    """A fault that the user can mend. The message names the cause and the fix."""
+
+
+class InputError(OmicsgpuError, ValueError):
+    """A file, an array or an option cannot be used."""
+
+
+class DeviceError(OmicsgpuError, RuntimeError):
+    """The device that was asked for cannot do the work."""
+
+
+def notice(message: str) -> str:
+    """Log a one-line notice, and return it for the caller to keep with its result."""
+    logger.warning(message)
+    return message
+
+
+def listing(items: Collection[object], limit: int = 5) -> str:
+    """Name the first few of some items.
+
+    >>> listing(["a", "b", "c"], limit=2)
+    "'a', 'b' and 1 more"
+    """
+    shown = ", ".join(repr(str(item)) for item in islice(items, limit))
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "sample"), counted(1200, "feature")
+    ('1 sample', '1,200 features')
+    """
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse an option's value unless it is one of the choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"Unknown {name} {value!r}. Choose from {', '.join(choices)}.")
+
+
+def require_whole(name: str, value: Any, minimum: int) -> None:
+    """Refuse an option's value unless it is a whole number, `minimum` or more."""
+    if not hasattr(value, "__index__") or value < minimum:
+        raise InputError(f"{name} must be a whole number, {minimum} or more, not {value!r}.")
+
+
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    """Pass items through the progress display, if the caller has set one."""
+    display = tracker.get()
+    return items if display is None else display(items, description, total)

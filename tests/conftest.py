@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real cohorts, formats and reference values."""
+    folder = os.environ.get("OMICSGPU_TEST_DATA")
+    if not folder:
+        pytest.skip("OMICSGPU_TEST_DATA is not set")
+    return Path(folder).resolve()
