@@ -1,0 +1,68 @@
+"""Finding a sheet's columns of labels, patients and batches, and cleaning their entries."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from omicsgpu.data.names import MISSING, bare, folded, texts
+from omicsgpu.messages import InputError, listing
+
+Columns = Mapping[str, np.ndarray]
+
+_PEOPLE = ("patient", "subject", "donor", "individual", "participant")
+_ENDINGS = ("", "id", "barcode", "number", "no", "nr", "code", "name")
+
+USUAL_NAMES: dict[str, tuple[tuple[str, ...], ...]] = {
+    "label": (
+        ("label", "labels", "class", "classes", "classlabel"),
+        (
+            *("condition", "group", "phenotype", "diagnosis", "status", "disease", "diseasestate"),
+            *("diseasestatus", "outcome", "response", "subtype", "treatment", "type", "target"),
+            *("sampletype", "tissuetype"),
+        ),
+    ),
+    "group": (
+        *(tuple(person + ending for ending in _ENDINGS) for person in _PEOPLE),
+        ("caseid", "casesubmitterid", "bcrpatientbarcode"),
+    ),
+    "batch": (("batch",), tuple("batch" + ending for ending in _ENDINGS[1:])),
+}
+"""For each role, the names of columns that play it unasked, in tiers from the surest down."""
+
+ROLE_NAMES = frozenset(name for tiers in USUAL_NAMES.values() for tier in tiers for name in tier)
+
+
+def named(names: Iterable[str], wanted: str, option: str, among: str = "column of the sample sheet") -> str:
+    """The name that an option means: exactly, or else whatever the case and punctuation."""
+    names = list(names)
+    found = [wanted] if wanted in names else [name for name in names if bare(name) == bare(wanted)]
+    if len(found) != 1:
+        choices = f"Choose from {listing(names, 30)}." if names else "Give a sheet with --samples."
+        raise InputError(f"{option} {wanted!r} is no {among}. {choices}")
+    return found[0]
+
+
+def usual(sheet: Columns, role: str) -> list[str]:
+    """The columns that have one of a role's usual names, from the surest tier that has any."""
+    for tier in USUAL_NAMES[role]:
+        found = [name for name in sheet if bare(name) in tier and any(sheet[name])]
+        if found:
+            return sorted(found, key=lambda name: (tier.index(bare(name)), name))
+    return []
+
+
+def cleaned(column: np.ndarray) -> np.ndarray:
+    """Entries that differ only in case or spacing get their commonest spelling; missing ones get ""."""
+    uses = Counter(" ".join(entry.split()) for entry in column)
+    spelling = dict.fromkeys(MISSING, "")
+    for entry in sorted(uses, key=lambda entry: (uses[entry], entry), reverse=True):
+        spelling.setdefault(folded(entry), entry)
+    return texts(spelling[folded(entry)] for entry in column)
+
+
+def codes_of(entries: Iterable[object]) -> np.ndarray:
+    """Codes from 0, by first appearance. An empty entry gets a code of its own."""
+    codes: dict[object, int] = {}
+    keys = (object() if entry == "" else entry for entry in entries)
+    return np.array([codes.setdefault(key, len(codes)) for key in keys], dtype=np.intp)

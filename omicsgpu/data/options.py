@@ -1,0 +1,44 @@
+"""The options of reading, as the command line and Python name them. Imports nothing heavy."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple, TypedDict
+
+
+class Option(NamedTuple):
+    name: str
+    metavar: str | None
+    choices: tuple[str, ...] | None
+    help: str
+
+
+OPTIONS = (
+    Option("samples", "SHEET", None, "sample sheet: TSV, CSV, xlsx or CLS"),
+    Option("scale", None, ("counts", "linear", "log"), "what the values are; found for counts"),
+    Option("label", "COLUMN", None, "the sheet's column of classes"),
+    Option("positive", "CLASS", None, "the positive class (default: the one that is not normal)"),
+    Option("group", "COLUMN|none", None, "samples that share this stay in one fold (default: the patient)"),
+    Option("batch", "COLUMN|none", None, "the sheet's column of batches (default: 'batch')"),
+    Option("id_column", "COLUMN", None, "the sheet's column of sample IDs"),
+    Option("measure", "NAME", None, "which measure to read where a file has several (default: raw counts)"),
+    Option("samples_in", None, ("rows", "columns"), "where the matrix has its samples"),
+    Option("dataset", "NAME", None, "the dataset of an HDF5 file, AnnData layer or worksheet to read"),
+    Option("decimal", None, ("point", "comma"), "the decimal mark of a text table"),
+)
+
+
+class ReadOptions(TypedDict, total=False):
+    """The keywords of `omicsgpu.read`."""
+
+    samples: Any
+    scale: str | None
+    label: str | None
+    positive: str | None
+    group: str | None
+    batch: str | None
+    id_column: str | None
+    measure: str | None
+    samples_in: str | None
+    dataset: str | None
+    decimal: str | None
+    known_features: Collection[str] | None
+    default_scale: str | None
