@@ -1,0 +1,95 @@
+"""A matrix on its input scale, and the chunks that are cut from it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.matrix import Matrix, Subset
+from omicsgpu.device.arrays import Array, device_of
+
+_PSEUDOCOUNT = {"counts": 0.5, "linear": 1.0}
+
+
+def expression(raw: Array, scale: str, shift: np.ndarray | None = None) -> Array:
+    """Features × samples on the log scale, as a new float64 array, less each sample's `shift`.
+
+    Counts become log2(x + 0.5), linear values log2(x + 1), and log values stay as they are.
+    """
+    device = device_of(raw)
+    values = raw.astype(np.float64)
+    if scale in _PSEUDOCOUNT:
+        values += _PSEUDOCOUNT[scale]
+        device.xp.log2(values, out=values)
+    if shift is not None:
+        values -= device.put(shift)
+    return values
+
+
+def depth_shift(library_size: np.ndarray) -> np.ndarray:
+    """The shift that turns log2(x + 0.5) into voom's E.
+
+    >>> expression(np.array([[7.5]]), "counts", depth_shift(np.array([999_999.0])))
+    array([[3.]])
+    """
+    return np.log2((library_size + 1.0) / 1e6)
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """All samples of the features at `span`, on the device that will work on them."""
+
+    span: slice
+    raw: Array
+    scale: str
+
+    def expression(self, shift: np.ndarray | None) -> Array:
+        return expression(self.raw, self.scale, shift)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What the engine streams: a store, a file that was read, or an array in memory.
+
+    Attributes:
+        values: features × samples.
+        library_size: each sample's total count; None unless the scale is `counts`.
+        feature_ids: what ties between features break on; their position where there are none.
+    """
+
+    values: Matrix
+    scale: str = "log"
+    library_size: np.ndarray | None = None
+    feature_ids: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "Source":
+        library_size = cohort.library_size if cohort.scale == "counts" else None
+        return cls(cohort.values, cohort.scale, library_size, cohort.feature_ids)
+
+    @property
+    def n_features(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def n_samples(self) -> int:
+        return self.values.shape[1]
+
+    @cached_property
+    def shift(self) -> np.ndarray | None:
+        """The shift of the default normalisation, which depends on each sample alone."""
+        return None if self.library_size is None else depth_shift(self.library_size)
+
+    @cached_property
+    def id_rank(self) -> np.ndarray:
+        """Each feature's place in the order of the IDs."""
+        if self.feature_ids is None:
+            return np.arange(self.n_features)
+        ids = self.feature_ids.tolist()
+        return np.argsort(sorted(range(len(ids)), key=ids.__getitem__))
+
+    def features(self, positions: np.ndarray) -> "Source":
+        """The features at some rising positions. Library sizes stay those of the whole matrix."""
+        ids = None if self.feature_ids is None else self.feature_ids[positions]
+        return replace(self, values=Subset(self.values, features=positions), feature_ids=ids)
