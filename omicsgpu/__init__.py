@@ -1,1 +1,38 @@
-"""Leak-free classification of RNA-seq cohorts at exon scale, on a GPU or a CPU."""
+"""Leak-free classification of RNA-seq cohorts at exon scale, on a GPU or a CPU.
+
+Names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from omicsgpu.version import __version__
+
+_MODULES = {
+    "data.cohort": ("Cohort",),
+    "data.read": ("read",),
+    "estimators.classifiers": ("DCASVM", "GPClassifier", "LinearSVM"),
+    "estimators.transformers": ("DCA", "GRASelector", "Voom"),
+    "messages": ("DeviceError", "InputError", "OmicsgpuError"),
+    "workflows.arrays": ("dca", "feature_scores", "wavedec", "waverec"),
+    "workflows.check": ("check",),
+    "workflows.demo": ("demo",),
+    "workflows.denoise": ("denoise",),
+    "workflows.doctor": ("doctor",),
+    "workflows.evaluate": ("Evaluation", "evaluate"),
+    "workflows.markers": ("Markers", "markers"),
+    "workflows.stores": ("convert", "simulate"),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+__all__ = ["__version__", *sorted(_HOMES)]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'omicsgpu' has no attribute {name!r}")
+    return getattr(import_module(f"omicsgpu.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

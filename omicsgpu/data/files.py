@@ -15,8 +15,6 @@ PathLike = str | os.PathLike[str]
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path beside `path`, and rename it to `path` if the block succeeds."""
     final = Path(path)
-    if final.is_dir():
-        raise InputError(f"Cannot write {final}: it is a folder. Give --out a file name.")
     temporary = final.with_name(f".partial-{secrets.token_hex(4)}-{final.name[-100:]}")
     try:
         final.parent.mkdir(parents=True, exist_ok=True)
@@ -40,3 +38,22 @@ def refuse_overwriting(outputs: Iterable[PathLike], inputs: Iterable[object]) ->
             for output in existing:
                 if output.samefile(source) or (Path(source).is_dir() and output.parent.samefile(source)):
                     raise InputError(f"{output} is an input and would be lost. Choose another --out.")
+
+
+def prepare_folder(folder: PathLike, names: Iterable[str], inputs: Iterable[object]) -> None:
+    """Find out before the work, not after, whether these files can be written. Leaves nothing behind."""
+    paths = [Path(folder) / name for name in names]
+    refuse_overwriting(paths, inputs)
+    existing = next(
+        path for path in (Path(folder).absolute(), *Path(folder).absolute().parents) if path.exists()
+    )
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(
+            f"Cannot write in {existing}: it is not a folder that can be written. Choose another --out."
+        )
+    for path in filter(Path.is_dir, paths):
+        raise InputError(f"Cannot write {path}: it is a folder. Choose another --out.")
+
+
+def prepare_file(path: PathLike, inputs: Iterable[object]) -> None:
+    prepare_folder(Path(path).parent, [Path(path).name], inputs)

@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from omicsgpu.messages import DeviceError, logger, require_choice
+from omicsgpu.options import DEVICES
 
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
 
-DEVICES = ("auto", "cpu", "cuda")
 _NO_CUPY = "CuPy is not installed"
 
 

@@ -62,11 +62,12 @@ class Source:
     scale: str = "log"
     library_size: np.ndarray | None = None
     feature_ids: np.ndarray | None = None
+    sample_ids: np.ndarray | None = None
 
     @classmethod
     def of(cls, cohort: Cohort) -> "Source":
         library_size = cohort.library_size if cohort.scale == "counts" else None
-        return cls(cohort.values, cohort.scale, library_size, cohort.feature_ids)
+        return cls(cohort.values, cohort.scale, library_size, cohort.feature_ids, cohort.sample_ids)
 
     @property
     def n_features(self) -> int:
@@ -81,15 +82,23 @@ class Source:
         """The shift of the default normalisation, which depends on each sample alone."""
         return None if self.library_size is None else depth_shift(self.library_size)
 
-    @cached_property
-    def id_rank(self) -> np.ndarray:
-        """Each feature's place in the order of the IDs."""
+    def id_order(self, features: np.ndarray) -> np.ndarray:
+        """Numbers that sort some features as their IDs do."""
         if self.feature_ids is None:
-            return np.arange(self.n_features)
-        ids = self.feature_ids.tolist()
+            return features
+        ids = self.feature_ids[features].tolist()
         return np.argsort(sorted(range(len(ids)), key=ids.__getitem__))
 
+    def sample_names(self, samples: np.ndarray) -> list[str]:
+        return (
+            [f"row {row}" for row in samples] if self.sample_ids is None else list(self.sample_ids[samples])
+        )
+
     def features(self, positions: np.ndarray) -> "Source":
-        """The features at some rising positions. Library sizes stay those of the whole matrix."""
-        ids = None if self.feature_ids is None else self.feature_ids[positions]
-        return replace(self, values=Subset(self.values, features=positions), feature_ids=ids)
+        """The features at some rising positions, without their IDs. Library sizes stay as they are."""
+        if len(positions) == self.n_features:
+            return self
+        device = device_of(self.values)
+        if device.is_cuda:
+            return replace(self, values=self.values[device.put(positions)], feature_ids=None)
+        return replace(self, values=Subset(self.values, features=positions), feature_ids=None)

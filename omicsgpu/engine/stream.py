@@ -1,12 +1,15 @@
 """One pass over a matrix: a function of each chunk, or summaries merged over all chunks."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from omicsgpu.data.matrix import spans
-from omicsgpu.device.arrays import CPU, Device, checked_linalg, device_of
+from omicsgpu.device.arrays import CPU, Array, Device, checked_linalg, device_of
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.messages import track
@@ -69,6 +72,17 @@ class Engine:
         for part in parts:
             totals = [summary.merge(a, b) for summary, a, b in zip(summaries, totals, part, strict=True)]
         return totals
+
+    def fill(self, source: Source, function: Callable[[Chunk], Array], dtype: type = np.float64) -> Array:
+        """Samples × features, where the source lies, from a function that gives a chunk's features × samples."""
+        home = device_of(source.values)
+        result = home.xp.empty((source.n_samples, source.n_features), dtype)
+
+        def place(chunk: Chunk) -> None:
+            result[:, chunk.span] = home.put(function(chunk)).T
+
+        deque(self.chunks(source, place, "Transforming"), maxlen=0)
+        return result
 
     def each(
         self, function: Callable[[T], R], items: Sequence[T], description: str, *, n_samples: int

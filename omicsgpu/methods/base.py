@@ -6,10 +6,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from omicsgpu.data.matrix import take_features
-from omicsgpu.device.arrays import device_of, to_host
+from omicsgpu.device.arrays import to_host
+from omicsgpu.engine.profiles import ranked
 from omicsgpu.engine.source import Source, expression
 from omicsgpu.engine.stream import Engine, Summary
+from omicsgpu.messages import notice
 from omicsgpu.metrics import Prediction
 
 T = TypeVar("T")
@@ -17,10 +18,16 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Study:
-    """A matrix with the summaries that have been made of it. It holds no labels."""
+    """A matrix with the summaries that have been made of it. It holds no labels.
+
+    Attributes:
+        unranked: the study of the input values, where `source` holds their ranks.
+    """
 
     source: Source
     engine: Engine
+    unranked: "Study | None" = None
+    notices: list[str] = field(default_factory=list)
     _made: dict[Summary[Any], Any] = field(default_factory=dict)
 
     def prepare(self, summaries: Iterable[Summary[Any]]) -> None:
@@ -32,6 +39,18 @@ class Study:
     def summary(self, summary: Summary[T]) -> T:
         self.prepare([summary])
         return self._made[summary]
+
+    def scan(self, summary: Summary[T], features: np.ndarray, description: str) -> T:
+        """A summary of the features at some rising positions, which is not kept."""
+        return self.engine.summarise(self.source.features(features), [summary], description)[0]
+
+    def notify(self, message: str) -> None:
+        if message not in self.notices:
+            self.notices.append(notice(message))
+
+    def ranked(self) -> "Study":
+        """The same samples, each ranked on its own."""
+        return Study(ranked(self.source), self.engine, self, self.notices)
 
     def everyone(self) -> "Samples":
         """All the samples, under the default normalisation."""
@@ -56,10 +75,8 @@ class Samples:
 
     def raw(self, features: np.ndarray) -> np.ndarray:
         """Samples × these features, on the input scale."""
-        values = self.study.source.values
         wanted, order = np.unique(features, return_inverse=True)
-        device = device_of(values)
-        rows = to_host(values[device.put(wanted)]) if device.is_cuda else take_features(values, wanted)
+        rows = to_host(self.study.source.features(wanted).values[:])
         return rows[np.ix_(order, self.positions)].T
 
     def values(self, features: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ The wavelet transform W is linear in the samples, so the Gram matrix of a band i
 eigenvectors are the band's left singular vectors. Nothing here grows with the number of features.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import pairwise
 
 import numpy as np
@@ -39,6 +39,11 @@ class DCASettings:
             require_whole("level", self.level, 1)
         if not 0 < self.variance <= 1:
             raise InputError(f"variance is a share, above 0 and at most 1, not {self.variance!r}.")
+
+    @classmethod
+    def of(cls, holder: object) -> "DCASettings":
+        """The settings that an object holds as attributes of the same names."""
+        return cls(**{field.name: getattr(holder, field.name) for field in fields(cls)})
 
     def level_for(self, n_samples: int) -> int:
         limit = (n_samples - 1).bit_length()

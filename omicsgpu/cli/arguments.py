@@ -1,0 +1,153 @@
+"""The commands and their options. An option that is not given is left to the Python function's default."""
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from omicsgpu import options
+from omicsgpu.data.options import OPTIONS
+from omicsgpu.version import __version__
+
+Flags = dict[str, dict[str, Any]]
+
+
+def _number(help: str, kind: type = int, **more: Any) -> dict[str, Any]:
+    return {"type": kind, "metavar": "N" if kind is int else "X", "help": help, **more}
+
+
+def _numbers(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a list of whole numbers, such as 1,5,20") from None
+
+
+def _out(metavar: str, help: str) -> Flags:
+    return {"--out": {"metavar": metavar, "help": help, "required": True}}
+
+
+_DATA: Flags = {
+    "data": {
+        "nargs": "+",
+        "metavar": "DATA",
+        "help": "a matrix, a store, or per-sample files or their folder",
+    }
+}
+_READING: Flags = {
+    f"--{option.name.replace('_', '-')}": {
+        "metavar": option.metavar,
+        "choices": option.choices,
+        "help": option.help,
+    }
+    for option in OPTIONS
+}
+_ENGINE: Flags = {"--device": {"choices": options.DEVICES, "help": "default: auto, a GPU if one works"}}
+_DCA: Flags = {
+    "--wavelet": {"metavar": "NAME", "help": "an orthogonal wavelet (default: db8)"},
+    "--mode": {"metavar": "NAME", "help": "periodization (default), symmetric, reflect or zero"},
+    "--level": _number("default: 7, or fewer for up to 64 samples"),
+    "--cutoff": _number("detail bands up to this level keep one component (default: 2)"),
+    "--variance": _number("the share of variance that other bands keep (default: 0.95)", float),
+}
+_SEED: Flags = {"--seed": _number("default: 0")}
+_NORMALIZE: Flags = {"--normalize": {"choices": options.NORMALIZATIONS, "help": "default: cpm for counts"}}
+_LEARNING: Flags = {
+    "--top": _number("how many features to select (default: 10)"),
+    **_NORMALIZE,
+    "--filter": {"choices": options.FILTERS, "help": "which counts are ranked (default: expressed)"},
+    **_SEED,
+}
+_FOLDS: Flags = {"--folds": _number("default: 5"), "--repeats": _number("default: 5")}
+_RESULTS = _out("DIR", "the folder for the results")
+_SHARED = {"reading": _READING, "DCA": _DCA, "hardware": _ENGINE}
+
+_COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
+    "demo": (
+        "simulate a cohort, evaluate it and write the results",
+        {"--out": {"metavar": "DIR", "default": options.DEMO_FOLDER, "help": "default: %(default)s"}} | _SEED,
+        {"hardware": _ENGINE},
+    ),
+    "evaluate": (
+        "cross-validate classifiers",
+        {
+            **_DATA,
+            **_RESULTS,
+            "--method": {
+                "action": "append",
+                "dest": "methods",
+                "metavar": "NAME",
+                "help": f"may be repeated (default: {', '.join(options.DEFAULT_METHODS)})",
+            },
+            **_FOLDS,
+            **_LEARNING,
+        },
+        _SHARED,
+    ),
+    "markers": (
+        "rank and test features, and find how few will do",
+        {
+            **_DATA,
+            **_RESULTS,
+            "--criterion": {"choices": options.MARKER_CRITERIA, "help": "what ranks (default: gra)"},
+            "--panel-sizes": {
+                "type": _numbers,
+                "metavar": "N,N,...",
+                "help": f"panels to cross-validate (default: {','.join(map(str, options.PANEL_SIZES))})",
+            },
+            **_FOLDS,
+            **_LEARNING,
+        },
+        _SHARED,
+    ),
+    "denoise": (
+        "write a cohort denoised by DCA",
+        {
+            **_DATA,
+            **_out("FILE", "a store (.h5) or a table (.tsv, .csv, also .gz)"),
+            "--order": {
+                "choices": options.ORDERS,
+                "help": "data (default), or the file's order if it is a series",
+            },
+            **_NORMALIZE,
+        },
+        _SHARED,
+    ),
+    "convert": (
+        "write a matrix and its sheet as a store",
+        _DATA | _out("FILE.h5", "the store"),
+        {"reading": _READING},
+    ),
+    "simulate": (
+        "write simulated counts as a store",
+        {
+            "--n-samples": _number("how many samples", required=True),
+            "--n-features": _number("how many features", required=True),
+            **_out("FILE.h5", "the store"),
+            "--n-markers": _number("features that differ by class (default: 1%%, from 10 to 500)"),
+            "--n-classes": _number("default: 2"),
+            "--imbalance": _number("a tumour class's size over the normal class's (default: 3)", float),
+            "--fold-change": _number("of the markers (default: 3)", float),
+            **_SEED,
+        },
+        {},
+    ),
+    "check": ("show what is read, and every problem at once", _DATA, {"reading": _READING}),
+    "doctor": ("check the device, the libraries and each kernel", {"--device": _ENGINE["--device"]}, {}),
+}
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(
+        prog="omicsgpu",
+        description="Classify RNA-seq cohorts and find marker genes, on a GPU or a CPU, with no leaks.",
+    )
+    root.add_argument("--version", action="version", version=f"omicsgpu {__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, own, shared) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, argument_default=SUPPRESS)
+        for group, flags in [
+            (command, own),
+            *((command.add_argument_group(t), f) for t, f in shared.items()),
+        ]:
+            for flag, settings in flags.items():
+                group.add_argument(flag, **settings)
+    return root

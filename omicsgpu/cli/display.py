@@ -1,0 +1,151 @@
+"""Notices and progress on stderr, and results on stdout."""
+
+import logging
+import math
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from omicsgpu.messages import counted, logger, tracker
+
+_PATIENCE = 0.5
+"""Seconds before a step is long enough to get a progress bar."""
+
+
+def _printable(text: object) -> str:
+    """Users' names must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", str(text))
+
+
+def _console(**settings: Any) -> Console:
+    return Console(markup=False, emoji=False, highlight=False, **settings)
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        _console().print(_printable(line), soft_wrap=True)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in header:
+        table.add_column(_printable(name), overflow="fold")
+    for row in rows:
+        table.add_row(*map(_printable, row))
+    _console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(f"notice: {_printable(record.getMessage())}\n")
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show notices, and on a terminal a bar for each long step."""
+    console = _console(stderr=True)
+    progress = Progress(console=console, transient=True)
+
+    def display(items: Iterable[Any], description: str, total: int | None) -> Iterator[Any]:
+        task, start = progress.add_task(description, total=total, visible=False), time.monotonic()
+        try:
+            for item in items:
+                progress.update(task, advance=1, visible=time.monotonic() - start > _PATIENCE)
+                yield item
+        finally:
+            progress.remove_task(task)
+
+    handler, token = _Notices(logging.WARNING), tracker.set(display if console.is_terminal else None)
+    logger.addHandler(handler)
+    try:
+        with progress if console.is_terminal else nullcontext():
+            yield
+    finally:
+        logger.removeHandler(handler)
+        tracker.reset(token)
+
+
+def _interval(mean: float, low: float, high: float) -> str:
+    return "-" if math.isnan(mean) else f"{mean:.3f} ({low:.2f}-{high:.2f})"
+
+
+def _heading(about: dict[str, Any]) -> None:
+    cohort = about["cohort"]
+    classes = ", ".join(f"{name} ({size:,})" for name, size in cohort["classes"].items())
+    positive = "none; metrics are macro averages" if cohort["positive"] is None else cohort["positive"]
+    fallback = f" ({about['device_fallback']})" if about["device_fallback"] else ""
+    _say(
+        f"{counted(cohort['n_samples'], 'sample')} x {counted(cohort['n_features'], 'feature')}, "
+        f"{cohort['scale']} scale, in {counted(cohort['n_groups'], 'independent group')}",
+        f"Classes: {classes}. Positive class: {positive}",
+        f"Device: {about['device']}{fallback}",
+    )
+
+
+def _evaluation(result: Any) -> None:
+    _heading(result.about)
+    settings, metrics = result.about["settings"], result.metrics.to_dict("index")
+    _say(f"{counted(settings['repeats'], 'repeat')} of {settings['folds']} folds; mean (95% interval)")
+    methods, names = (list(result.metrics.index.unique(level)) for level in ("method", "metric"))
+    for start in range(0, len(methods), 3):
+        shown = methods[start : start + 3]
+        _table(
+            ["", *shown],
+            ([name, *(_interval(**metrics[method, name]) for method in shown)] for name in names),
+        )
+
+
+def _markers(result: Any) -> None:
+    _heading(result.about)
+    columns = ["rank", "feature", "class", "gra", "log2_fold_change", "auc", "fdr", "selected"]
+    rows = result.markers[columns].head(20).itertuples(index=False)
+    header = [name.replace("log2_fold_change", "log2 FC") for name in columns]
+    _table(header, ([*row[:3], *(f"{value:.3g}" for value in row[3:])] for row in rows))
+    if len(result.panels):
+        rows = [
+            [int(size), *(_interval(*values[start : start + 3]) for start in (0, 3, 6))]
+            for size, *values in result.panels.itertuples(index=False)
+        ]
+        _table(["panel size", "accuracy", "balanced accuracy", "auc"], rows)
+
+
+def _findings(result: Any) -> None:
+    _say(*(f"{name}: {fact}" for name, fact in result.facts.items()))
+    for problem in result.problems:
+        sys.stderr.write(f"problem: {_printable(problem)}\n")
+    if not result.problems:
+        _say("No problems found.")
+
+
+def _cohort(cohort: Any) -> None:
+    _say(
+        f"{counted(cohort.n_samples, 'sample')} x {counted(cohort.n_features, 'feature')}, {cohort.scale} scale"
+    )
+
+
+_VIEWS = {
+    "demo": _evaluation,
+    "evaluate": _evaluation,
+    "markers": _markers,
+    "check": _findings,
+    "doctor": _findings,
+    "convert": _cohort,
+    "simulate": _cohort,
+}
+
+
+def show(command: str, result: Any, options: dict[str, Any]) -> int:
+    """Print a command's result, and return its exit code."""
+    if command in _VIEWS:
+        _VIEWS[command](result)
+    if "out" in options:
+        _say(f"Written to {options['out']}")
+    return 2 if _VIEWS.get(command) is _findings and result.problems else 0

@@ -1,0 +1,86 @@
+"""What the estimators share. Each `fit` is the one-fold case of what `evaluate` runs."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from omicsgpu.device.arrays import device_of, to_host
+from omicsgpu.messages import InputError, listing
+from omicsgpu.methods.base import Method, Study, Training
+from omicsgpu.metrics import Prediction
+from omicsgpu.workflows.arrays import array_study, labelled, require_two_classes
+
+
+def _on_host(array: Any) -> Any:
+    return to_host(array) if device_of(array).is_cuda else array
+
+
+class Estimator(BaseEstimator):
+    device: str
+    _takes_counts = False
+
+    def _study(self, X: Any, values: np.ndarray) -> Study:
+        study = array_study(values, self.device)
+        names = getattr(self, "feature_names_in_", None)
+        samples = np.asarray(X.index, str) if hasattr(X, "columns") and hasattr(X, "index") else None
+        source = replace(study.source, feature_ids=names, sample_ids=samples)
+        if self._takes_counts:
+            source = replace(source, scale="counts", library_size=values.sum(axis=1, dtype=np.float64))
+            faults = {
+                "Negative values in data": values.min(axis=1) < 0,
+                "No counts": source.library_size == 0,
+            }
+            for fault, where in faults.items():
+                if where.any():
+                    raise InputError(
+                        f"{fault} passed to {type(self).__name__}, in {where.sum()} of the samples: "
+                        f"{listing(source.sample_names(np.flatnonzero(where)))}. It takes raw counts."
+                    )
+        return Study(source, study.engine)
+
+    def _unlabelled(self, X: Any, *, reset: bool) -> Study:
+        if not reset:
+            check_is_fitted(self)
+        return self._study(X, validate_data(self, _on_host(X), reset=reset))
+
+    def _labelled(self, X: Any, y: Any, groups: Any = None) -> tuple[np.ndarray, Training]:
+        values, y = validate_data(self, _on_host(X), _on_host(y))
+        check_classification_targets(y)
+        return labelled(self._study(X, values), y, groups)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self._takes_counts
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
+    def _method(self) -> Method:
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        classes, training = self._labelled(X, y, groups)
+        require_two_classes(classes)
+        self.fit_ = self._method().fit([training])[0].portable(training)
+        self.classes_ = classes
+        return self
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._fit(X, y)
+
+    def _prediction(self, X: Any) -> Prediction:
+        samples = self._unlabelled(X, reset=False).everyone()
+        return self.fit_.predict(samples)
+
+    def predict(self, X: Any) -> np.ndarray:
+        predicted = self._prediction(X).predicted
+        return self.classes_[predicted]
+
+
+class ProbabilisticClassifier(Classifier):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._prediction(X).scores

@@ -1,0 +1,109 @@
+"""The classifiers. X is samples × features on the log scale, unless a class says otherwise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from omicsgpu.engine.stream import Summary
+from omicsgpu.estimators.base import Classifier, ProbabilisticClassifier
+from omicsgpu.methods.base import Method, Training
+from omicsgpu.methods.dca import DCASettings
+from omicsgpu.methods.panel import GP, PanelMethod
+from omicsgpu.methods.svm import SVM
+
+
+class LinearSVM(Classifier):
+    """libsvm's C-SVM with a linear kernel, classes weighted to balance, and one against one: method `svm`."""
+
+    fit_: Any
+
+    def __init__(self, *, C: float = 1.0, device: str = "auto") -> None:
+        self.C = C
+        self.device = device
+
+    def _method(self) -> Method:
+        return SVM(self.C)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """Pairs of classes × features. A pair's second class is its positive side."""
+        return self.fit_.margins.weights.T
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self.fit_.margins.intercept
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The margin toward `classes_[1]`; with more classes, each one's votes and a tie-breaking fraction."""
+        scores = self._prediction(X).scores
+        return scores[:, 1] if len(self.classes_) == 2 else scores
+
+
+class DCASVM(LinearSVM):
+    """`LinearSVM` on the subspace that `DCA` learns: method `dca-svm`."""
+
+    def __init__(
+        self,
+        *,
+        wavelet: str = "db8",
+        mode: str = "periodization",
+        level: int | None = None,
+        cutoff: int = 2,
+        variance: float = 0.95,
+        C: float = 1.0,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(C=C, device=device)
+        self.wavelet, self.mode, self.level, self.cutoff, self.variance = (
+            wavelet,
+            mode,
+            level,
+            cutoff,
+            variance,
+        )
+
+    def _method(self) -> Method:
+        return SVM(self.C, DCASettings.of(self))
+
+
+@dataclass(frozen=True)
+class _AllFeatures:
+    def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]:
+        return []
+
+    def select(self, trainings: Sequence[Training], top: int) -> list[np.ndarray]:
+        return [np.arange(top)] * len(trainings)
+
+
+class GPClassifier(ProbabilisticClassifier):
+    """A Gaussian process on standardised features: squared-exponential kernel, probit, expectation propagation.
+
+    A hyperparameter left as None is fitted. More than two classes are each taken against the rest.
+    """
+
+    fit_: Any
+
+    def __init__(
+        self, *, length_scale: float | None = None, signal_sd: float | None = None, device: str = "auto"
+    ) -> None:
+        self.length_scale = length_scale
+        self.signal_sd = signal_sd
+        self.device = device
+
+    def _method(self) -> Method:
+        return PanelMethod(_AllFeatures(), GP(self.length_scale, self.signal_sd), self.n_features_in_)
+
+    @property
+    def length_scale_(self) -> np.ndarray:
+        """One value for two classes, and one per class for more; likewise the next two."""
+        return self.fit_.head.process.length_scale
+
+    @property
+    def signal_sd_(self) -> np.ndarray:
+        return self.fit_.head.process.signal_sd
+
+    @property
+    def log_marginal_likelihood_(self) -> np.ndarray:
+        return self.fit_.head.process.log_marginal_likelihood

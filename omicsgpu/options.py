@@ -1,0 +1,10 @@
+"""The choices and defaults that the command line and Python share. Imports nothing heavy."""
+
+DEVICES = ("auto", "cpu", "cuda")
+NORMALIZATIONS = ("cpm", "tmm", "median-ratio", "upper-quartile", "rank")
+FILTERS = ("expressed", "none")
+ORDERS = ("data", "given")
+MARKER_CRITERIA = ("gra", "dca-t")
+DEFAULT_METHODS = ("svm", "dca-svm", "gra-gp")
+PANEL_SIZES = (1, 2, 5, 10, 20)
+DEMO_FOLDER = "demo-results"

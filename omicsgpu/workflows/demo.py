@@ -1,0 +1,18 @@
+"""`demo`: the main job on a simulated cohort."""
+
+from pathlib import Path
+from typing import Unpack
+
+from omicsgpu.data.files import PathLike
+from omicsgpu.options import DEMO_FOLDER
+from omicsgpu.workflows.evaluate import Evaluation, evaluate
+from omicsgpu.workflows.setup import EngineOptions
+from omicsgpu.workflows.stores import simulate
+
+
+def demo(*, out: PathLike = DEMO_FOLDER, seed: int = 0, **options: Unpack[EngineOptions]) -> Evaluation:
+    """Simulate 200 samples × 20,000 features into `out`/demo_cohort.h5, and evaluate them into `out`."""
+    cohort = simulate(
+        n_samples=200, n_features=20_000, fold_change=1.5, seed=seed, out=Path(out) / "demo_cohort.h5"
+    )
+    return evaluate(cohort, out=out, seed=seed, **options)

@@ -1,0 +1,54 @@
+"""`denoise`: DCA of a whole cohort, written to a file."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from omicsgpu.data.cohort import DENOISED_MARK
+from omicsgpu.data.files import PathLike, prepare_file
+from omicsgpu.data.output import write_matrix
+from omicsgpu.data.read import read
+from omicsgpu.data.store import write_store
+from omicsgpu.messages import InputError, require_choice
+from omicsgpu.methods.denoise import denoised_blocks
+from omicsgpu.methods.normalise import fit_whole
+from omicsgpu.options import ORDERS
+from omicsgpu.workflows.setup import Options, normalisation_for, running, sorted_options, study_of
+from omicsgpu.workflows.stores import STORE_SUFFIXES
+
+_TABLES = tuple(kind + packing for kind in (".tsv", ".csv", ".txt") for packing in ("", ".gz"))
+
+
+def denoise(
+    data: Any, *, out: PathLike, order: str = "data", normalize: str | None = None, **options: Unpack[Options]
+) -> Path:
+    """Denoise a cohort's log values without its labels, into a store (`.h5`) or a text table.
+
+    Denoised samples are not independent. The file records its origin, and `evaluate`, `markers` and
+    `train` refuse it: method `dca-svm` is the way to classify with DCA.
+
+    Args:
+        order: `data` runs the wavelet along the first principal component; `given`, along the file's order.
+        options: the keywords of `read`, `device`, and those of `dca`.
+    """
+    reading, resources, dca = sorted_options(options)
+    require_choice("order", order, ORDERS)
+    if not str(out).lower().endswith(STORE_SUFFIXES + _TABLES):
+        raise InputError(
+            f"Cannot tell the format of {out}. End --out with .h5, .tsv or .csv (or .tsv.gz, .csv.gz)."
+        )
+    prepare_file(out, [data, reading.get("samples")])
+    with running(**resources) as engine:
+        cohort = read(data, **reading)
+        normalize = normalisation_for(cohort.scale, normalize)
+        study = study_of(cohort, engine, normalize)
+        blocks = denoised_blocks(study, fit_whole(normalize, study.source, engine)[1], order, dca)
+        if str(out).lower().endswith(STORE_SUFFIXES):
+            write_store(
+                replace(cohort, scale="log", denoised=True, zero_features=np.empty(0, object)), out, blocks
+            )
+        else:
+            write_matrix(out, DENOISED_MARK, cohort.feature_ids, cohort.sample_ids, blocks)
+    return Path(out)

@@ -1,0 +1,157 @@
+"""`markers`: which features tell the classes apart, and how few will do?"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from omicsgpu.data.design import Design, design_of
+from omicsgpu.data.files import PathLike, prepare_folder
+from omicsgpu.data.output import write_json, write_table, write_together
+from omicsgpu.data.read import read
+from omicsgpu.evaluation.marker_table import marker_table
+from omicsgpu.evaluation.results import Outcome
+from omicsgpu.evaluation.runner import held_out, training_folds
+from omicsgpu.folds import Split, repeated_folds, require_enough
+from omicsgpu.messages import require_choice, require_whole
+from omicsgpu.methods.base import Training
+from omicsgpu.methods.catalogue import MethodSettings
+from omicsgpu.methods.dca_t import DenoisedT
+from omicsgpu.methods.gra import GRA
+from omicsgpu.methods.panel import GP, fit_panels
+from omicsgpu.options import MARKER_CRITERIA, PANEL_SIZES
+from omicsgpu.workflows.setup import (
+    Options,
+    describe,
+    normalisation_for,
+    note_depth,
+    running,
+    sorted_options,
+    study_of,
+)
+
+FILES = ("markers.tsv", "all_features.tsv", "panels.tsv", "markers.json")
+_PANEL_METRICS = ("accuracy", "balanced_accuracy", "auc")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Markers:
+    """The result of `markers`.
+
+    Attributes:
+        all_features: every feature that was tested, best first.
+        panels: the cross-validated accuracy of each panel size, with selection inside the folds.
+        about: the cohort, settings, device, versions and notices.
+    """
+
+    all_features: pd.DataFrame
+    panels: pd.DataFrame
+    about: dict[str, Any]
+
+    @property
+    def markers(self) -> pd.DataFrame:
+        """The first `top` rows of `all_features`."""
+        return self.all_features.head(self.about["settings"]["top"])
+
+    def __repr__(self) -> str:
+        return repr(self.markers)
+
+    def save(self, out: PathLike) -> None:
+        """Write the result's files into a folder."""
+        writers = [partial(write_table, table) for table in (self.markers, self.all_features, self.panels)]
+        write_together(out, dict(zip(FILES, [*writers, partial(write_json, self.about)], strict=True)))
+
+
+def _panel_table(
+    design: Design,
+    trainings: Sequence[Training],
+    splits: Sequence[Split],
+    rankings: Sequence[np.ndarray],
+    sizes: Sequence[int],
+    seed: int,
+) -> pd.DataFrame:
+    most = max(map(len, rankings))
+    sizes = sorted({min(size, most) for size in sizes})
+    predictions = {
+        str(size): held_out(
+            fit_panels(GP(), trainings, [ranking[:size] for ranking in rankings]), trainings, splits
+        )
+        for size in sizes
+    }
+    metrics = Outcome.of(design, splits, predictions, seed).metrics_table().to_dict("index")
+    columns = {
+        metric + suffix: [metrics[str(size), metric][part] for size in sizes]
+        for metric in _PANEL_METRICS
+        for part, suffix in (("mean", ""), ("low", "_low"), ("high", "_high"))
+    }
+    return pd.DataFrame({"size": sizes, **columns})
+
+
+def markers(
+    data: Any,
+    *,
+    out: PathLike | None = None,
+    top: int = 10,
+    criterion: str = "gra",
+    panel_sizes: Sequence[int] = PANEL_SIZES,
+    folds: int = 5,
+    repeats: int = 5,
+    normalize: str | None = None,
+    filter: str = "expressed",
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Markers:
+    """Rank and test the features on the whole cohort, and cross-validate panels of the best.
+
+    Args:
+        data: a cohort, or anything that `read` takes.
+        top: how many markers to list. `selected` is the share of folds that had a feature in their own top.
+        criterion: what ranks: `gra`, or `dca-t`, the t statistic after DCA.
+        panel_sizes: each is selected inside the folds and given to the Gaussian process.
+        options: the keywords of `read`, `device`, and those of `dca`.
+    """
+    reading, resources, dca = sorted_options(options)
+    MethodSettings(top, filter, dca, seed)
+    require_choice("criterion", criterion, MARKER_CRITERIA)
+    require_whole("folds", folds, 2)
+    require_whole("repeats", repeats, 1)
+    for size in panel_sizes:
+        require_whole("A panel size", size, 1)
+    if out is not None:
+        prepare_folder(out, FILES, [data, reading.get("samples")])
+    selector = GRA(filter) if criterion == "gra" else DenoisedT(filter, dca)
+    with running(**resources) as engine:
+        design = design_of(read(data, **reading))
+        normalize = normalisation_for(design.cohort.scale, normalize)
+        require_enough(design.labels, design.groups, design.classes, folds)
+        splits = repeated_folds(design.labels, design.groups, n_folds=folds, repeats=repeats, seed=seed)
+        study = study_of(design.cohort, engine, normalize)
+        note_depth(study, design)
+        everyone = Split(0, 0, np.arange(len(design.labels)), np.empty(0, int))
+        labels = [design.labels] * (len(splits) + 1)
+        whole, *trainings = training_folds(study, labels, design.groups, [everyone, *splits], normalize)
+        table = marker_table(design, whole, selector)
+        rankings = selector.select(trainings, max([top, *panel_sizes]))
+        panels = _panel_table(design, trainings, splits, rankings, panel_sizes, seed)
+    times = np.bincount(
+        np.concatenate([ranking[:top] for ranking in rankings]), minlength=design.cohort.n_features
+    )
+    settings = {
+        "criterion": criterion,
+        "top": top,
+        "folds": folds,
+        "repeats": repeats,
+        "normalize": normalize,
+        "filter": filter,
+        "seed": seed,
+        "dca": asdict(dca),
+        "model": table.terms,
+    }
+    rows = table.rows.assign(selected=times[table.features] / len(splits))
+    result = Markers(rows, panels, {"settings": settings, **describe(design, study)})
+    if out is not None:
+        result.save(out)
+    return result

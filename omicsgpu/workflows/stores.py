@@ -1,0 +1,41 @@
+"""`convert` and `simulate`: making stores."""
+
+from typing import Any, Unpack
+
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.files import PathLike, prepare_file
+from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read import read
+from omicsgpu.data.simulate import simulated_cohort
+from omicsgpu.data.store import open_store, write_store
+from omicsgpu.messages import InputError
+
+STORE_SUFFIXES = (".h5", ".hdf5")
+
+
+def _prepare(out: PathLike, inputs: list[Any]) -> None:
+    if not str(out).lower().endswith(STORE_SUFFIXES):
+        raise InputError(f"A store is an HDF5 file, and {out} is not named as one. End --out with .h5.")
+    prepare_file(out, inputs)
+
+
+def convert(data: Any, *, out: PathLike, **options: Unpack[ReadOptions]) -> Cohort:
+    """Write a matrix, with its sheet and scale, as a store that opens at once. Returns the stored cohort."""
+    _prepare(out, [data, options.get("samples")])
+    write_store(read(data, **options), out)
+    return open_store(out)
+
+
+def simulate(*, n_samples: int, n_features: int, out: PathLike | None = None, **options: Any) -> Cohort:
+    """Simulate counts, and write them as a store if `out` is given.
+
+    Args:
+        options: `n_markers`, `n_classes`, `imbalance`, `fold_change` and `seed`; see docs/commands.md.
+    """
+    if out is not None:
+        _prepare(out, [])
+    cohort = simulated_cohort(n_samples=n_samples, n_features=n_features, **options)
+    if out is None:
+        return cohort
+    write_store(cohort, out)
+    return open_store(out)
