@@ -1,11 +1,13 @@
-"""Finding a sheet's columns of labels, patients and batches, and cleaning their entries."""
+"""What a column's heading says that it holds, and cleaning the entries of labels, patients and batches."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from omicsgpu.data.names import MISSING, bare, folded, texts
+from omicsgpu.data.options import ReadOptions
 from omicsgpu.messages import InputError, listing
 
 Columns = Mapping[str, np.ndarray]
@@ -31,6 +33,27 @@ USUAL_NAMES: dict[str, tuple[tuple[str, ...], ...]] = {
 """For each role, the names of columns that play it unasked, in tiers from the surest down."""
 
 ROLE_NAMES = frozenset(name for tiers in USUAL_NAMES.values() for tier in tiers for name in tier)
+
+SAMPLE_HEADINGS = (
+    *("sample", "sampleid", "samplename", "samples", "sampleids", "samplenames", "samplebarcode"),
+    *("id", "barcode", "name", "run", "geoaccession", "cellid", "obsnames"),
+)
+FILE_HEADINGS = ("filename", "file", "files", "fileid", "path", "bam")
+
+_IDENTIFIER = re.compile(
+    r"(?:(?:ensembl|entrez|hugo|hgnc|ncbi|external|refseq|gene|feature|probe(?:set)?|transcript|tx|isoform"
+    r"|exon|mirna|target|tracking|sample|barcode|row|symbol|name|id|index|accession)s?)+(?:ref|version)?"
+)
+_ANNOTATIONS = frozenset(
+    {
+        *("chr", "chrom", "chromosome", "seqnames", "start", "end", "stop", "strand", "width", "position"),
+        *("length", "genelength", "effectivelength", "efflength", "gccontent", "description"),
+        *("chromstart", "chromend", "startposition", "endposition", "chromosomename", "transcriptlength"),
+        *("biotype", "genebiotype", "genetype", "locus", "notes", "remarks", "comment", "comments"),
+        *USUAL_NAMES["label"][0],
+        *(name for role in ("group", "batch") for tier in USUAL_NAMES[role] for name in tier),
+    }
+)
 
 
 def named(names: Iterable[str], wanted: str, option: str, among: str = "column of the sample sheet") -> str:
@@ -66,3 +89,27 @@ def codes_of(entries: Iterable[object]) -> np.ndarray:
     codes: dict[object, int] = {}
     keys = (object() if entry == "" else entry for entry in entries)
     return np.array([codes.setdefault(key, len(codes)) for key in keys], dtype=np.intp)
+
+
+def is_identifier(heading: str) -> bool:
+    """Whether a heading stands over names of features or samples.
+
+    >>> is_identifier("Entrez_Gene_Id"), is_identifier("gene7"), is_identifier("thyroid")
+    (True, False, False)
+    """
+    key = bare(heading)
+    return key != "ids" and bool(_IDENTIFIER.fullmatch(key))  # IDS is a gene.
+
+
+def is_annotation(heading: str, options: ReadOptions) -> bool:
+    """Whether a matrix's column describes its rows, even though it may hold numbers."""
+    if not heading or any(map(str.isdigit, heading)):
+        return heading in named_columns(options)
+    key = bare(heading)
+    return key in _ANNOTATIONS or is_identifier(heading) or key in map(bare, named_columns(options))
+
+
+def named_columns(options: ReadOptions) -> list[str]:
+    """The columns that --label, --group and --batch ask for."""
+    asked = (options.get("label"), options.get("group"), options.get("batch"))
+    return [str(name) for name in asked if name is not None and str(name).lower() != "none"]

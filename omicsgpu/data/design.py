@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.columns import cleaned, codes_of, named, usual
+from omicsgpu.data.columns import USUAL_NAMES, cleaned, codes_of, named, usual
 from omicsgpu.data.matrix import spans
 from omicsgpu.data.names import bare, folded, tcga_columns, texts
 from omicsgpu.messages import InputError, counted, listing, notice
 
 _BARCODES = "TCGA barcode"
+_SURE = USUAL_NAMES["label"][0]
 _NORMAL = re.compile(
     r"(?<![a-z])(?<!non )(?<!not )(?:normals?|controls?|ctrl|healthy"
     r"|(?:non|no|not) ?(?:tumou?r|cancer|malignant|neoplastic|disease)[a-z]*)(?![a-z])"
@@ -131,7 +132,7 @@ def _labels(cohort: Cohort, notices: list[str]) -> tuple[str, np.ndarray]:
         raise InputError(
             f"No sample has a label in {column!r}. Fill it in, or name another column with --label."
         )
-    if "label" not in cohort.roles and bare(column) not in ("label", "class"):
+    if "label" not in cohort.roles and bare(column) not in _SURE:
         notices.append(notice(f"The classes are taken from {column!r}; --label names another column."))
     if merged := sorted({entry for entry, name in zip(given, names, strict=True) if name and entry != name}):
         notices.append(notice(f"Labels that differ only in case or spaces are one class: {listing(merged)}."))
@@ -142,26 +143,30 @@ def _label_column(cohort: Cohort) -> str:
     sheet = cohort.sheet
     if "label" in cohort.roles:
         return named(sheet, cohort.roles["label"], "--label")
-    found = usual(sheet, "label")
+    others = {name for role in ("group", "batch") for name in usual(sheet, role)}
+    asked = {bare(name) for role, name in cohort.roles.items() if role in ("group", "batch")}
+    others |= {name for name in sheet if bare(name) in asked}
+    found = [name for name in usual(sheet, "label") if name not in others or bare(name) in _SURE]
     if len(found) == 1:
         return found[0]
-    others = {entries_for(cohort, role)[0] for role in ("group", "batch")}
     kinds = {name: cleaned(sheet[name]) for name in found or sheet if name not in others}
     # A column with one value, or with a value for nearly each sample, holds no classes.
     sizes = {name: len(set(entries) - {""}) for name, entries in kinds.items()}
     fit = [name for name, size in sizes.items() if 2 <= size <= max(2, cohort.n_samples // 2)]
-    if fit and len({tuple(codes_of(kinds[name])) for name in fit}) == 1:
-        return min(fit)
+    # Columns that split the samples alike will do, if their headings suggest classes or one is GEO's source.
+    rest = [name for name in fit if name != "source_name"] or fit
+    if (found or len(rest) == 1) and len({tuple(codes_of(kinds[name])) for name in fit}) == 1:
+        return rest[0]
     if not fit and "label" in tcga_columns(cohort.sample_ids):
         return _BARCODES
-    if len(kinds) == 1:
+    if len(kinds) == 1 and max(sizes.values()) <= 1:
         return next(iter(kinds))
     if not sheet:
         raise InputError(
             "The samples have no labels. Give --samples a sheet with their IDs and a 'label' column."
         )
     raise InputError(
-        f"It is not clear which column holds the classes. Name one with --label: {listing(fit or sheet, 30)}."
+        f"No one column clearly holds the classes. Give --label one of {listing(fit or sheet, 30)}."
     )
 
 

@@ -11,8 +11,9 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null"})
 """What stands for no entry, in lower case. `None` is left out, since it can name a class."""
 
 _BARCODE = re.compile(r"TCGA[-._]([A-Z0-9]{2})[-._]([A-Z0-9]{4})(?:[-._](\d\d)(.*))?", re.IGNORECASE)
+_ACCESSION = re.compile(r"(?:GSM|[SED]R[RXS])\d+(?=[-_. ]|$)")
 _TOOL_ENDINGS = re.compile(
-    r"(?:\.(?:gz|bz2|zst|txt|tsv|csv|tab|sf|xlsx|bam|sam|cram|out|results|genes|isoforms|rsem|htseq|dexseq"
+    r"(?:\.(?:gz|bz2|xz|txt|tsv|csv|tab|sf|xlsx|bam|sam|cram|out|results|genes|isoforms|rsem|htseq|dexseq"
     r"|rna_seq|augmented_star_gene_counts|star_gene_counts|mirbase21|mirnas?|quantification)"
     r"|[._](?:sorted|markdup|counts?|htseq|featurecounts|quant|abundance)"
     r"|[._]?(?:ReadsPerGene|Aligned(?:\.sortedByCoord)?))+$",
@@ -24,6 +25,22 @@ _TOOL_NAMES = ("", "quant", "abundance", "count", "counts", "rsem", "accepted_hi
 def texts(items: Iterable[str]) -> np.ndarray:
     """An object array of names."""
     return np.array(list(items), dtype=object)
+
+
+def text_of(value: object) -> str:
+    """A cell of a workbook, a data frame or an HDF5 file as text; "" where it is missing.
+
+    >>> text_of(3.0), text_of(b" a"), text_of(float("nan"))
+    ('3', 'a', '')
+    """
+    if isinstance(value, bytes):
+        value = value.decode()
+    if isinstance(value, str):
+        return str(value.strip())
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else str(value).removesuffix(".0")
+    text = "" if value is None else str(value).removesuffix(" 00:00:00")
+    return "" if text in ("<NA>", "NaT") else text
 
 
 def folded(text: str) -> str:
@@ -94,17 +111,23 @@ def _as_tcga_sample(name: str) -> str:
     return "-".join(found.group(1, 2, 3)).upper() if found and found[3] else name
 
 
+def _as_accession(name: str) -> str:
+    found = _ACCESSION.match(name)
+    return found[0] if found else name
+
+
 SPELLINGS: dict[str, Callable[[str], str]] = {
     "exactly": str,
     "by R's renaming and letter case": _as_r_names,
     "without file endings and the kind of punctuation": _as_file,
     "by the sample part of the TCGA barcode": _as_tcga_sample,
+    "by their GEO or SRA accession": _as_accession,
 }
 
 
 def loose_keys(names: Iterable[str]) -> set[str]:
     """The names in a form under which all spellings of one sample agree."""
-    return {_as_file(_as_tcga_sample(name)) for name in names if name}
+    return {_as_file(_as_accession(_as_tcga_sample(name))) for name in names if name}
 
 
 def match(ours: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, dict[str, list[str]]]:
@@ -114,8 +137,8 @@ def match(ours: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, dict[
     """
     positions, ways = np.full(len(ours), -1), {}
     for way, spell in SPELLINGS.items():
-        left = np.flatnonzero(positions < 0)
-        if not len(left):
+        left = np.flatnonzero(positions < 0).tolist()
+        if not left:
             break
         used = set(positions.tolist())
         keys = [spell(ours[index]) for index in left]

@@ -1,0 +1,1 @@
+"""Files and Python objects, each read into a `Table` or a `Sheet`."""

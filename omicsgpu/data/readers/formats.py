@@ -1,0 +1,126 @@
+"""The text formats of the tools, as rows of one table, and the measures that they hold."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from omicsgpu.data.names import bare, texts
+from omicsgpu.messages import InputError, listing
+
+
+class Format(NamedTuple):
+    """One kind of text table.
+
+    Attributes:
+        marks: headings, as `names.bare` spells them, that all stand in its header.
+        opening: a pattern for the start of the file, where the header does not tell.
+        one_sample: whether a file is one sample, whose columns are measures.
+        counts: a pattern for the names of its files that hold counts, whole or not.
+        files: a pattern for the files to take from a folder that the tool wrote.
+        fixed: whether its samples are always columns.
+    """
+
+    name: str
+    marks: tuple[str, ...] = ()
+    opening: str = ""
+    one_sample: bool = False
+    counts: str | None = None
+    files: str | None = None
+    fixed: bool = True
+
+
+GCT = Format("GCT", opening=r'"?#1\.[23]\b')
+GEO = Format("GEO series matrix", opening=r'\s*"?!(?:Series|Sample|series)_')
+STAR = Format(
+    "STAR ReadsPerGene", opening=r'"?N_unmapped\W', one_sample=True, files=r"ReadsPerGene\.out\.tab"
+)
+HTSEQ = Format("HTSeq or DEXSeq", one_sample=True, files=r"htseq[._]counts?(?:\.txt)?")
+FIREHOSE = Format("Firehose or legacy TCGA")
+PLAIN = Format("delimited text", fixed=False)
+
+FORMATS = (
+    GCT,
+    GEO,
+    Format("featureCounts", ("geneid", "chr", "start", "end", "strand", "length"), counts=""),
+    Format(
+        "GDC STAR counts", ("unstranded", "strandedfirst"), one_sample=True, files=r"star_gene_counts\.tsv"
+    ),
+    Format("salmon", ("name", "numreads"), one_sample=True, files=r"quant\.sf"),
+    Format("kallisto", ("targetid", "estcounts"), one_sample=True, files=r"abundance\.tsv"),
+    Format("RSEM", ("expectedcount",), one_sample=True, files=r"genes\.results"),
+    Format("RSEM", ("expectedcount", "isopct"), one_sample=True, files=r"isoforms\.results"),
+    STAR,
+    HTSEQ,
+    Format("legacy TCGA", ("rawcount",), one_sample=True),
+    Format("legacy TCGA", ("rawcounts",), one_sample=True),
+    Format("TCGA miRNA", ("readcount",), one_sample=True, files=r"mirnas?\.quantification\.txt"),
+    Format("one sample's measures", ("tpm", "fpkm"), one_sample=True),
+    Format("nf-core", ("geneid", "genename"), counts=r"merged\.gene_counts"),
+    Format("nf-core", ("tx", "geneid"), counts=r"merged\.transcript_counts"),
+    Format("nf-core", ("geneid", "transcriptids"), counts=r"merged\.gene_counts"),
+    Format("cBioPortal", ("hugosymbol",)),
+    Format("cBioPortal", ("entrezgeneid",)),
+)
+
+STAR_HEADER = ["gene_id", "unstranded", "stranded_first", "stranded_second"]
+
+SCALE_OF_MEASURE = {
+    **dict.fromkeys(
+        ("unstranded", "numreads", "estcounts", "expectedcount", "rawcount", "rawcounts"), "counts"
+    ),
+    **dict.fromkeys(
+        ("readcount", "readcounts", "count", "counts", "strandedfirst", "strandedsecond"), "counts"
+    ),
+    **dict.fromkeys(("tpm", "fpkm", "rpkm", "cpm", "normalizedcount", "scaledestimate"), "linear"),
+    **dict.fromkeys(("tpmunstranded", "fpkmunstranded", "fpkmuqunstranded"), "linear"),
+    **dict.fromkeys(("readspermillionmirnamapped", "medianlengthnormalized"), "linear"),
+}
+"""The measures that tools write, the default first."""
+
+
+def format_of(first_line: str, header: Sequence[str]) -> Format:
+    # Every mark stands within a few columns of either end, and a header can have millions.
+    headings = {bare(name) for name in (*header[:12], *header[-12:])}
+    for known in FORMATS:
+        if known.opening and re.match(known.opening, first_line):
+            return known
+        if known.marks and headings.issuperset(known.marks):
+            return known
+    return PLAIN
+
+
+def choose_measure(measures: Sequence[str], asked: str | None, source: object) -> str:
+    """The measure that was asked for, by its name or the start of it; by default, the raw count."""
+    names = {bare(name): name for name in measures}
+    if asked is None:
+        found = [key for key in SCALE_OF_MEASURE if key in names][:1] or list(names)
+    else:
+        found = (
+            [bare(asked)] if bare(asked) in names else [key for key in names if key.startswith(bare(asked))]
+        )
+    if len(found) != 1:
+        cause = "holds several measures" if asked is None else f"has no one measure {asked!r}"
+        raise InputError(f"{source} {cause}. Give --measure one of {listing(names.values(), 12)}.")
+    return names[found[0]]
+
+
+def geo_columns(rows: Sequence[list[str]]) -> dict[str, np.ndarray]:
+    """What a series matrix's `!Sample_` lines say. A characteristic may be on any line for any sample."""
+    lines = [
+        (row[0].removeprefix("!Sample_"), row[1:]) for row in rows if row and row[0].startswith("!Sample_")
+    ]
+    size = max((len(cells) for name, cells in lines if name == "geo_accession"), default=0)
+    columns: dict[str, np.ndarray] = {}
+    for name, cells in lines:
+        for position, cell in enumerate(cells[:size]):
+            key, entry = name.removesuffix("_ch1"), cell
+            if name == "characteristics_ch1" and ":" in cell:
+                key, _, entry = cell.partition(":")
+            elif key not in ("geo_accession", "title", "source_name", "characteristics"):
+                break
+            if entry.strip():
+                column = columns.setdefault(key.strip(), texts([""] * size))
+                column[position] = column[position] or entry.strip()
+    return columns

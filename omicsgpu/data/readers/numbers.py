@@ -1,0 +1,135 @@
+"""Turning the cells of a piece of text into numbers."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from omicsgpu.data.names import MISSING
+from omicsgpu.messages import InputError, listing
+
+NO_VALUE = MISSING | {"none"}
+_GAPS = " \u00a0\u202f\u2009'\u2019"
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_GOES_ON = 1 << 15
+
+
+def _pattern(decimal: str | None) -> str:
+    """Numbers with this decimal mark. Their thousands may be set apart only if the mark is settled."""
+    mark, other = _MARKS[decimal or "point"]
+    grouped = f"|[1-9][0-9]{{0,2}}(?:[{other}{_GAPS}][0-9]{{3}})+" if decimal else ""
+    digits = f"(?:[0-9]+{grouped})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
+    return f"[-+]?(?:(?:{digits})(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+
+
+_READS = {decimal: re.compile(_pattern(decimal)).fullmatch for decimal in _MARKS}
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number under either decimal mark."""
+    return bool(_READS["point"](cell) or _READS["comma"](cell))
+
+
+def decimal_of(cells: Collection[str], separator: str, source: object) -> str | None:
+    """The decimal mark that some distinct cells show; None if they need none.
+
+    >>> decimal_of(["1,234", "0,5"], ";", "f"), decimal_of(["1,234", "1,234,567"], ";", "f")
+    ('comma', 'point')
+    """
+    marked = [cell for cell in cells if not cell.isdigit()]
+    point, comma = ({cell for cell in marked if reads(cell)} for reads in _READS.values())
+    if point != comma:
+        return "point" if len(point) >= len(comma) else "comma"
+    # Both readings fit every cell. Commas are always in doubt; points, where they look like thousands.
+    doubtful = sorted(cell for cell in point if "," in cell)
+    dotted = sorted(cell for cell in point if "." in cell)
+    whole = {len(cell) for cell in cells if cell.isdigit() and cell != "0"}
+    if whole and max(whole) <= 3 and (separator == ";" or len(dotted) >= 20):
+        doubtful += dotted
+    if doubtful:
+        raise InputError(
+            f"In {source}, numbers such as {listing(doubtful, 3)} could have decimals or thousands. "
+            "Name the decimal mark: --decimal point or --decimal comma."
+        )
+    return "point" if any(set(cell) & set(_GAPS) for cell in point) else None
+
+
+def whole_numbers(data: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
+    """The runs of digits that stop at `ends`, as integers; None if one has over 16 digits.
+
+    Counts are most of what is read, and a general parser spends its time per cell. Here the value of the
+    four digits before every byte is worked out at once, in small integers, and looked up per cell.
+    """
+    value = np.full(len(data) + 6, 255, np.uint8)
+    np.subtract(data, ord("0"), out=value[6:])
+    digit = value < 10
+    value *= digit.view(np.uint8)
+    pair = (value[1:] + value[:-1] * np.uint8(10)) * digit[1:].view(np.uint8)
+    both = digit[1:] & digit[:-1]
+    four = (pair[2:-3] * both[4:-1].view(np.uint8)).astype(np.uint16)
+    four *= 100
+    four += pair[4:-1]
+    four[np.flatnonzero(both[4:-1] & both[2:-3] & digit[1:-5])] += _GOES_ON
+    numbers = four.take(ends)
+    longer = np.flatnonzero(numbers >= _GOES_ON)
+    if not len(longer):
+        return numbers
+    at, total = ends[np.divmod(longer, ends.shape[1])], np.zeros(len(longer), np.int64)
+    going = np.arange(len(longer))
+    for place in range(0, 16, 4):
+        group = four[at[going] - place].astype(np.int64)
+        total[going] += group % _GOES_ON * 10**place
+        going = going[group >= _GOES_ON]
+    if len(going):
+        return None
+    numbers = numbers.astype(np.promote_types(np.min_scalar_type(total.max()), np.uint16))
+    numbers.reshape(-1)[longer] = total
+    return numbers
+
+
+def any_numbers(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, decimal: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells from `starts` to `ends` as float64, by PyArrow; and the flat positions of those with text."""
+    import pyarrow as pa
+
+    shape, starts, ends = ends.shape, starts.ravel(), ends.ravel()
+    # The bytes between two cells make a null entry, so that the array can lie over the text itself.
+    offsets = np.empty(2 * len(ends), np.int32)
+    offsets[0::2], offsets[1::2] = starts, ends
+    valid = np.zeros(len(offsets) - 1, bool)
+    valid[0::2] = present = (ends > starts) & ~((ends - starts == 2) & _spells_na(data, starts))
+    buffers = [pa.py_buffer(part) for part in (np.packbits(valid, bitorder="little"), offsets, data)]
+    cells = pa.Array.from_buffers(pa.string(), len(valid), buffers)
+    faults = np.empty(0, np.intp)
+    try:
+        numbers = None if decimal == "comma" else _floats(cells)[::2]
+    except pa.ArrowInvalid:
+        numbers = None
+    if numbers is None:
+        numbers, faults = _dressed_numbers(cells, decimal)
+    return np.where(present, numbers, np.nan).reshape(shape), faults
+
+
+def _spells_na(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return np.append((data[:-1] == ord("N")) & (data[1:] == ord("A")), False)[starts]
+
+
+def _floats(cells: Any) -> np.ndarray:
+    return np.frombuffer(cells.cast("float64").buffers()[1], np.float64, len(cells))
+
+
+def _dressed_numbers(cells: Any, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """The slow way, for quotes, spaces, decimal commas, thousands, and words."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    cells = pc.utf8_trim(cells.take(np.arange(0, len(cells), 2)).fill_null(""), '"\t\u00a0 ')
+    fits = pc.match_substring_regex(cells, f"^(?:{_pattern(decimal)})$")
+    known = pc.or_(fits, pc.is_in(pc.utf8_lower(cells), pa.array(NO_VALUE)))
+    cells = pc.if_else(fits, cells, "nan")
+    if decimal:
+        mark, other = _MARKS[decimal]
+        cells = pc.replace_substring(pc.replace_substring_regex(cells, f"[{other}{_GAPS}]", ""), mark, ".")
+    return _floats(cells), np.flatnonzero(~known.to_numpy(zero_copy_only=False))

@@ -1,0 +1,131 @@
+"""A matrix as its source lays it out, before it is joined to a sheet and screened."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from omicsgpu.data.matrix import Matrix, Spool, spans
+from omicsgpu.data.names import texts
+from omicsgpu.messages import InputError, counted, listing, track
+
+MAX_SAMPLES = 100_000
+MAX_FEATURES = 20_000_000
+MAX_LINE = 1 << 27
+_BAND_VALUES = 1 << 23
+
+
+class Fault(NamedTuple):
+    """Text in a number's place. `line` is 0 where the source has no lines."""
+
+    row: int
+    column: int
+    text: str
+    line: int = 0
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The names along one side of a table, what the source says about them, and other names for them."""
+
+    names: np.ndarray
+    notes: dict[str, np.ndarray] = field(default_factory=dict)
+    aliases: tuple[np.ndarray, ...] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    """What every reader returns.
+
+    Attributes:
+        values: rows × columns, with NaN where a cell is missing or holds text.
+        samples_in: `rows` or `columns`: where this kind of source has its samples.
+        fixed: whether the format allows no other orientation.
+        turned: whether the file's rows are this table's columns, as with a sparse matrix stored by columns.
+        corner: the heading of the row names.
+        scale: what the format says its values are, if it does.
+    """
+
+    source: str
+    format: str
+    values: Matrix
+    rows: Axis
+    columns: Axis
+    samples_in: str = "columns"
+    fixed: bool = False
+    corner: str = ""
+    scale: str | None = None
+    denoised: bool = False
+    faults: tuple[Fault, ...] = ()
+    notices: tuple[str, ...] = ()
+    turned: bool = False
+
+    def transposed(self) -> Table:
+        return replace(
+            self,
+            values=_transposed(self.values),
+            rows=self.columns,
+            columns=self.rows,
+            samples_in="rows" if self.samples_in == "columns" else "columns",
+            faults=tuple(fault._replace(row=fault.column, column=fault.row) for fault in self.faults),
+        )
+
+
+@dataclass
+class Findings:
+    """What one reading turned up. Problems are gathered, so that they can all be told at once."""
+
+    facts: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.problems.append(str(error))
+
+
+def numbered(size: int) -> np.ndarray:
+    """Names for an axis that has none: its positions, from 1."""
+    return texts(map(str, range(1, size + 1)))
+
+
+def require_within_limits(source: str, n_rows: int, n_columns: int) -> None:
+    """Refuse a table that is too large whichever way round it lies."""
+    if min(n_rows, n_columns) > MAX_SAMPLES or max(n_rows, n_columns) > MAX_FEATURES:
+        raise too_large(source, f"at least {n_rows:,} rows and {n_columns:,} columns")
+
+
+def too_large(source: str, size: str) -> InputError:
+    return InputError(
+        f"{source} has {size}. The limits are {MAX_SAMPLES:,} samples and {MAX_FEATURES:,} features. "
+        "Give a part of it, or sum single cells per sample."
+    )
+
+
+def _transposed(matrix: Matrix) -> Spool:
+    """Turn a band of rows at a time, then put the bands side by side: two passes, in bounded memory."""
+    n_rows, n_columns = matrix.shape
+    bands, result = spans(matrix.shape, _BAND_VALUES), Spool(n_rows)
+    if len(bands) == 1:
+        result.append(matrix[:].T)
+        return result
+    height = bands[0].stop
+    turned = Spool(height)
+    for band in track(bands, "Turning the matrix", len(bands)):
+        turned.append(np.pad(matrix[band], ((0, band.start + height - band.stop), (0, 0))).T)
+    for span in spans((n_columns, n_rows), _BAND_VALUES):
+        offsets = range(0, len(bands) * n_columns, n_columns)
+        result.append(np.hstack([turned[at + span.start : at + span.stop] for at in offsets])[:, :n_rows])
+    return result
+
+
+def annotations_notice(headings: list[str]) -> str:
+    return f"Left out {counted(len(headings), 'annotation')} of the features: {listing(headings)}."

@@ -1,0 +1,129 @@
+"""The `check` command: what was read and how, and every problem at once."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.design import design_of, entries_for, labels_of
+from omicsgpu.data.names import tcga_columns
+from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read import examine
+from omicsgpu.data.table import Findings
+from omicsgpu.messages import counted, listing, logger
+
+_USUAL_FOLDS = 5
+_SHALLOW = 0.1
+_FACTS = ("format", "orientation", "read", "shape", "scale", "denoised", "sheet", "classes", "positive")
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """What `check` found.
+
+    Attributes:
+        facts: what was read and how, by name, in the order in which to show it.
+        notices: what was dropped, renamed or assumed.
+        problems: everything that must be mended before the data can be used.
+    """
+
+    facts: dict[str, str]
+    notices: tuple[str, ...]
+    problems: tuple[str, ...]
+
+
+def check(data: Any, **options: Unpack[ReadOptions]) -> CheckResult:
+    """Read data as every command would, and describe it. Bad input is reported, not raised.
+
+    Data with no labels has no problem on that account, since `predict` and `denoise` need none.
+    """
+    findings = Findings()
+    cohort = examine(data, options, findings)
+    if cohort is not None:
+        findings.notices[:0] = cohort.notices
+        findings.facts["shape"] = (
+            f"{counted(cohort.n_samples, 'sample')} × {counted(cohort.n_features, 'feature')}"
+        )
+        if cohort.denoised:
+            findings.facts["denoised"] = "yes, so unfit for evaluate, markers and train"
+        # Where the sheet could not be joined, that is the problem, and the want of labels only follows.
+        if options.get("samples") is None or "sheet" in findings.facts:
+            with _collecting(findings.notices):
+                _describe_design(replace(cohort, denoised=False), options, findings)
+        _describe_depth(cohort, findings)
+        zeros = [f"{counted(len(cohort.zero_features), 'feature')} with nothing but zeros"] * bool(
+            len(cohort.zero_features)
+        )
+        findings.facts["dropped"] = "; ".join(findings.dropped or zeros) or "nothing"
+    facts = {name: findings.facts.pop(name) for name in _FACTS if name in findings.facts} | findings.facts
+    return CheckResult(facts, tuple(dict.fromkeys(findings.notices)), tuple(dict.fromkeys(findings.problems)))
+
+
+@contextmanager
+def _collecting(notices: list[str]) -> Iterator[None]:
+    """Keep the notices that are logged, in place of showing them."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        notices.append(record.getMessage())
+        return False
+
+    logger.addFilter(keep)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)
+
+
+def _describe_design(cohort: Cohort, options: ReadOptions, findings: Findings) -> None:
+    facts, roles = findings.facts, dict(cohort.roles)
+    for role, fact in (("group", "groups"), ("batch", "batches")):
+        # A role that names no column is turned off, so that the classes can still be checked.
+        roles[role] = "none"
+        with findings.gathering():
+            column, entries = entries_for(cohort, role)
+            facts[fact] = "none" if entries is None else f"{len(set(entries) - {''}):,}, from {column!r}"
+            roles = {name: value for name, value in {**roles, role: cohort.roles.get(role)}.items() if value}
+    if not (
+        cohort.sheet or "label" in roles or "sheet" in facts or "label" in tcga_columns(cohort.sample_ids)
+    ):
+        facts["classes"] = "none; evaluate, markers and train need --samples"
+        return
+    cohort = replace(cohort, roles=roles)
+    # Barcodes give labels unasked, and their faults are none of the user's making.
+    if not (cohort.sheet or "label" in roles or "sheet" in facts):
+        findings = replace(findings, problems=findings.notices)
+    with findings.gathering():
+        sizes = Counter(label for label in labels_of(cohort) if label)
+        facts["classes"] = ", ".join(f"{name} ({size:,})" for name, size in sorted(sizes.items())[:20])
+        design = design_of(cohort)
+        facts["classes"] += f", from {design.columns['label']!r}"
+        if design.positive is not None:
+            facts["positive"] = design.classes[design.positive]
+        n_groups = {
+            name: len(set(design.groups[design.labels == at])) for at, name in enumerate(design.classes)
+        }
+        if single := [name for name, size in n_groups.items() if size == 1]:
+            findings.problems.append(
+                f"These classes have one patient or sample, too few for any folds: {listing(single)}. "
+                "Check their spelling, or leave their labels empty."
+            )
+        if small := [f"{name} ({size})" for name, size in n_groups.items() if 1 < size < _USUAL_FOLDS]:
+            findings.notices.append(
+                f"Too few patients or samples for {_USUAL_FOLDS} folds: {listing(small)}. Lower --folds."
+            )
+
+
+def _describe_depth(cohort: Cohort, findings: Findings) -> None:
+    if cohort.scale != "counts":
+        findings.facts["depth"] = "not known, since the values are not counts"
+        return
+    sizes = cohort.library_size
+    median = np.median(sizes)
+    findings.facts["depth"] = f"median {median:,.0f} counts, from {sizes.min():,.0f} to {sizes.max():,.0f}"
+    if shallow := sorted(cohort.sample_ids[(sizes > 0) & (sizes < _SHALLOW * median)]):
+        findings.notices.append(f"Under a tenth of the median depth: {listing(shallow)}.")
