@@ -6,11 +6,12 @@
 
 // A run whose window starts at `start` of a signal in global memory. Only runs at an end fold.
 template <int Taps, int Run, typename T, typename Index>
-__device__ __forceinline__ Values<Pair<T>, Run> decompose_run(const Values<T, BANK_SIZE>& bank, int taps,
-                                                              Strip<const T, Index> x, Index start, int mode) {
+__device__ __forceinline__ Values<Pair<T>, Run>
+decompose_run(const Values<T, BANK_SIZE>& bank, int taps, Strip<const T, Index> x, Index start, int mode) {
     if (x.holds(start, 2 * Run + taps - 2)) {
         const auto window = x.from(start);
-        return filter_run<Taps, Run>(bank, taps, [&](int k) { return Pair<T>{window[2 * k], window[2 * k + 1]}; });
+        const auto inside = [&](int k) { return Pair<T>{window[2 * k], window[2 * k + 1]}; };
+        return filter_run<Taps, Run>(bank, taps, inside);
     }
     return filter_run<Taps, Run>(bank, taps, [&](int k) {
         return Pair<T>{x.extended(start + 2 * k, mode), x.extended(start + 2 * k + 1, mode)};

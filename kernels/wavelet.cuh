@@ -70,10 +70,11 @@ struct Strip {
     // Write value(0) to value(Count - 1) from `start` on, dropping what falls outside.
     template <int Count, typename Value>
     __device__ __forceinline__ void put(Index start, Value value) const {
-        long long offset = start * stride;
+        const Strip rest = from(start);
+        const int skipped = start < 0 ? -start : 0, room = rest.length < Count ? rest.length : Count;
 #pragma unroll
-        for (int k = 0; k < Count; ++k, offset += stride)
-            if (holds(start + k, 1)) origin[offset] = value(k);
+        for (int k = 0; k < Count; ++k)
+            if (k >= skipped && k < room) rest[k] = value(k);
     }
 };
 
@@ -87,8 +88,8 @@ struct Signal {
 
     template <typename T, typename Index>
     __device__ Strip<T, Index> in(T* array, Index length) const {
-        if (!exists || !array) return {array, inner, 0};
-        return {array + outer * length * inner + column, inner, length};
+        // With a branch here the compiler loses track of the address space, and emits generic loads.
+        return {array + (outer * inner * length + column), inner, exists && array ? length : 0};
     }
 };
 
@@ -158,17 +159,18 @@ struct TileThread {
         const int step = blockDim.y;
 #pragma unroll 1
         for (int i = lane; i < length; i += Batch * step) {
+            const auto rest = source.from(i);
             T batch[Batch];
 #pragma unroll
-            for (int k = 0; k < Batch; ++k) batch[k] = i + k * step < source.length ? source[i + k * step] : 0;
+            for (int k = 0; k < Batch; ++k) batch[k] = k * step < rest.length ? rest[k * step] : 0;
 #pragma unroll
             for (int k = 0; k < Batch; ++k)
-                if (i + k * step < length) moved[at + i + k * step] = batch[k];
+                if (k * step < length - i) moved[at + i + k * step] = batch[k];
         }
     }
 
     __device__ __forceinline__ void store(Strip<T, int> target, int at) const {
-#pragma unroll 4
+#pragma unroll 1
         for (int i = lane; i < target.length; i += blockDim.y) target[i] = moved[at + i];
     }
 

@@ -6,7 +6,8 @@
 
 #include "wavelet.cuh"
 
-// Output pair p is x[2 p - shift] and the next value. Its window starts at p - before in the bands.
+// Output pair p is x[2 p - shift] and the next value. Its window starts at p - before in the bands,
+// which therefore need `before` values of extension at each end.
 struct Alignment {
     int shift, before, extension;
 
@@ -31,7 +32,8 @@ reconstruct_level(const __grid_constant__ Values<T, BANK_SIZE> bank, int taps, i
     const LevelThread<Run> thread(signal_blocks, n_signals, Rows ? 1 : inner);
     const Alignment align(taps, mode);
     if (2 * thread.first - align.shift >= length) return;
-    const auto low = thread.signal.in(approximation, band_length), high = thread.signal.in(detail, band_length);
+    const auto low = thread.signal.in(approximation, band_length);
+    const auto high = thread.signal.in(detail, band_length);
     const long long start = thread.first - align.before;
     const auto inside = [&](int k) { return Pair<T>{low.from(start)[k], high.from(start)[k]}; };
     const auto folded = [&](int k) {
@@ -75,16 +77,20 @@ reconstruct_tile(const __grid_constant__ Values<T, BANK_SIZE> bank, int taps, in
              first += blockDim.y * Run) {
             const int start = first - align.before;
             const T* low = thread.line + source_at + start;
+            const T* high = Rows ? thread.line + detail_at + margin + start : nullptr;
             const auto inside = [&](int k) {
-                return Pair<T>{low[k], Rows ? thread.line[detail_at + margin + start + k] : detail.from(start)[k]};
+                return Pair<T>{low[k], Rows ? high[k] : detail.from(start)[k]};
             };
-            const auto folded = [&](int k) { return Pair<T>{low[k], detail.extended(start + k, align.extension)}; };
+            const auto folded = [&](int k) {
+                return Pair<T>{low[k], detail.extended(start + k, align.extension)};
+            };
             const auto out = Rows || detail.holds(start, Run + taps / 2 - 1)
                                  ? filter_run<Taps, Run>(bank, taps, inside)
                                  : filter_run<Taps, Run>(bank, taps, folded);
             if (Rows || level > 1) {
+                Pair<T>* target = reinterpret_cast<Pair<T>*>(thread.line + target_at) + first;
 #pragma unroll
-                for (int k = 0; k < Run; ++k) reinterpret_cast<Pair<T>*>(thread.line + target_at)[first + k] = out[k];
+                for (int k = 0; k < Run; ++k) target[k] = out[k];
             } else {
                 put_pairs(output, 2 * first - align.shift, out);
             }

@@ -17,11 +17,12 @@ class LaunchSettings:
     """
 
     run: int = 7
-    """Output pairs per thread. An odd number avoids bank conflicts."""
+    """Output pairs per thread. An odd number avoids bank conflicts; above 7, registers may spill."""
     segment_bytes: int = 64
     """The width of a tile of columns, which is what a block reads from one row. A power of two."""
     column_threads: int = 256
     row_threads: int = 128
+    """Threads per block, here and above: a multiple of 32, up to 512."""
     row_tile_bytes: int = 32 * 1024
     """A tile of rows takes as many signals as fit in this."""
     tile_bytes: int = 64 * 1024

@@ -54,6 +54,8 @@ def check_every_path():
                 for length in (3, 141):
                     check_both(CUDA, noise((length, 11)), "db8", mode, 3, 0)
                     check_both(CUDA, noise((11, length)), "db8", mode, 3, 1)
+            for axis in (0, 1):
+                check_waverec(CUDA, [None, noise((30, 30)), None], "db8", "periodization", axis)
 
 
 def noise(shape, dtype=np.float64):

@@ -134,7 +134,8 @@ static void run_warp(int first, Order order) {
         for (int i = 0; i < n_lanes; ++i) {
             current = first + lanes[i];
             if (fibers[current].state != READY) continue;
-            threadIdx = {current % blockDim.x, current / blockDim.x % blockDim.y, current / blockDim.x / blockDim.y};
+            const unsigned row = current / blockDim.x;
+            threadIdx = {current % blockDim.x, row % blockDim.y, row / blockDim.y};
             swapcontext(&scheduler, &fibers[current].context);
         }
     } while (!fault && release_lanes(fibers + first, n_lanes));
@@ -278,3 +279,4 @@ std::common_type_t<A, B> max(A a, B b) {
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
+inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }

@@ -154,6 +154,12 @@ def _eigh(a, UPLO="L"):
     return values, vectors.mT.copy().mT
 
 
+def _solve(a, b):
+    if b.ndim > 1 and a.shape[:-1] != b.shape[:-1]:
+        raise ValueError("CuPy's solve does not broadcast a stack of matrices.")
+    return np.linalg.solve(a, b)
+
+
 def _solve_triangular(a, b, trans=0, lower=False, unit_diagonal=False, overwrite_b=False, check_finite=False):
     if a.ndim > 2:
         return np.stack(
@@ -199,6 +205,7 @@ def modules():
     bodies |= {
         name: _as_scalar_array(getattr(np, name)) for name in ("allclose", "array_equal", "count_nonzero")
     }
+    solvers = {"eigh": _eigh, "solve": _solve}
     cuda_names = ("Device", "Event", "Stream", "alloc_pinned_memory", "get_current_stream")
     triangular = _signature_in_source("scipy/linalg/_solve_triangular.py", "solve_triangular")
     found = [
@@ -214,7 +221,7 @@ def modules():
         _module("cupy.cuda", **{name: getattr(fake_cuda, name) for name in cuda_names}),
         _module(
             "cupy.linalg",
-            partial(_mirrored, real_cupy.linalg, "numpy.linalg", {"eigh": _eigh}, _like_cusolver),
+            partial(_mirrored, real_cupy.linalg, "numpy.linalg", solvers, _like_cusolver),
         ),
         _module("cupyx", errstate=real_cupyx.errstate),
         _module("cupyx.scipy"),

@@ -1,13 +1,16 @@
 """Level 4: the stand-in runs valid CuPy code, and refuses what would fail or misbehave on a GPU."""
 
 from importlib import import_module
+from inspect import getsource
 
 import numpy as np
 import pytest
 import scipy.special
 
+from omicsgpu.device import transfer
 from omicsgpu.device.arrays import CUDA, checked_linalg, choose_device, to_host
 from tests.gpu.checks import noise
+from tests.gpu.fake_cuda import StreamRaceError
 from tests.gpu.fixtures import lacking
 
 VALID = [
@@ -47,6 +50,7 @@ MISTAKES = [
     "xp.divide(x, x, where=x > 0)",
     "xp.linalg.cholesky(x @ x.T, upper=True)",
     "xp.linalg.eigh(x @ x.T).eigenvalues",
+    "xp.linalg.solve(xp.stack([x @ x.T] * 2), x)",
     "xp.minimum.accumulate(x)",
     "xp.argsort(x, kind='quicksort')",
     "xp.zeros((x > 0).sum())",
@@ -105,8 +109,6 @@ def test_solver_failures_are_silent_unless_checked(stand_in):
 
 
 def test_copies_run_as_late_as_they_may(stand_in):
-    from tests.gpu.fake_cuda import StreamRaceError
-
     pinned = np.frombuffer(stand_in.cuda.alloc_pinned_memory(8))
     array, stream = stand_in.empty(1), stand_in.cuda.Stream(non_blocking=True)
     with pytest.raises(StreamRaceError):
@@ -117,6 +119,24 @@ def test_copies_run_as_late_as_they_may(stand_in):
     pinned[0] = 7
     stand_in.cuda.get_current_stream().wait_event(stream.record())
     assert array.item() == 7
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "self._copied.synchronize()",
+        "cuda.get_current_stream().wait_event(copied)",
+        "copy_stream.wait_event(cupy.cuda.get_current_stream().record())",
+    ],
+)
+def test_uploads_fail_without_any_one_of_their_waits(stand_in, wait):
+    source, damaged = getsource(transfer), {}
+    assert wait in source
+    exec(source.replace(wait, "pass"), damaged)
+    with pytest.raises((AssertionError, StreamRaceError)):
+        for collect in (iter, list):
+            arrays = collect(damaged["uploaded"](np.full(1, float(i)) for i in range(6)))
+            assert [array.item() for array in arrays] == list(range(6))
 
 
 def test_raw_kernels_refuse_what_cupy_would_pass_unchecked(stand_in):
