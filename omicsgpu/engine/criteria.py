@@ -46,7 +46,7 @@ def criteria(values: Array, contrasts: Contrasts, *, signed: bool = False) -> Ar
         raise InputError(f"values must have shape (n_features, {contrasts.n_samples}), not {values.shape}.")
     scores = device_of(values).xp.empty((len(CRITERIA), len(values), contrasts.n_lanes))
     if scores.size:
-        _body(values).score(values, contrasts, VARIANCE_FLOOR, ROUNDING, signed, scores)
+        _body(values).score(values, contrasts, VARIANCE_FLOOR, ROUNDING, bool(signed), scores)
     return scores
 
 

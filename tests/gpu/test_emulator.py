@@ -10,8 +10,12 @@ import pytest
 from omicsgpu.device import kernels
 from tests.gpu import emulator
 from tests.gpu.checks import check_every_path
+from tests.gpu.criteria_checks import check_every_criteria_path
 
-CHECKS = {"wavedec.cu": check_every_path, "waverec.cu": check_every_path}
+CHECKS = {
+    **dict.fromkeys(["wavedec.cu", "waverec.cu"], check_every_path),
+    **dict.fromkeys(["sort.cu", "criteria.cu", "grade.cu"], check_every_criteria_path),
+}
 """For each kernel file, a function that runs all its paths and compares the results with the CPU's."""
 
 BARRIER = "__syncthreads();"
