@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,12 +23,14 @@ class Study:
 
     Attributes:
         unranked: the study of the input values, where `source` holds their ranks.
+        scores: every sample's scores under those fits whose method worked them out in its shared passes.
     """
 
     source: Source
     engine: Engine
     unranked: "Study | None" = None
     notices: list[str] = field(default_factory=list)
+    scores: "WeakKeyDictionary[Fit, np.ndarray]" = field(default_factory=WeakKeyDictionary, init=False)
     _made: dict[Summary[Any], Any] = field(default_factory=dict)
 
     def prepare(self, summaries: Iterable[Summary[Any]]) -> None:

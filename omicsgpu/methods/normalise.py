@@ -72,19 +72,20 @@ class Scaling:
     def _factor(self, counts: np.ndarray, size: float) -> float:
         if self.kind == "tmm":
             return _trimmed_mean_of_m(counts, size, self.reference, self.reference_size)
-        used = ~np.isnan(self.reference)
         if self.kind == "upper-quartile":
-            return upper_quartile(np.sort(counts[used])) / size
+            return upper_quartile(np.sort(counts[~np.isnan(self.reference)])) / size
+        middle = self.middle_log_ratios(counts)
+        return float(np.exp(middle.mean())) / size if len(middle) else 0
+
+    def middle_log_ratios(self, counts: np.ndarray) -> np.ndarray:
+        """The one or two median log ratios of a sample to the reference; none if it has no counts there."""
+        used = ~np.isnan(self.reference)
         with np.errstate(divide="ignore"):
             ratios = np.sort(np.log(counts[used], dtype=np.float64) - self.reference[used])
         n_zeros = np.count_nonzero(np.isinf(ratios))
         if self.kind == "poscounts" or 2 * n_zeros >= len(ratios):
             ratios = ratios[n_zeros:]
-        return (
-            float(np.exp(ratios[(len(ratios) - 1) // 2 : len(ratios) // 2 + 1].mean())) / size
-            if len(ratios)
-            else 0
-        )
+        return ratios[(len(ratios) - 1) // 2 : len(ratios) // 2 + 1]
 
     def factors(self, source: Source) -> np.ndarray:
         """What multiplies each sample's library size."""
@@ -150,7 +151,9 @@ def _tmm_references(source: Source, folds: Sequence[np.ndarray], unseen: Sequenc
     return references
 
 
-def _unscaled(name: str, source: Source, engine: Engine, folds: Sequence[np.ndarray]) -> list[Scaling]:
+def uncentred_scalings(
+    name: str, source: Source, engine: Engine, folds: Sequence[np.ndarray]
+) -> list[Scaling]:
     """One scaling per fold. Folds that agree get the same object, whose factors are then found once."""
     masks = np.zeros((len(folds), source.n_samples))
     for mask, fold in zip(masks, folds, strict=True):
@@ -183,7 +186,7 @@ def fit_scalings(
     """For each set of training positions, its frozen scaling and the factor of every sample under it."""
     step = max(1, _REFERENCE_VALUES // source.n_features)
     for start in range(0, len(folds), step):
-        scalings = _unscaled(name, source, engine, folds[start : start + step])
+        scalings = uncentred_scalings(name, source, engine, folds[start : start + step])
         distinct = list(dict.fromkeys(scalings))
         factors = dict(zip(distinct, _unscaled_factors(distinct, source), strict=True))
         for fold, scaling in zip(folds[start : start + step], scalings, strict=True):
