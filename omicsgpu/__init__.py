@@ -13,6 +13,7 @@ _MODULES = {
     "data.read": ("read",),
     "estimators.classifiers": ("DCASVM", "GPClassifier", "LinearSVM"),
     "estimators.transformers": ("DCA", "GRASelector", "Voom"),
+    "estimators.tuned": ("AutoClassifier", "PoissonLDA"),
     "messages": ("DeviceError", "InputError", "OmicsgpuError"),
     "workflows.arrays": ("dca", "feature_scores", "wavedec", "waverec"),
     "workflows.check": ("check",),

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from omicsgpu.messages import InputError, require_choice, require_whole
+from omicsgpu.methods.auto import Auto
 from omicsgpu.methods.base import Method
 from omicsgpu.methods.dca import DCASettings
 from omicsgpu.methods.gra import GRA
 from omicsgpu.methods.panel import GP, PanelMethod
+from omicsgpu.methods.plda import PLDA
 from omicsgpu.methods.svm import SVM
 from omicsgpu.options import FILTERS
 
@@ -32,6 +34,8 @@ def method_named(name: str, settings: MethodSettings) -> Method:
         "svm": SVM(),
         "dca-svm": SVM(dca=settings.dca),
         "gra-gp": PanelMethod(GRA(settings.filter), GP(), settings.top),
+        "plda": PLDA(seed=settings.seed),
+        "auto": Auto(settings.filter, settings.seed),
     }
     require_choice("method", name, methods)
     return methods[name]

@@ -1,0 +1,80 @@
+"""The classifiers that tune themselves in inner folds. Their probabilities assume equal class priors."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from omicsgpu.estimators.base import ProbabilisticClassifier
+from omicsgpu.methods.auto import Auto
+from omicsgpu.methods.base import Method
+from omicsgpu.methods.plda import PLDA
+
+
+class _Tuned(ProbabilisticClassifier):
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` names each row's patient, whose samples the inner folds then keep together."""
+        return self._fit(X, y, groups)
+
+
+class AutoClassifier(_Tuned):
+    """Linear models on panels of several sizes and on all features, weighted by inner folds: method `auto`.
+
+    X is samples × features on the log scale.
+    """
+
+    def __init__(self, *, seed: int = 0, device: str = "auto") -> None:
+        self.seed = seed
+        self.device = device
+
+    def _method(self) -> Method:
+        return Auto(seed=self.seed)
+
+
+class PoissonLDA(_Tuned):
+    """Sparse Poisson linear discriminant analysis: method `plda`. X is samples × features of raw counts.
+
+    Args:
+        size_factor: `total`, `median-ratio` or `upper-quartile`; PoiClaClu's `mle`, `deseq` and `quantile`.
+        power: whether to raise the counts to the power that leaves them nearest to Poisson.
+        rho: the soft threshold; None tunes it.
+    """
+
+    fit_: Any
+    _takes_counts = True
+
+    def __init__(
+        self,
+        *,
+        size_factor: str = "total",
+        power: bool = True,
+        rho: float | None = None,
+        seed: int = 0,
+        device: str = "auto",
+    ) -> None:
+        self.size_factor = size_factor
+        self.power = power
+        self.rho = rho
+        self.seed = seed
+        self.device = device
+
+    def _method(self) -> Method:
+        return PLDA(self.size_factor, self.power, self.rho, self.seed)
+
+    @property
+    def alpha_(self) -> float:
+        """The power; 1 if the counts are not transformed."""
+        return self.fit_.sizing.power
+
+    @property
+    def rho_(self) -> float:
+        return self.fit_.rho
+
+    @property
+    def ratios_(self) -> np.ndarray:
+        """Classes × features: the shrunken ratio D of a class's counts to those expected. 1 means unused."""
+        return np.exp(self.fit_.log_ratios.T)
+
+    def discriminants(self, X: Any) -> np.ndarray:
+        """Samples × classes: the model's log likelihoods with the log prior, as PoiClaClu gives them."""
+        samples = self._unlabelled(X, reset=False).everyone()
+        return self.fit_.discriminants(samples)
