@@ -6,16 +6,14 @@
 
 #include "order.cuh"
 
-constexpr long long LAST_KEY = 0x7fffffffffffffffll;
+constexpr double LAST_KEY = 1.7e308;
 
-// An integer that sorts as the value does. Both zeros get one key, and NaN cannot upset a comparison.
-__device__ __forceinline__ long long key_of(double value) {
-    const long long bits = __double_as_longlong(value);
-    return bits < 0 ? -(bits & LAST_KEY) : bits - (bits == LAST_KEY);
-}
+// A held-out value may be infinite or NaN. As a key it still sorts before the padding, LAST_KEY.
+// Keys are doubles since 64-bit integers take two comparisons, on the unit that the swaps keep busy.
+__device__ __forceinline__ double key_of(double value) { return value < 1e308 ? value : 1e308; }
 
 struct Item {
-    long long key;
+    double key;
     unsigned sample;
 };
 
@@ -37,7 +35,8 @@ __device__ __forceinline__ Item exchange_across(Item own, Item offer, int flip) 
     const Item other = {__shfl_xor_sync(WHOLE_WARP, offer.key, flip),
                         __shfl_xor_sync(WHOLE_WARP, offer.sample, flip)};
     const bool lower = threadIdx.x < (threadIdx.x ^ flip);
-    return (lower ? other.key < own.key : own.key < other.key) ? other : own;
+    // Written without a branch or a choice of comparison, this compiles to two instructions.
+    return ((other.key < own.key) == lower) & (other.key != own.key) ? other : own;
 }
 
 // A bitonic network. A warp owns one tile of one feature, and a thread holds one strip in registers:
@@ -50,12 +49,14 @@ sort_tiles(const double* __restrict__ values, long long n_features, unsigned n_s
     const long long warp = grid_thread() / WARP, feature = warp / (pitch / TILE);
     if (feature >= n_features) return;
     const unsigned first = (warp * TILE - feature * pitch) + threadIdx.x % WARP;
+    const double* in = values + feature * n_samples + first;
+    unsigned* out = order + warp * TILE + threadIdx.x % WARP;
 
     Item items[STRIP];
 #pragma unroll
     for (int i = 0; i < STRIP; ++i) {
         const unsigned sample = first + i * WARP;
-        items[i] = {sample < n_samples ? key_of(values[feature * n_samples + sample]) : LAST_KEY, sample};
+        items[i] = {sample < n_samples ? key_of(in[i * WARP]) : LAST_KEY, sample};
     }
 
     // Each round merges sorted halves: it compares the first with the second reversed, then halves the stride.
@@ -84,11 +85,11 @@ sort_tiles(const double* __restrict__ values, long long n_features, unsigned n_s
         for (int bit = StripBits - 1; bit >= 0; --bit) exchange_within(items, 1 << bit);
     }
 
-    long long previous = __shfl_up_sync(WHOLE_WARP, items[STRIP - 1].key, 1);
+    double previous = __shfl_up_sync(WHOLE_WARP, items[STRIP - 1].key, 1);
     if (threadIdx.x % WARP == 0) previous = LAST_KEY;
 #pragma unroll
     for (int i = 0; i < STRIP; ++i) {
-        order[feature * pitch + first + i * WARP] = items[i].sample | (items[i].key != previous ? STARTS_RUN : 0);
+        out[i * WARP] = items[i].sample | (items[i].key != previous ? STARTS_RUN : 0);
         previous = items[i].key;
     }
 }
@@ -106,13 +107,13 @@ merge_sorted(const double* __restrict__ values, long long n_features, unsigned n
     };
 
     const unsigned position = grid_thread() % n_samples;
-    const long long key = key_at(position);
+    const double key = key_at(position);
     const bool is_right = position & length;
     const unsigned other = min((position ^ length) & ~(length - 1), n_samples);
     unsigned low = other, high = min(other + length, n_samples);
     while (low < high) {
         const unsigned middle = low + (high - low) / 2;
-        if (key_at(middle) < key + is_right) {
+        if (is_right ? key_at(middle) <= key : key_at(middle) < key) {
             low = middle + 1;
         } else {
             high = middle;
