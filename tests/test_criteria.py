@@ -12,7 +12,7 @@ from scipy import stats
 
 from omicsgpu.device.arrays import CPU, Device, to_host
 from omicsgpu.device.kernels import kernel_source
-from omicsgpu.engine import criteria_cuda
+from omicsgpu.engine import criteria_cpu, criteria_cuda
 from omicsgpu.engine.criteria import CRITERIA, Contrasts, criteria, gra_grade
 from omicsgpu.messages import InputError
 from tests.gpu.criteria_checks import check_criteria, check_grades, mixed_features, random_lanes, scored
@@ -64,7 +64,9 @@ def test_scipys_tests_on_counts_full_of_ties_and_zeros(on, n_lanes):
 def test_any_ties_under_any_masks(on, data, n_samples, n_lanes):
     levels = st.sampled_from([0.0, -0.0, 0.1, 1.0, 1 + 1e-11, 1 - 1e-11, -3.0, 7.0])
     values = data.draw(arrays(np.float64, (2, n_samples), elements=levels))
-    membership = data.draw(arrays(np.int8, (n_lanes, n_samples), elements=st.integers(0, 2), fill=st.nothing()))
+    membership = data.draw(
+        arrays(np.int8, (n_lanes, n_samples), elements=st.integers(0, 2), fill=st.nothing())
+    )
     check_criteria(on, values, membership)
 
 
@@ -134,7 +136,9 @@ def test_a_feature_that_is_constant_over_a_lane_scores_zero(on, n_lanes):
 
 
 def test_a_side_with_one_sample_or_none(on):
-    membership = np.array([[2, 1, 1, 1], [2, 1, 0, 0], [1, 1, 0, 1], [2, 2, 2, 2], [0, 0, 0, 0], [0, 2, 0, 0]])
+    membership = np.array(
+        [[2, 1, 1, 1], [2, 1, 0, 0], [1, 1, 0, 1], [2, 2, 2, 2], [0, 0, 0, 0], [0, 2, 0, 0]]
+    )
     scores = check_criteria(on, np.array([[5.0, 1.0, 2.0, 4.0]]), membership)
     assert (scores[:, :, :2] > 0).all() and not scores[:, :, 2:].any()
 
@@ -220,6 +224,11 @@ def test_bad_arguments_are_refused():
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_loops_compile_where_their_code_cannot_be_cached():
+    without_a_file = eval("lambda x: x + 1")
+    assert criteria_cpu._compiled()(without_a_file)(1) == 2
 
 
 @pytest.mark.kernel

@@ -5,7 +5,9 @@ for the moments. Indices are unsigned where that spares Numba's test for a negat
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numba
 import numpy as np
@@ -20,10 +22,24 @@ _PIECE_VALUES = 2**20
 _FEW_LANES = 8
 """Up to this many lanes are walked one at a time; more are walked together, as vector lanes."""
 
+_VECTOR_LANES = 32
+"""Those are padded to a multiple of this, so that no lane is left to a scalar loop."""
+
 _NARROW_SAMPLES = 46_340
 """Up to this many samples, twice a rank sum fits 32 bits."""
 
-_compiled = partial(numba.njit, nogil=True, cache=True, error_model="numpy")
+
+def _compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Compile on first use, free of the GIL, and keep the code on disk if some folder can be written."""
+    options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return numba.njit(function, cache=True, **options)
+        except RuntimeError:
+            return numba.njit(function, **options)
+
+    return decorate
 
 
 def score(
@@ -31,22 +47,36 @@ def score(
 ) -> None:
     n_features, n_samples = values.shape
     width = min(n_features, _PIECE_FEATURES, -(-_PIECE_VALUES // n_samples))
-    rows, columns = np.empty((width, n_samples)), np.empty((n_samples, width))
+    rows, columns = np.empty((width, n_samples)), _aligned((n_samples, width), np.float64)
     order, ends_run = np.empty(rows.shape, np.uint32), np.empty(rows.shape, np.bool_)
-    moments = np.empty((contrasts.n_lanes, 2, 3, width))
+    moments = _aligned((contrasts.n_lanes, 2, 3, width), np.float64)
     ranks = np.empty((width, 2, contrasts.n_lanes))
-    counter = np.int32 if n_samples <= _NARROW_SAMPLES else np.int64
+    rank = _ranker(contrasts)
     for start in range(0, n_features, width):
         # The last piece overlaps the one before, so that all have one shape.
         start = min(start, n_features - width)
         _load(values[start : start + width], rows, columns)
         _moments(columns, contrasts.members, contrasts.sizes, moments)
         _sort(rows, columns, order, ends_run)
-        if contrasts.n_lanes <= _FEW_LANES:
-            _rank_each_lane(order, ends_run, contrasts.membership, ranks)
-        else:
-            _rank_all_lanes(order, ends_run, contrasts.by_sample(CPU), counter(0), ranks)
+        rank(order, ends_run, ranks)
         _finish(moments, ranks, contrasts.sizes, floor, rounding, signed, start, scores)
+
+
+def _ranker(contrasts: Contrasts) -> Callable[[ndarray, ndarray, ndarray], None]:
+    """The faster of the two walks for these lanes, given all but `order`, `ends_run` and `ranks`."""
+    if contrasts.n_lanes <= _FEW_LANES:
+        return partial(_rank_each_lane, contrasts.membership)
+    by_sample = np.pad(contrasts.by_sample(CPU), [(0, 0), (0, -contrasts.n_lanes % _VECTOR_LANES)])
+    n_samples, n_lanes = by_sample.shape
+    counters = _aligned((4, n_lanes), np.int32 if n_samples <= _NARROW_SAMPLES else np.int64)
+    return partial(_rank_all_lanes, by_sample, counters, _aligned((n_lanes,), np.float64))
+
+
+def _aligned(shape: tuple[int, ...], dtype: type) -> ndarray:
+    """Zeros that start on a cache line: vectors that straddle two lines slow the loops by a third."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(n_bytes + 64, np.uint8)
+    return buffer[-buffer.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
 
 
 def _load(piece: ndarray, rows: ndarray, columns: ndarray) -> None:
@@ -128,7 +158,7 @@ def _run_terms(below: int, size: int, in_class: int) -> tuple[int, float]:
 
 # The one sum that is reassociated adds whole numbers, none negative.
 @_compiled(fastmath={"reassoc"})
-def _rank_each_lane(order: ndarray, ends_run: ndarray, membership: ndarray, ranks: ndarray) -> None:
+def _rank_each_lane(membership: ndarray, order: ndarray, ends_run: ndarray, ranks: ndarray) -> None:
     """Fill `ranks[feature, :, lane]` with the sums of `_run_terms`, never branching on a tie."""
     n_features, n_samples = order.shape
     # A tally is two counts in one word: the lane's samples, and from bit 32 those of its class.
@@ -154,12 +184,11 @@ def _rank_each_lane(order: ndarray, ends_run: ndarray, membership: ndarray, rank
 
 @_compiled()
 def _rank_all_lanes(
-    order: ndarray, ends_run: ndarray, by_sample: ndarray, zero: np.integer, ranks: ndarray
+    by_sample: ndarray, counters: ndarray, ties: ndarray, order: ndarray, ends_run: ndarray, ranks: ndarray
 ) -> None:
-    """The result of `_rank_each_lane` from one walk for all lanes, with counters of the type of `zero`."""
+    """The result of `_rank_each_lane` from one walk for all lanes, with `counters` and `ties` as scratch."""
     n_lanes = by_sample.shape[1]
-    below, rank_sums, ties = np.full(n_lanes, zero), np.full(n_lanes, zero), np.empty(n_lanes)
-    sizes, in_class = np.full(n_lanes, zero), np.full(n_lanes, zero)
+    below, rank_sums, sizes, in_class = counters[0], counters[1], counters[2], counters[3]
     for f in range(len(order)):
         for lane in range(n_lanes):
             below[lane] = rank_sums[lane] = ties[lane] = 0
@@ -168,12 +197,15 @@ def _rank_all_lanes(
             i = order[f, p]
             if starts_run and ends_run[f, p]:
                 for lane in range(n_lanes):
-                    below[lane] += by_sample[i, lane] != HELD_OUT
-                    rank_sums[lane] += 2 * below[lane] * (by_sample[i, lane] == CLASS)
+                    code = by_sample[i, lane]
+                    rank = below[lane] + (code != HELD_OUT)
+                    below[lane] = rank
+                    rank_sums[lane] += 2 * rank if code == CLASS else 0
                 continue
             for lane in range(n_lanes):
-                sizes[lane] += by_sample[i, lane] != HELD_OUT
-                in_class[lane] += by_sample[i, lane] == CLASS
+                code = by_sample[i, lane]
+                sizes[lane] += code != HELD_OUT
+                in_class[lane] += code == CLASS
             starts_run = ends_run[f, p]
             if starts_run:
                 for lane in range(n_lanes):
@@ -182,7 +214,7 @@ def _rank_all_lanes(
                     ties[lane] += run_ties
                     below[lane] += sizes[lane]
                     sizes[lane] = in_class[lane] = 0
-        for lane in range(n_lanes):
+        for lane in range(ranks.shape[2]):
             ranks[f, 0, lane], ranks[f, 1, lane] = rank_sums[lane], ties[lane]
 
 
@@ -195,10 +227,10 @@ def _moments(columns: ndarray, members: ndarray, sizes: ndarray, moments: ndarra
     never read.
     """
     width = columns.shape[1]
-    centre, shift, squares = np.empty(width), np.empty(width), np.empty(width)
     for lane in range(len(sizes)):
         for side in range(2):
             own, size = members[lane, side * sizes[lane, 0] :], sizes[lane, side]
+            centre, shift, squares = moments[lane, side, 0], moments[lane, side, 1], moments[lane, side, 2]
             for f in range(width):
                 centre[f], shift[f] = columns[own[0], f] if size else 0.0, 0.0
             for count in ((size + 7) // 8, size):
@@ -221,8 +253,7 @@ def _moments(columns: ndarray, members: ndarray, sizes: ndarray, moments: ndarra
                 for f in range(width):
                     shift[f] /= count
             for f in range(width):
-                moments[lane, side, 0, f], moments[lane, side, 1, f] = centre[f], shift[f]
-                moments[lane, side, 2, f] = squares[f] - size * shift[f] * shift[f]
+                squares[f] -= size * shift[f] * shift[f]
 
 
 @_compiled()

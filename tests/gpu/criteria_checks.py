@@ -22,7 +22,9 @@ def scored(device, values, membership, **options):
 def exact_moments(values):
     """The size, the mean and the sum of squares, as fractions."""
     distinct, counts = np.unique(values, return_counts=True)
-    terms = [(Fraction(value), count) for value, count in zip(distinct.tolist(), counts.tolist(), strict=True)]
+    terms = [
+        (Fraction(value), count) for value, count in zip(distinct.tolist(), counts.tolist(), strict=True)
+    ]
     mean = sum(value * count for value, count in terms) / len(values)
     return len(values), mean, sum(count * (value - mean) ** 2 for value, count in terms)
 
