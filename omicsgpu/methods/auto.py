@@ -1,93 +1,148 @@
-"""Method `auto`: ridge classifiers on panels of several sizes and on all features, averaged."""
+"""Method `auto`: ridge classifiers on a weighted panel and on all features, blended by inner folds.
 
-from collections.abc import Sequence
+The panel is chosen anew in each inner fold, so the scores that weight and calibrate the models are honest.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from omicsgpu.device.arrays import to_host
+from omicsgpu.device.arrays import device_of, to_host
 from omicsgpu.engine.gram import GramSummary
+from omicsgpu.engine.source import expression
 from omicsgpu.engine.stream import Summary
+from omicsgpu.folds import Split
+from omicsgpu.messages import require_whole
 from omicsgpu.methods.base import Samples, Training
-from omicsgpu.methods.gra import first_in_turn
 from omicsgpu.methods.linear import FeatureMap, SampleMap, training_gram
 from omicsgpu.methods.low_counts import candidates, eligibility_summaries
-from omicsgpu.methods.screening import top_lists
-from omicsgpu.methods.tuning import balancing_weights, fit_slope, inner_folds, softmax
+from omicsgpu.methods.ridge import PanelModels, fit_panel_models, kernel_ridge
+from omicsgpu.methods.screening import WeightedPanel, weighted_panels
+from omicsgpu.methods.tuning import FOLDS_AT_ONCE, fit_blend, inner_folds, softmax
 from omicsgpu.metrics import Prediction
 
-_SIZES = (10, 100, 1000)
 _GRAM = GramSummary()
-
-
-def _ridge(kernel: np.ndarray, training: Training) -> tuple[np.ndarray, np.ndarray]:
-    n = len(training)
-    system = np.ones((n + 1, n + 1))
-    penalty = 0.1 * (np.trace(kernel) / n or 1) / (n * balancing_weights(training.labels))
-    system[:n, :n], system[n, n] = kernel + np.diag(penalty), 0
-    targets = np.vstack([np.eye(training.n_classes)[training.labels], np.zeros(training.n_classes)])
-    solution = np.linalg.solve(system, targets)
-    return solution[:n], solution[n]
+_FLOOR_SHARE = 0.1
+"""The share of the features' mean variance that is added to each one's."""
+_UNTUNED_SLOPE = 4.0
+"""With no inner folds, a sample that fits one of two classes perfectly gets a probability of 0.98."""
+_PANEL_VALUES = 1 << 25
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble:
-    features: np.ndarray
-    weights: np.ndarray
-    intercept: np.ndarray
-    dense: SampleMap | FeatureMap
-    slope: float = 4.0
+class Blend:
+    """Log odds that are the sum of one linear model on a panel and one on all features."""
 
-    def scores(self, samples: Samples) -> np.ndarray:
-        return self.dense.apply(samples) + samples.values(self.features) @ self.weights + self.intercept
+    panel: PanelModels
+    dense: SampleMap | FeatureMap
 
     def predict(self, samples: Samples) -> Prediction:
-        return Prediction(softmax(self.slope * self.scores(samples) / (1 + len(_SIZES))), probabilistic=True)
+        known = samples.study.scores.get(self)
+        sparse = (
+            self.panel.scores(samples.values(self.panel.features))
+            if known is None
+            else known[samples.positions]
+        )
+        return Prediction(softmax(sparse + self.dense.apply(samples)), probabilistic=True)
 
-    def portable(self, training: Training) -> "Ensemble":
+    def portable(self, training: Training) -> "Blend":
         return replace(self, dense=self.dense.portable(training))
 
 
-def _ensemble(training: Training, lists: np.ndarray) -> Ensemble:
-    features = first_in_turn(list(lists), _SIZES[-1])
-    values = training.values(features)
-    centre, scale = values.mean(axis=0), np.sqrt(values.var(axis=0) + 1e-9)
-    values = (values - centre) / scale
-    weights, intercept = np.zeros((len(features), training.n_classes)), np.zeros(training.n_classes)
-    for size in _SIZES:
-        panel = values[:, :size]
-        dual, offset = _ridge(panel @ panel.T, training)
-        weights[:size] += panel.T @ dual / scale[:size, None]
-        intercept += offset
-    dense = SampleMap(_GRAM, training.positions, *_ridge(to_host(training_gram(training, _GRAM)), training))
-    return Ensemble(features, weights, intercept - centre @ weights, dense)
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    """A training fold, its inner folds, and the panels of itself and then of each of those."""
+
+    training: Training
+    splits: list[Split]
+    panels: list[WeightedPanel]
+
+    @property
+    def features(self) -> np.ndarray:
+        return np.unique(np.concatenate([panel.features for panel in self.panels]))
+
+
+def _sharing_a_read(plans: Sequence[_Plan]) -> Iterator[tuple[np.ndarray, list[_Plan]]]:
+    """Runs of folds whose panels fit in memory together, with the features that they need."""
+    limit = _PANEL_VALUES // plans[0].training.study.source.n_samples
+    features, run = plans[0].features, [plans[0]]
+    for plan in plans[1:]:
+        if len(both := np.union1d(features, plan.features)) > limit:
+            yield features, run
+            both, run = plan.features, []
+        features, run = both, [*run, plan]
+    yield features, run
+
+
+def _fit_blend(features: np.ndarray, rows: np.ndarray, plan: _Plan) -> tuple[Blend, np.ndarray]:
+    """A fold's classifier, and every sample's score on its panel. `rows` are `features`, on the input scale."""
+    training, own = plan.training, plan.features
+    values = expression(rows[np.searchsorted(features, own)], training.study.source.scale, training.shift)
+    gram = training_gram(training, _GRAM)
+    put = device_of(gram).put
+
+    def panel_models(places: np.ndarray, panel: WeightedPanel) -> tuple[PanelModels, np.ndarray]:
+        chosen = values[np.searchsorted(own, panel.features)].T
+        return fit_panel_models(
+            put(chosen[training.positions[places]]), training.labels[places], panel
+        ), chosen
+
+    def held_out(split: Split, panel: WeightedPanel) -> np.ndarray:
+        models, chosen = panel_models(split.train, panel)
+        columns = gram.take(put(split.train), axis=1)
+        duals, intercepts = kernel_ridge(columns.take(put(split.train), axis=0), training.labels[split.train])
+        dense = to_host(columns.take(put(split.test), axis=0)) @ duals + intercepts[:, None]
+        return np.concatenate([models.scores(chosen[training.positions[split.test]]), dense])
+
+    models, chosen = panel_models(np.arange(len(training)), plan.panels[0])
+    duals, intercepts = kernel_ridge(gram, training.labels)
+    n_models = len(models.weights) + len(duals)
+    coefficients = np.full(n_models, _UNTUNED_SLOPE / n_models)
+    if plan.splits:
+        scores = np.concatenate(list(map(held_out, plan.splits, plan.panels[1:])), axis=1)
+        coefficients = fit_blend(
+            scores, training.labels[np.concatenate([split.test for split in plan.splits])]
+        )
+    on_panel, on_all = np.split(coefficients, [len(models.weights)])
+    dense = SampleMap(_GRAM, training.positions, np.tensordot(on_all, duals, 1), on_all @ intercepts)
+    blend = Blend(models.blended(on_panel), dense)
+    return blend, blend.panel.scores(chosen)
 
 
 @dataclass(frozen=True)
 class Auto:
+    """`filter` limits the panel; the model on all features keeps them all, as the SVM does."""
+
     filter: str = "expressed"
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_whole("seed", self.seed, 0)
 
     def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]:
         return [_GRAM, *eligibility_summaries(trainings)]
 
-    def fit(self, trainings: Sequence[Training]) -> list[Ensemble]:
+    def fit(self, trainings: Sequence[Training]) -> list[Blend]:
         study = trainings[0].study
         study.prepare(self.summaries(trainings))
-        norms = [to_host(training_gram(training, _GRAM)).diagonal().copy() for training in trainings]
-        inner = [inner_folds(*fold, self.seed) for fold in zip(trainings, norms, strict=True)]
-        sets = [[t, *(t.part(s.train) for s in splits)] for t, splits in zip(trainings, inner, strict=True)]
-        folds = np.repeat(np.arange(len(sets)), list(map(len, sets)))
-        floors = np.array([0.1 * norm.mean() / study.source.n_features + 1e-12 for norm in norms])[folds]
-        allowed = candidates(trainings, self.filter).ranked
-        lists = iter(top_lists([s for own in sets for s in own], floors, allowed, folds, _SIZES[-1]))
-        fits = []
-        for training, splits, own in zip(trainings, inner, sets, strict=True):
-            fit, *parts = (_ensemble(part, next(lists)) for part in own)
-            if splits:
-                scores = [p.scores(training.part(s.test)) for p, s in zip(parts, splits, strict=True)]
-                labels = training.labels[np.concatenate([split.test for split in splits])]
-                fit = replace(fit, slope=fit_slope(np.vstack(scores) / (1 + len(_SIZES)), labels))
-            fits.append(fit)
-        return fits
+        eligible, fits = candidates(trainings, self.filter), {}
+        allowed = eligible.varying if eligible.ranked is None else eligible.ranked & eligible.varying
+        for start in range(0, len(trainings), FOLDS_AT_ONCE):
+            bits = None if allowed is None else allowed[:, start // 8 : (start + FOLDS_AT_ONCE) // 8]
+            for features, run in _sharing_a_read(self._plans(trainings[start : start + FOLDS_AT_ONCE], bits)):
+                fit = partial(_fit_blend, features, to_host(study.source.features(features).values[:]))
+                fits.update(study.engine.each(fit, run, "Fitting auto", n_samples=study.source.n_samples))
+        study.scores.update(fits)
+        return list(fits)
+
+    def _plans(self, trainings: Sequence[Training], allowed: np.ndarray | None) -> list[_Plan]:
+        splits, sets, floors = [], [], []
+        for training in trainings:
+            squares = to_host(training_gram(training, _GRAM).diagonal())
+            splits.append(inner_folds(training, squares, self.seed))
+            sets.append([training, *(training.part(split.train) for split in splits[-1])])
+            floors.append(_FLOOR_SHARE * float(squares.mean()) / training.study.source.n_features + 1e-12)
+        return list(map(_Plan, trainings, splits, weighted_panels(sets, floors, allowed)))

@@ -25,13 +25,12 @@ from omicsgpu.methods.poisson_sizes import (
     powered,
     sizes_of,
 )
-from omicsgpu.methods.tuning import balancing_weights, fit_slope, inner_folds, softmax
+from omicsgpu.methods.tuning import FOLDS_AT_ONCE, balancing_weights, fit_slopes, inner_folds, softmax
 from omicsgpu.metrics import Prediction
 
 _RHO_SHARES = np.linspace(0, 2 / 3, 30)
 _RHO_TIERS = [1, 3, 7, 15]
 """Where the grid of rho is cut. Each tier works only on the features that survive its first value."""
-_FOLDS_AT_ONCE = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +201,7 @@ def _tuned(training: Training, lanes: Sequence[_Lane], scores: Sequence[np.ndarr
     labels, held_out = labels[places], np.concatenate(scores, axis=2)
     errors = ((held_out.round(8).argmax(axis=1) != labels) @ balancing_weights(labels)).round(12)
     best = np.flatnonzero(errors == errors.min())[-1]
-    return float(lanes[0].rhos[best]), fit_slope(held_out[best].T, labels)
+    return float(lanes[0].rhos[best]), fit_slopes(held_out[best].T[None], labels).item()
 
 
 @dataclass(frozen=True)
@@ -226,8 +225,8 @@ class PLDA:
 
     def fit(self, trainings: Sequence[Training]) -> list[PoissonFold]:
         trainings[0].study.prepare(self.summaries(trainings))
-        starts = range(0, len(trainings), _FOLDS_AT_ONCE)
-        return [fit for start in starts for fit in self._fit(trainings[start : start + _FOLDS_AT_ONCE])]
+        starts = range(0, len(trainings), FOLDS_AT_ONCE)
+        return [fit for start in starts for fit in self._fit(trainings[start : start + FOLDS_AT_ONCE])]
 
     def _fit(self, trainings: Sequence[Training]) -> list[PoissonFold]:
         study = trainings[0].study

@@ -5,7 +5,12 @@ import numpy as np
 from omicsgpu.folds import Split, groups_per_class, repeated_folds
 from omicsgpu.methods.base import Training
 
+FOLDS_AT_ONCE = 32
+"""How many training folds, with their inner folds, share a pass over the matrix."""
 _INNER_FOLDS = 5
+_TEMPERING = 1 / 3
+_NO_SCORE = 1e-6
+"""Scores below this size are rounding error, which no slope may blow up."""
 
 
 def inner_folds(training: Training, marks: np.ndarray, seed: int) -> list[Split]:
@@ -38,25 +43,38 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
-def soft_targets(labels: np.ndarray, n_classes: int) -> np.ndarray:
-    """Platt's targets, samples × classes. They keep a few well-separated samples from implying certainty."""
-    doubt = 1 / (len(labels) * _effective_share(labels) + 2)
+def _effective_size(labels: np.ndarray) -> float:
+    """The number of samples, in classes of equal size, that would tell as much."""
+    return 1 / np.square(balancing_weights(labels)).sum()
+
+
+def _soft_targets(labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """Samples × classes, short of 0 and 1 as in Platt scaling: a few right answers imply no certainty."""
+    doubt = 1 / (_effective_size(labels) + 2)
     return (1 - doubt) * np.eye(n_classes)[labels] + doubt / n_classes
 
 
-def _effective_share(labels: np.ndarray) -> float:
-    return 1 / (len(labels) * np.square(balancing_weights(labels)).sum())
+def fit_slopes(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The factors above 0 that turn held-out scores (models × samples × classes) into the best log odds."""
+    weights, targets = balancing_weights(labels), _soft_targets(labels, scores.shape[2])
+    scores = scores - scores.mean(axis=2, keepdims=True)
+    units = np.abs(scores).mean(axis=(1, 2)) + _NO_SCORE
+    log_slopes = 1.0 - np.log(units)
+    # The class-balanced log loss is convex in the slope, so bisection finds where its derivative is 0.
+    for step in 3 * 0.5 ** np.arange(32):
+        excess = softmax(np.exp(log_slopes)[:, None, None] * scores) - targets
+        log_slopes -= np.where((excess * scores).sum(axis=2) @ weights > -1e-12 * units, step, -step)
+    return np.exp(log_slopes)
 
 
-def fit_slope(scores: np.ndarray, labels: np.ndarray) -> float:
-    """The factor above 0 that turns held-out scores (samples × classes) into the best class-balanced log odds."""
-    weights, targets = balancing_weights(labels), soft_targets(labels, scores.shape[1])
-    scores = scores - scores.mean(axis=1, keepdims=True)
-    unit = np.abs(scores).mean() or 1.0
-    low, high = -5.0, 8.0
-    # The log loss is convex in the slope, so its derivative changes sign once.
-    for _ in range(40):
-        middle = (low + high) / 2
-        excess = softmax(np.exp(middle) / unit * scores) - targets
-        low, high = (low, middle) if weights @ (excess * scores).sum(axis=1) >= 0 else (middle, high)
-    return float(np.exp(low) / unit)
+def fit_blend(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each model's coefficient in a sum that gives log odds, from models × samples × classes held out.
+
+    The models are calibrated, and weighted by their tempered likelihood: nearly equally while there are
+    few samples to tell them apart. Their average is calibrated again.
+    """
+    slopes = fit_slopes(scores, labels)
+    logs = np.log(softmax(slopes[:, None, None] * scores) + 1e-300)
+    likelihoods = (logs * _soft_targets(labels, scores.shape[2])).sum(axis=2) @ balancing_weights(labels)
+    coefficients = slopes * softmax(_TEMPERING * _effective_size(labels) * likelihoods)
+    return coefficients * fit_slopes(np.tensordot(coefficients, scores, 1)[None], labels)
