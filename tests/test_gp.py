@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
 
-from omicsgpu.device.arrays import CPU
+from omicsgpu.device.arrays import CPU, CUDA
 from omicsgpu.device.linalg import inverse_cholesky
 from omicsgpu.messages import InputError
 from omicsgpu.methods import expectation_propagation as ep
@@ -241,3 +241,10 @@ def test_inverse_cholesky():
     assert_allclose(inverse_cholesky(matrices, diagonals), expected, rtol=0, atol=1e-12)
     with pytest.raises(np.linalg.LinAlgError):
         inverse_cholesky(-matrices, diagonals)
+
+
+@pytest.mark.parametrize("given", [{}, {"length_scale": 2, "signal_sd": 3}], ids=str)
+def test_cuda_equals_the_cpu(cuda, given):
+    folds = [blobs(n, shift=shift, n_classes=3, seed=n) for n, shift in [(30, 5), (11, 0), (21, 1)]]
+    on_cuda, on_cpu = (fit_gps(folds, 3, device, **given) for device in (CUDA, CPU))
+    assert_same_predictions(on_cuda, on_cpu, blobs(20, n_classes=3)[0])

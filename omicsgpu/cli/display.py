@@ -34,13 +34,19 @@ def _say(*lines: str) -> None:
         _console().print(_printable(line), soft_wrap=True)
 
 
+def _width() -> int:
+    """Tables fit a terminal; in a file they need not."""
+    return _console().width if sys.stdout.isatty() else 200
+
+
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    _say("")
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for name in header:
         table.add_column(_printable(name), overflow="fold")
     for row in rows:
         table.add_row(*map(_printable, row))
-    _console(width=None if sys.stdout.isatty() else 1000).print(table)
+    _console(width=_width()).print(table)
 
 
 class _Notices(logging.Handler):
@@ -95,12 +101,15 @@ def _evaluation(result: Any) -> None:
     settings, metrics = result.about["settings"], result.metrics.to_dict("index")
     _say(f"{counted(settings['repeats'], 'repeat')} of {settings['folds']} folds; mean (95% interval)")
     methods, names = (list(result.metrics.index.unique(level)) for level in ("method", "metric"))
-    for start in range(0, len(methods), 3):
-        shown = methods[start : start + 3]
-        _table(
-            ["", *shown],
-            ([name, *(_interval(**metrics[method, name]) for method in shown)] for name in names),
+    *methods, baseline = methods
+    per_table = max(1, (_width() - 30) // 19)
+    for start in range(0, len(methods), per_table):
+        shown = methods[start : start + per_table]
+        rows = (
+            [name, *(_interval(**metrics[m, name]) for m in shown), f"{metrics[baseline, name]['mean']:.3f}"]
+            for name in names
         )
+        _table(["", *shown, baseline], rows)
 
 
 def _markers(result: Any) -> None:

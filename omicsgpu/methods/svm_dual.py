@@ -38,14 +38,23 @@ def libsvm_dual(kernel: np.ndarray, signs: np.ndarray, bounds: np.ndarray) -> np
     return dual
 
 
+def _movable(wanted: np.ndarray, dual: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The intercept that each sample wants, among those whose dual can rise, and those whose dual can fall.
+
+    A dual within rounding of its bound is at it; otherwise rounding would choose the intercept.
+    """
+    near = 1e-12 * np.abs(dual).max()
+    can_rise, can_fall = dual < np.maximum(limits, 0) - near, dual > np.minimum(limits, 0) + near
+    return np.where(can_rise, wanted, -np.inf), np.where(can_fall, wanted, np.inf)
+
+
 def violation(kernel: np.ndarray, signs: np.ndarray, bounds: np.ndarray, dual: np.ndarray) -> float:
     """How far a solution is from optimal, in units of the margin; infinite if it breaks a constraint."""
     alpha, slack = dual * signs, 1e-9 * np.abs(dual).max()
     if not (alpha.min() >= 0 and (alpha - bounds).max() <= slack and abs(dual.sum()) <= slack * len(dual)):
         return np.inf
-    wanted = signs - kernel @ dual
-    can_rise, can_fall = dual < np.maximum(signs * bounds, 0), dual > np.minimum(signs * bounds, 0)
-    return float(wanted[can_rise].max() - wanted[can_fall].min())
+    rising, falling = _movable(signs - kernel @ dual, dual, signs * bounds)
+    return float(rising.max() - falling.min())
 
 
 def _newton_step(kernel: np.ndarray, wanted: np.ndarray, excess: float, ridge: float) -> np.ndarray:
@@ -90,12 +99,7 @@ def _finish(
             wanted = signs - kernel @ dual
             if stopped.any():
                 continue
-        # A dual within rounding of its bound is at it; otherwise rounding would choose the intercept.
-        near = 1e-12 * np.abs(dual).max()
-        rising, falling = (
-            np.where(dual < high - near, wanted, -np.inf),
-            np.where(dual > low + near, wanted, np.inf),
-        )
+        rising, falling = _movable(wanted, dual, signs * bounds)
         most, least = rising.argmax(), falling.argmin()
         tolerance = max(TOLERANCE, 4 * np.finfo(float).eps * lengths.max() * (lengths @ np.abs(dual)))
         if rising[most] - falling[least] <= tolerance:

@@ -1,0 +1,57 @@
+"""Small cohorts for the tests."""
+
+import numpy as np
+import pandas as pd
+
+import omicsgpu as og
+
+
+def frames(n_samples=40, n_features=300, *, effect=1.0, n_classes=2, counts=False, paired=False, seed=0):
+    """Samples × features and a sheet, sorted by class. The first ten features differ between the classes."""
+    rng = np.random.default_rng(seed)
+    labels = np.arange(n_samples) * n_classes // n_samples
+    values = rng.standard_normal((n_samples, n_features))
+    values[:, :10] += effect * (labels[:, None] == np.arange(10) % n_classes) * 2
+    if counts:
+        depth = rng.lognormal(0, 0.3, (n_samples, 1))
+        level = np.r_[np.full(10, 4.0), rng.normal(3, 1.5, n_features - 10)]
+        values = rng.poisson(depth * np.exp(level + values / 2))
+    samples = [f"s{i:03}" for i in range(n_samples)]
+    sheet = pd.DataFrame({"sample": samples, "label": np.array(["normal", "tumor", "x", "y"])[labels]})
+    if paired:
+        sheet["patient"] = [f"p{i % (n_samples // n_classes)}" for i in range(n_samples)]
+    return pd.DataFrame(values, index=samples, columns=[f"g{j:04}" for j in range(n_features)]), sheet
+
+
+def cohort(*args, **settings):
+    return read(*frames(*args, **settings))
+
+
+def read(values, sheet):
+    return og.read(values, samples=sheet, scale="counts" if values.to_numpy().dtype.kind == "i" else "log")
+
+
+def files(folder, values, sheet):
+    """Write a cohort as text, and return the command-line arguments that read it."""
+    folder.mkdir(exist_ok=True)
+    values.T.to_csv(folder / "matrix.tsv", sep="\t", index_label="feature")
+    sheet.to_csv(folder / "samples.tsv", sep="\t", index=False)
+    scale = [] if values.to_numpy().dtype.kind == "i" else ["--scale", "log"]
+    return [str(folder / "matrix.tsv"), "--samples", str(folder / "samples.tsv"), *scale]
+
+
+def real(shared, name, **options):
+    folder = shared / "cohorts" / name
+    return og.read(folder / "matrix.tsv.gz", samples=folder / "samples.tsv", **options)
+
+
+def reference(shared, name):
+    return pd.read_csv(shared / "reference" / f"{name}.tsv.gz", sep="\t", index_col=0, engine="pyarrow")
+
+
+def mean(result, method, metric="balanced_accuracy"):
+    return result.metrics.loc[(method, metric), "mean"]
+
+
+def assert_same_predictions(actual, expected, tolerance=1e-6):
+    pd.testing.assert_frame_equal(actual, expected, check_exact=False, rtol=0, atol=tolerance)
