@@ -1,0 +1,1 @@
+"""Scripts that measure the package. Run each with `python -m benchmarks.NAME`."""
