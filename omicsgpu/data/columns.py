@@ -76,12 +76,16 @@ def usual(sheet: Columns, role: str) -> list[str]:
 
 
 def cleaned(column: np.ndarray) -> np.ndarray:
-    """Entries that differ only in case or spacing get their commonest spelling; missing ones get ""."""
+    """Entries that differ in case, spacing or a full stop get their commonest spelling; missing ones, ""."""
     uses = Counter(" ".join(entry.split()) for entry in column)
     spelling = dict.fromkeys(MISSING, "")
     for entry in sorted(uses, key=lambda entry: (uses[entry], entry), reverse=True):
-        spelling.setdefault(folded(entry), entry)
-    return texts(spelling[folded(entry)] for entry in column)
+        spelling.setdefault(_key(entry), entry)
+    return texts(spelling[_key(entry)] for entry in column)
+
+
+def _key(entry: str) -> str:
+    return folded(entry).rstrip(".")
 
 
 def codes_of(entries: Iterable[object]) -> np.ndarray:
@@ -98,7 +102,10 @@ def is_identifier(heading: str) -> bool:
     (True, False, False)
     """
     key = bare(heading)
-    return key != "ids" and bool(_IDENTIFIER.fullmatch(key))  # IDS is a gene.
+    # IDS is a gene, and Sample_S comes after Sample_R.
+    return (
+        key != "ids" and bool(_IDENTIFIER.fullmatch(key)) and not re.search(r"[-_. ]s$|[-_. a-z]S$", heading)
+    )
 
 
 def is_annotation(heading: str, options: ReadOptions) -> bool:

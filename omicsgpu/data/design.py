@@ -135,7 +135,7 @@ def _labels(cohort: Cohort, notices: list[str]) -> tuple[str, np.ndarray]:
     if "label" not in cohort.roles and bare(column) not in _SURE:
         notices.append(notice(f"The classes are taken from {column!r}; --label names another column."))
     if merged := sorted({entry for entry, name in zip(given, names, strict=True) if name and entry != name}):
-        notices.append(notice(f"Labels that differ only in case or spaces are one class: {listing(merged)}."))
+        notices.append(notice(f"Merged labels that differ only in case or spacing: {listing(merged)}."))
     return column, names
 
 
@@ -177,7 +177,8 @@ def _positive(classes: list[str], sizes: np.ndarray, asked: str | None) -> int |
             raise InputError(f"--positive {asked!r} is no class. Choose from {listing(classes, 30)}.")
         if len(classes) > 2:
             raise InputError(
-                f"--positive needs two classes, and there are {len(classes)}: {listing(classes)}. Leave it out."
+                f"--positive needs two classes, and there are {len(classes)}: {listing(classes)}. "
+                "Leave it out."
             )
         return keys.index(folded(asked))
     if len(classes) > 2:

@@ -14,8 +14,10 @@ from omicsgpu.messages import InputError
 _SAMPLE = re.compile(r"(?:TCGA|TARGET|GTEX)[-._]|(?:GSM|[SED]R[RXS])\d{4}|(?i:sample|patient)[-._ ]?\d")
 _FEATURE = re.compile(
     r"ENS[A-Z]*[GTE]\d{6}|FBgn\d|[NX][MR]_\d|MIMAT\d|hsa[-.]|chr\w+[:.]\d|\d+(?:_[a-z])?_at$"
-    r"|(?i:(?:gene|feature|exon)[-._ ]?\d|(?:A1BG|A2M|ACTB|GAPDH|TP53|TSPAN6|EGFR|MYC|BRCA1)$)"
+    r"|(?i:gene|feature|exon)[-._ ]?\d"
 )
+_SYMBOLS = ("A1BG", "A2M", "AAAS", "ACTB", "B2M", "BRCA1", "DPM1", "EGFR", "GAPDH", "MYC", "TP53", "TSPAN6")
+_LANDMARKS = frozenset({*_SYMBOLS, *map(str.capitalize, _SYMBOLS)})
 _VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+")
 _ALSO_OF_GENES = {"type", "status", "group", "target"}
 _LOOKED_AT = 2000
@@ -25,6 +27,8 @@ def orientation_of(table: Table, sheet: Sheet | None, options: ReadOptions) -> t
     """`rows` or `columns`, and the reason."""
     asked, usual = options.get("samples_in"), table.samples_in
     if table.fixed:
+        if asked == "rows" and usual == "columns":
+            raise InputError(f"{table.source} has samples in columns, by its format. Leave out --samples-in.")
         return usual, "as the format has them"
     if asked:
         # A sparse matrix that is stored by columns was read turned, and the option means the file's own view.
@@ -46,16 +50,16 @@ def orientation_of(table: Table, sheet: Sheet | None, options: ReadOptions) -> t
         if any(bare(name) in roles for name in axis.notes)
     ]
     lean = _lean(rows) - _lean(columns)
-    if abs(lean) >= 0.5 or (lean and not labelled):
+    if abs(lean) >= 0.5:
         return "rows" if lean > 0 else "columns", "going by the names"
+    corner = bare(table.corner)
+    if corner.startswith(("gene", "feature", "hugo", "entrez")):
+        return "columns", f"across from the heading {table.corner!r}"
     if len(labelled) == 1:
         return labelled[0], "which carry labels"
-    corner = bare(table.corner)
     # Xena writes "sample" over its genes, so that word alone settles nothing.
     if corner != "sample" and corner.startswith(("sample", "patient")):
         return "rows", f"under the heading {table.corner!r}"
-    if corner.startswith(("gene", "feature")):
-        return "columns", f"across from the heading {table.corner!r}"
     return usual, "as is usual"
 
 
@@ -87,5 +91,6 @@ def _known_shares(known: set[str], *sides: np.ndarray) -> list[float]:
 
 def _lean(names: np.ndarray) -> float:
     """From 1, where all names are like those of samples, to -1, where all are like those of features."""
-    names = names[:_LOOKED_AT]
-    return sum(bool(_SAMPLE.match(name)) - bool(_FEATURE.match(name)) for name in names) / len(names)
+    signs = [bool(_SAMPLE.match(name)) - bool(_FEATURE.match(name)) for name in names[:_LOOKED_AT]]
+    # One well-known symbol may name a knockout sample; several mean genes.
+    return max(-1.0, sum(signs) / len(signs) - len(_LANDMARKS.intersection(names)) / 4)

@@ -161,7 +161,7 @@ def _read_file(path: Path, options: ReadOptions, *, quiet: bool = False) -> Tabl
     suffix = path.suffix.lower()
     if path.is_file() and (suffix in (".h5", ".hdf5", ".h5ad", ".loom") or h5py.is_hdf5(path)):
         table = read_hdf5(path, options)
-    elif options.get("dataset") and suffix not in WORKBOOKS:
+    elif options.get("dataset") and path.exists() and suffix not in WORKBOOKS:
         raise InputError(f"{path} is no HDF5 file or workbook. Leave out --dataset.")
     elif suffix in (".parquet", ".pq"):
         from omicsgpu.data.readers.frames import read_parquet

@@ -1,5 +1,6 @@
 """Joining a sample sheet to a matrix's samples, by ID."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,11 +35,8 @@ class Sheet:
             # Ages and row numbers would match numeric IDs by accident.
             numeric = all(entry.lstrip("-").replace(".", "").isdigit() for entry in entries)
             varied = at == 0 or 2 * len(entries) > np.count_nonzero(column)
-            if (
-                name not in keys
-                and varied
-                and not (numeric and (headed or (at > 0 and bare(name) not in ROLE_NAMES)))
-            ):
+            accidental = numeric and bool(headed or (at > 0 and len(entries) < len(column)))
+            if name not in keys and varied and not accidental:
                 keys[name] = loose_keys(entries)
         return {} if self.by_position else keys
 
@@ -64,10 +62,7 @@ def join(
     if loose_keys([heading]) & (loose_keys(names) - loose_keys(ids)):
         findings.notices.append(f"{sheet.source} has no header, so its columns are numbered.")
         # A cell that the first row repeats was numbered to make a distinct heading.
-        firsts = [
-            name if name == heading or name.rpartition("#")[0] not in columns else name.rpartition("#")[0]
-            for name in columns
-        ]
+        firsts = [name if name == heading else re.sub(r"#\d+$", "", name) for name in columns]
         columns = {
             f"column {at + 1}": texts([firsts[at], *column]) for at, column in enumerate(columns.values())
         }
@@ -75,6 +70,8 @@ def join(
         ids = columns[heading]
     elif bare(heading) not in SAMPLE_HEADINGS + FILE_HEADINGS and heading != next(iter(columns)):
         findings.notices.append(f"The sample IDs are taken from the column {heading!r} of {sheet.source}.")
+    if names is not samples.names:
+        findings.notices.append(f"The sheet was matched to the samples' other names: {listing(names, 3)}.")
     keys = loose_keys(names)
     _refuse_repeats([name for name in repeated(ids) if loose_keys([name]) & keys], sheet, heading)
     positions, ways = match(names.tolist(), ids.tolist())

@@ -57,13 +57,14 @@ FORMATS = (
     Format("legacy TCGA", ("rawcounts",), one_sample=True),
     Format("TCGA miRNA", ("readcount",), one_sample=True, files=r"mirnas?\.quantification\.txt"),
     Format("one sample's measures", ("tpm", "fpkm"), one_sample=True),
-    Format("nf-core", ("geneid", "genename"), counts=r"merged\.gene_counts"),
-    Format("nf-core", ("tx", "geneid"), counts=r"merged\.transcript_counts"),
-    Format("nf-core", ("geneid", "transcriptids"), counts=r"merged\.gene_counts"),
-    Format("cBioPortal", ("hugosymbol",)),
-    Format("cBioPortal", ("entrezgeneid",)),
+    Format("nf-core", ("geneid", "genename"), counts=r"merged\.gene_counts", fixed=False),
+    Format("nf-core", ("tx", "geneid"), counts=r"merged\.transcript_counts", fixed=False),
+    Format("nf-core", ("geneid", "transcriptids"), counts=r"merged\.gene_counts", fixed=False),
+    Format("cBioPortal", ("hugosymbol",), fixed=False),
+    Format("cBioPortal", ("entrezgeneid",), fixed=False),
 )
 
+_FEW = 16
 STAR_HEADER = ["gene_id", "unstranded", "stranded_first", "stranded_second"]
 
 SCALE_OF_MEASURE = {
@@ -82,11 +83,11 @@ SCALE_OF_MEASURE = {
 
 def format_of(first_line: str, header: Sequence[str]) -> Format:
     # Every mark stands within a few columns of either end, and a header can have millions.
-    headings = {bare(name) for name in (*header[:12], *header[-12:])}
+    headings = {bare(name) for name in (*header[:_FEW], *header[-_FEW:])}
     for known in FORMATS:
         if known.opening and re.match(known.opening, first_line):
             return known
-        if known.marks and headings.issuperset(known.marks):
+        if known.marks and headings.issuperset(known.marks) and not (known.one_sample and len(header) > _FEW):
             return known
     return PLAIN
 

@@ -63,6 +63,7 @@ def _table(
         raise InputError(f"There are no rows, or no columns of numbers, in {source}.")
     names, *cells = (np.concatenate(column) for column in zip(*words, strict=True))
     notes = dict(zip(distinct(headings[is_note].tolist())[0], cells, strict=True))
+    aliases = (names, *notes.values())
     if unnamed:
         found = [
             heading
@@ -73,7 +74,7 @@ def _table(
         if found and (is_range or is_identifier(found[0])):
             corner, names = found[0], notes.pop(found[0])
     denoised = DENOISED_MARK in (corner, part.columns.name)
-    rows, columns = Axis(names, notes, tuple(notes.values())), Axis(headings[chosen])
+    rows, columns = Axis(names, notes, aliases), Axis(headings[chosen])
     scale = "log" if denoised else None
     return Table(
         source, kind, values, rows, columns, samples_in, False, corner, scale, denoised, tuple(faults)

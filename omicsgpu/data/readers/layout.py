@@ -59,7 +59,7 @@ def layout_of(head: list[str], path: Path, options: ReadOptions) -> Layout:
     require_within_limits(str(path), 0, max(map(len, rows), default=1) - 1)
     if not any(map(any, rows)):
         raise InputError(f"{path} is empty. Export or copy it again.")
-    kind_of = {cell: _kind(cell) for cell in set(chain.from_iterable(rows))}
+    kind_of = {cell: _kind(cell) for cell in {"", *chain.from_iterable(rows)}}
     layout.format = formats.format_of(head[0], [])
     n_annotations = _read_gct(rows, layout) if layout.format is formats.GCT else 0
     if not layout.header:
@@ -91,9 +91,7 @@ def _fitted(row: list[str], width: int) -> list[str]:
 
 def _kinds(rows: list[list[str]], kind_of: dict[str, int], width: int) -> np.ndarray:
     cells = chain.from_iterable(_fitted(row, width) for row in rows)
-    return np.frombuffer(bytes(kind_of[cell] if cell else _BLANK for cell in cells), np.uint8).reshape(
-        -1, width
-    )
+    return np.frombuffer(bytes(map(kind_of.__getitem__, cells)), np.uint8).reshape(-1, width)
 
 
 def _read_gct(rows: list[list[str]], layout: Layout) -> int:
@@ -178,11 +176,10 @@ def _header_among(
     best = max(
         above, key=lambda index: (variety(index), has_corner(index), any(rows[index + 1])), default=None
     )
-    if best is not None and not (has_corner(first) and variety(first) > variety(best) + has_corner(best) - 1):
+    if best is not None and (has_corner(best) or not has_corner(first) or variety(best) >= variety(first)):
         return best
-    if best is not None and has_corner(best):
-        return best
-    if has_corner(first):
+    # HTSeq's first row is nameless where the annotation has a gene with no ID.
+    if has_corner(first) and not (rows[first] == ["", "0"] and layout.separator == "\t"):
         return first
     commented = next((index for index in reversed(range(first)) if any(rows[index])), None)
     if commented is not None and len(filled(rows[commented])) == width and layout.separator != " ":
@@ -245,6 +242,7 @@ def _sort_columns(
     else:
         is_note = is_text | np.array([is_annotation(name, options) for name in header])
         layout.id_column = _id_column(body, is_text, is_note, layout)
+    is_note[0] |= bare(header[0]) in _NO_NAME and layout.id_column not in (0, None) and _counts_rows(body, 0)
     is_value = ~is_note & ((kinds != _BLANK).any(axis=0) | texts(header).astype(bool))
     if layout.id_column is not None:
         is_value[layout.id_column] = is_note[layout.id_column] = False
@@ -257,12 +255,17 @@ def _sort_columns(
         layout.note_columns = dict(zip(headings, notes, strict=True))
 
 
+def _counts_rows(body: list[list[str]], column: int) -> bool:
+    """Whether a column holds the row numbers that R and pandas write. Filtering leaves gaps in them."""
+    return all(row[column].isdigit() for row in body)
+
+
 def _id_column(body: list[list[str]], is_text: np.ndarray, is_note: np.ndarray, layout: Layout) -> int | None:
     header = layout.header
 
     def flaws(column: int) -> tuple[bool, bool, bool]:
         cells = [row[column] for row in body]
-        counting = cells[:3] in (["0", "1", "2"], ["1", "2", "3"]) and bare(header[column]) in _NO_NAME
+        counting = bare(header[column]) in _NO_NAME and _counts_rows(body, column)
         return 2 * len(set(cells)) <= len(cells), bare(header[column]) in ROLE_NAMES, counting
 
     found = [at for at in np.flatnonzero(is_note).tolist() if is_text[at] or is_identifier(header[at])]

@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from omicsgpu.data.columns import named
 from omicsgpu.data.names import text_of
+from omicsgpu.data.readers.numbers import is_number
 from omicsgpu.data.table import MAX_LINE
 from omicsgpu.messages import InputError, listing
 
@@ -84,7 +85,8 @@ def _copy_worksheet(path: Path, copy: IO[str], notices: list[str], usual: str, t
     ):
         titles = [page.title for page in book.worksheets if page.sheet_state == "visible"]
         if title is None:
-            title = next((name for name in titles if re.search(usual, name, re.IGNORECASE)), titles[0])
+            fitting = [name for name in titles if re.search(usual, name, re.IGNORECASE)]
+            title = max(fitting or titles, key=lambda name: _fullness(book[name]))
             if len(titles) > 1:
                 notices.append(f"Read the worksheet {title!r} of {path}, which has {listing(titles)}.")
         page = book[named(book.sheetnames, title, "--dataset", f"worksheet of {path}")]
@@ -93,6 +95,12 @@ def _copy_worksheet(path: Path, copy: IO[str], notices: list[str], usual: str, t
         for row in page.iter_rows(values_only=True):
             width = max(width, len(row))
             writer.writerow([" ".join(text_of(cell).split()) for cell in row] + [""] * (width - len(row)))
+
+
+def _fullness(page: Any) -> int:
+    """How many of a worksheet's first rows hold two or more cells, to tell a table from a page of notes."""
+    rows = page.iter_rows(max_row=30, max_col=10, values_only=True)
+    return sum(len(row) - row.count(None) > 1 for row in rows)
 
 
 def read_line(stream: IO[str], path: Path) -> str:
@@ -112,7 +120,7 @@ def split(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
         cells = line.split(None if separator == " " else separator)
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def filled(cells: list[str]) -> list[str]:
@@ -144,12 +152,14 @@ def separator_of(lines: Sequence[str]) -> str:
     ]
     if 2 * sum("\t" in line for line in lines) >= len(lines):
         return "\t"
-    best, most, widest = "\t", 0, 0
+    best, most, widest = "\t", (0, 0, True), 0
     for separator in "\t;,| ":
         counts = [len(line.split()) if separator == " " else line.count(separator) + 1 for line in lines]
         counts = [count for count in counts if count > 1]
         width = commonest(counts)
-        agreeing = counts.count(width) + (width - 1 in counts)
-        if agreeing > most and (separator not in "| " or width >= widest):
-            best, most, widest = separator, agreeing, width
+        cuts_number = is_number(lines[-1].split(separator)[-1].strip())
+        fit = counts.count(width) + (width - 1 in counts), counts.count(width), cuts_number
+        # Names hold spaces and bars too, so those must cut finer, or else cut off numbers.
+        if fit > most and (separator not in "| " or width >= widest or cuts_number):
+            best, most, widest = separator, fit, width
     return best

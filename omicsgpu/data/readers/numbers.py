@@ -45,7 +45,7 @@ def decimal_of(cells: Collection[str], separator: str, source: object) -> str | 
     doubtful = sorted(cell for cell in point if "," in cell)
     dotted = sorted(cell for cell in point if "." in cell)
     whole = {len(cell) for cell in cells if cell.isdigit() and cell != "0"}
-    if whole and max(whole) <= 3 and (separator == ";" or len(dotted) >= 20):
+    if whole and max(whole) <= 3 and (separator == ";" or len(dotted) >= 5):
         doubtful += dotted
     if doubtful:
         raise InputError(

@@ -124,8 +124,8 @@ def _from_rows(lines: list[str], path: Path, notices: list[str]) -> Sheet:
     ]
     if ragged:
         raise InputError(
-            f"{counted(len(ragged), 'row')} of {path} lack the header's {width} cells: {listing(ragged)}. "
-            "Put quotes around entries that hold the separator."
+            f"{counted(len(ragged), 'row')} of {path} cannot fit the header's {width} cells: "
+            f"{listing(ragged)}. Put quotes around entries that hold the separator."
         )
     cells = zip(*((row + [""] * width)[:width] for _, row in body), strict=True)
     names = distinct(header)[0]
@@ -142,13 +142,17 @@ def _header_at(rows: list[list[str]]) -> int:
     head = sorted(range(min(30, len(rows))), key=lambda at: is_comment(rows[at][0]))
     sizes = [sum(map(bool, row)) for row in rows]
     usual = commonest(sizes)
-    for headings in (SAMPLE_HEADINGS + FILE_HEADINGS, ROLE_NAMES):
-        for at in head:
+    full = [at for at in head if sizes[at] >= max(min(2, usual), usual - 1)]
+    # A role's name may also be a class's, so it counts only down to the first row that is quite full.
+    early = head[: next((at + 1 for at, row in enumerate(head) if sizes[row] >= usual), 0)]
+    for headings, candidates in ((SAMPLE_HEADINGS + FILE_HEADINGS, full), (ROLE_NAMES, early)):
+        for at in candidates:
             for column, cell in enumerate(rows[at]):
                 # A heading comes once in its column, unlike a class that is called "patient" or "sample".
-                known = bare(cell) in headings and sizes[at] >= max(
-                    usual - 1, 1 + (headings is not ROLE_NAMES)
-                )
-                if known and sum(row[column : column + 1] == [cell] for row in rows) == 1:
+                if (
+                    bare(cell) in headings
+                    and sizes[at] >= usual - 1
+                    and sum(row[column : column + 1] == [cell] for row in rows) == 1
+                ):
                     return at
-    return next((at for at in head if sizes[at] >= max(2, usual - 1) or rows[at][0] == ""), head[0])
+    return next((at for at in head if at in full or not rows[at][0]), head[0])

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
+import numpy as np
+
 from omicsgpu.data.cohort import DENOISED_MARK
 from omicsgpu.data.matrix import Spool
 from omicsgpu.data.options import ReadOptions
@@ -17,7 +19,7 @@ from omicsgpu.data.table import Axis, Fault, Table, annotations_notice, numbered
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.messages import InputError, counted, listing, track
 
-PIECE_CHARACTERS = 1 << 20
+PIECE_CHARACTERS = 1 << 19
 _MAX_FAULTS = 200_000
 _MAX_HEAD_LINES = 10_000
 _ENOUGH_HEAD = ((200, 0), (40, 1 << 18), (6, 1 << 22))
@@ -50,7 +52,7 @@ def read_text(path: Path, options: ReadOptions, *, quiet: bool = False) -> Table
         head = _head(stream, path)
         layout = layout_of(head, path, options)
         pieces = _Pieces("".join(head[layout.start :]), stream, path)
-        values, rows, faults = _read_rows(pieces, layout, quiet or len(pieces) < 16)
+        values, rows, faults = _read_rows(pieces, layout, quiet or len(pieces) < 32)
     kind = layout.format
     name = "xlsx" if kind is formats.PLAIN and path.suffix.lower() in WORKBOOKS else kind.name
     denoised = DENOISED_MARK in layout.header[:2]
@@ -88,7 +90,7 @@ def _head(stream: IO[str], path: Path) -> list[str]:
             n_rows, size = n_rows + 1, size + len(line)
         if any(n_rows >= rows and size >= least for rows, least in _ENOUGH_HEAD):
             break
-    if any("\0" in line for line in lines[:2]):
+    if lines and "\0" in lines[0]:
         raise InputError(f"{path} is not a text table. Save it as 'CSV UTF-8', xlsx, Parquet or HDF5.")
     if any(line.lstrip('"').startswith("Unassigned_") for line in lines[:4]):
         raise InputError(
@@ -107,6 +109,9 @@ def _read_rows(pieces: _Pieces, layout: Layout, quiet: bool) -> tuple[Spool, Axi
     ragged: list[str] = []
     remarks: list[str] = []
     line = layout.start + 1
+    # Once it has freed a block this large, glibc keeps each piece's scratch arrays in its heap. Until then
+    # it maps them anew every time, and the page faults cost as much as the parsing.
+    np.empty(30 << 20, np.uint8)
     parsed = ordered_map(
         partial(parse, layout=layout, word_columns=word_columns), cast(Sequence[str], pieces)
     )
@@ -125,8 +130,9 @@ def _read_rows(pieces: _Pieces, layout: Layout, quiet: bool) -> tuple[Spool, Axi
             raise InputError(f"{path} is no table of numbers: {shown}. Check the file, and --decimal.")
     if ragged:
         raise InputError(
-            f"{counted(len(ragged), 'row')} of {path} lack the header's {len(layout.header):,} cells: "
-            f"{listing(ragged)}. The file may be cut short, or a name may hold an unquoted separator."
+            f"{counted(len(ragged), 'row')} of {path} cannot fit the header's "
+            f"{len(layout.header):,} cells: {listing(ragged)}. "
+            "The file may be cut short, or a name may hold an unquoted separator."
         )
     if layout.n_rows not in (None, values.shape[0]):
         raise InputError(

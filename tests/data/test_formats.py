@@ -1,0 +1,304 @@
+"""The tools' formats, on files that the tests write."""
+
+from types import SimpleNamespace
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from omicsgpu.data.design import design_of, labels_of
+from omicsgpu.data.read import read
+from omicsgpu.messages import InputError
+from tests.data.tables import (
+    COUNTS,
+    GENES,
+    LABELS,
+    SAMPLES,
+    SHEET,
+    assert_holds,
+    frame,
+    noticed,
+    rows_of,
+    turned,
+)
+
+# For each tool: a file's name, the lines above its rows, a row from a gene and its count, the lines below.
+TOOLS = {
+    "HTSeq": ("{}.htseq.counts", "", "{}\t{}", "__no_feature\t900000\n__ambiguous\t5\n"),
+    "HTSeq with symbols": ("{}.txt", "", "{}\tABC\t{}", "__no_feature\t\t900000\n"),
+    "HTSeq with a header": ("{}_counts.tsv", "gene\tcount\n", "{}\t{}", "no_feature\t900000\n"),
+    "DEXSeq": ("{}.txt", "", '"{}"\t{}', "_ambiguous\t4\n_empty\t9\n"),
+    "STAR": ("{}_ReadsPerGene.out.tab", "N_unmapped\t9\t9\t9\nN_noFeature\t1\t2\t3\n", "{}\t{}\t1\t2", ""),
+    "GDC": (
+        "uuid/{}.rna_seq.augmented_star_gene_counts.tsv",
+        "# gene-model: v36\ngene_id\tgene_name\tunstranded\tstranded_first\ttpm_unstranded\nN_ambiguous\t\t4\t4\t\n",
+        "{}\tABC\t{}\t1\t0.5",
+        "",
+    ),
+    "salmon": (
+        "{}/quant.sf",
+        "Name\tLength\tEffectiveLength\tTPM\tNumReads\n",
+        "{}\t90\t80.5\t0.5\t{}.000",
+        "",
+    ),
+    "kallisto": (
+        "{}/abundance.tsv",
+        "target_id\tlength\teff_length\test_counts\ttpm\n",
+        "{}\t9\t8\t{}\t0.5",
+        "",
+    ),
+    "RSEM": (
+        "{}.genes.results",
+        "gene_id\ttranscript_id(s)\tlength\texpected_count\tTPM\n",
+        "{}\tt,u\t9\t{}\t.5",
+        "",
+    ),
+}
+BARCODES = [f"TCGA-AB-000{patient}-{kind}A-11R-A00Z-07" for kind in ("11", "01") for patient in range(3)]
+
+
+def write_tool(write, tool):
+    name, above, row, below = TOOLS[tool]
+    bodies = (
+        "".join(row.format(*pair) + "\n" for pair in zip(GENES, counts, strict=True)) for counts in COUNTS.T
+    )
+    return [
+        write("run/" + name.format(x), above + body + below) for x, body in zip(SAMPLES, bodies, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_per_sample_files(write, tmp_path, tool):
+    paths = write_tool(write, tool)
+    write("run/logs/run.log", "done\n")
+    sheet = write("run/groups.tsv", SHEET)
+    for data in (tmp_path / "run", paths):
+        cohort = read(data, samples=sheet)
+        assert_holds(cohort)
+        assert cohort.scale == "counts"
+    assert_holds(read(paths[2]), COUNTS[:, 2:3], samples=["a3"])
+
+
+@pytest.mark.parametrize(
+    ("tool", "measure", "value", "scale"),
+    [
+        ("STAR", "stranded_second", 2, "counts"),
+        ("GDC", "tpm", 0.5, "linear"),
+        ("salmon", "tpm", 0.5, "linear"),
+    ],
+)
+def test_measure(write, tool, measure, value, scale):
+    paths = write_tool(write, tool)
+    cohort = read(paths, measure=measure)
+    assert_holds(cohort, np.full(COUNTS.shape, value))
+    assert cohort.scale == scale
+    with pytest.raises(InputError, match="Give --measure one of"):
+        read(paths, measure="weight")
+
+
+def test_files_are_aligned_by_feature_or_refused(write):
+    paths = write_tool(write, "HTSeq")
+    rows = paths[1].read_text().splitlines(keepends=True)
+    paths[1].write_text("".join(reversed(rows)))
+    assert_holds(read(paths))
+    paths[1].write_text("".join(rows[:5]))
+    paths[4].write_text("")
+    with pytest.raises(InputError, match=r"(?s)b2.htseq.counts is empty.*a2.htseq.counts \(.*5 rows"):
+        read(paths)
+    with pytest.raises(InputError, match="repeats 1 sample ID: 'a1'"):
+        read([paths[0], paths[0], paths[2]])
+
+
+def test_list_of_matrices(write):
+    halves = [rows_of(COUNTS[:, part], samples=SAMPLES[part]) for part in (slice(3), slice(3, 6))]
+    paths = [write("normal.tsv", halves[0]), write("tumor.tsv", turned(halves[1]))]
+    assert_holds(read(paths, samples=write("s.tsv", SHEET)))
+
+
+def test_gdc_sheet_maps_files_to_samples(write):
+    paths = write_tool(write, "GDC")
+    kinds = ["Solid Tissue Normal"] * 3 + ["Primary Tumor"] * 3
+    rows = [
+        [f"id{at}", paths[at].name, f"C{at % 3}", f"C{at % 3}-{at}", kinds[at]] for at in reversed(range(6))
+    ]
+    sheet = write("gdc.tsv", [["File ID", "File Name", "Case ID", "Sample ID", "Sample Type"], *rows])
+    cohort = read(paths, samples=sheet)
+    assert_holds(cohort, samples=[f"C{at % 3}-{at}" for at in range(6)])
+    design = design_of(cohort)
+    assert design.classes[design.positive] == "Primary Tumor"
+    assert design.groups.tolist() == [0, 0, 1, 1, 2, 2]
+
+
+def test_featurecounts(write):
+    header = ["Geneid", "Chr", "Start", "End", "Strand", "Length", *(f"/bam/{x}.sorted.bam" for x in SAMPLES)]
+    rows = [[row[0], 1, "5;9", 70, "+", 66, *row[1:]] for row in rows_of(COUNTS / 2)[1:]]
+    path = write("counts.txt", [['# Program:featureCounts; Command:"featureCounts" "-T" "4"'], header, *rows])
+    assert_holds(read(path), COUNTS / 2)
+    assert_holds(read(path, samples=pd.Series(LABELS, header[6:])), COUNTS / 2, samples=header[6:])
+    with pytest.raises(InputError, match="summary"):
+        read(write("counts.txt.summary", "Status\ta.bam\nAssigned\t5\nUnassigned_Unmapped\t2\n"))
+
+
+def test_two_id_columns(write):
+    rows = [[row[0], 100 + at, *row[1:]] for at, row in enumerate(rows_of(COUNTS / 2))]
+    rows[0][:2] = "gene_id", "gene_name"
+    assert read(write("salmon.merged.gene_counts.tsv", rows)).scale == "counts"
+    with pytest.raises(InputError, match="--scale"):
+        read(write("salmon.merged.gene_tpm.tsv", rows))
+    rows[0][:2], rows[1][0] = ("Hugo_Symbol", "Entrez_Gene_Id"), ""
+    assert_holds(read(write("data_mrna.txt", rows), scale="linear"), COUNTS / 2, ["101", *GENES[1:]])
+
+
+@pytest.mark.parametrize("n_samples", [1, 6])
+def test_firehose(write, n_samples):
+    counts, barcodes = COUNTS[:, :n_samples], BARCODES[:n_samples]
+    rows = [
+        ["Hybridization REF", *np.repeat(barcodes, 3)],
+        ["exon", *["RPKM", "raw_counts", "cross"] * n_samples],
+    ]
+    rows += [
+        [row[0], *(x for count in row[1:] for x in (count / 4, count, "N"))] for row in rows_of(counts)[1:]
+    ]
+    path = write("exons.txt", rows)
+    assert_holds(read(path), counts, samples=barcodes)
+    assert_holds(read(path, measure="rpkm"), counts / 4, samples=barcodes)
+
+
+def test_gct_and_cls(write):
+    rows = [[row[0], 7, *row[1:]] for row in rows_of()]
+    rows[0][:2] = "NAME", "Description"
+    path = write("old.gct", [["#1.2"], [12, 6], *rows])
+    for labels in ("0 0 0 1 1 1", " ".join(LABELS), "N N N T T T"):
+        cohort = read(path, samples=write("l.cls", f"6 2 1\n# normal tumor\n{labels}\n"))
+        assert_holds(cohort)
+        assert list(labels_of(cohort)) == LABELS
+    with pytest.raises(InputError, match="go by position"):
+        read(path, samples=write("l.cls", "2 2 1\n# normal tumor\n0 1\n"))
+    with pytest.raises(InputError, match="declares 13 rows"):
+        read(write("short.gct", [["#1.2"], [13, 6], *rows]))
+    notes = [["dose", -666, *range(6)], ["class", -666, *LABELS[:5], -666]]
+    cohort = read(write("new.gct", [["#1.3"], [12, 6, 1, 2], rows[0], *notes, *rows[1:]]))
+    assert_holds(cohort)
+    assert list(labels_of(cohort)) == [*LABELS[:5], ""]
+
+
+def test_geo_series_matrix_as_data_and_as_sheet(write):
+    accessions = [f"GSM100{at}" for at in range(6)]
+    facts = [
+        [f'"tissue: {label}"', f'"patient id: {at % 3}"'][:: 1 if at else -1]
+        for at, label in enumerate(LABELS)
+    ]
+    above = [
+        ["!Series_title", '"A, B"'],
+        [],
+        ["!Sample_title", *SAMPLES],
+        ["!Sample_geo_accession", *accessions],
+    ]
+    above += [["!Sample_characteristics_ch1", *row] for row in turned(facts)] + [
+        ["!series_matrix_table_begin"]
+    ]
+    rows = [*rows_of(samples=accessions, corner='"ID_REF"'), ["!series_matrix_table_end"]]
+    cohort = read(write("GSE1_series_matrix.txt", above + rows))
+    assert_holds(cohort, samples=accessions)
+    assert list(labels_of(cohort)) == LABELS
+    assert design_of(cohort).groups.tolist() == [0, 1, 2] * 2
+    bare = write("GSE2_series_matrix.txt", [*above, rows[0], rows[-1]])
+    assert list(labels_of(read(write("m.tsv", rows_of()), samples=bare))) == LABELS
+    with pytest.raises(InputError, match="this file as --samples"):
+        read(bare)
+
+
+def put_matrix(file, name, values, encoding):
+    if encoding == "dense":
+        file[name] = values
+        return
+    packed, group = getattr(sparse, f"{encoding}_matrix")(values), file.create_group(name)
+    group.attrs.update({"encoding-type": f"{encoding}_matrix", "shape": values.shape})
+    group.update(data=packed.data, indices=packed.indices, indptr=packed.indptr)
+
+
+@pytest.mark.parametrize("encoding", ["dense", "csr", "csc"])
+def test_h5ad(tmp_path, encoding):
+    with h5py.File(path := tmp_path / "a.h5ad", "w") as file:
+        put_matrix(file, "X", np.log2(COUNTS.T), encoding)
+        put_matrix(file, "layers/counts", COUNTS.T.astype(np.float32), encoding)
+        file.update({"obs/_index": SAMPLES, "var/_index": GENES, "obsm/pca": np.ones((6, 2))})
+        file.update({"obs/label/categories": ["normal", "tumor"], "obs/label/codes": [0, 0, 0, 1, 1, -1]})
+        file.update({"obs/batch/values": [1, 2] * 3, "obs/batch/mask": [True] + [False] * 5})
+        file["obs"].attrs.update({"_index": "_index", "column-order": ["label", "batch"]})
+        file["var"].attrs["_index"] = "_index"
+    cohort = read(path, samples_in="rows")
+    assert_holds(cohort)
+    assert list(labels_of(cohort)) == [*LABELS[:5], ""]
+    assert list(cohort.sheet["batch"]) == ["", "2", "1", "2", "1", "2"]
+    assert_holds(read(path, scale="log"), np.log2(COUNTS))
+    assert_holds(read(path, samples=pd.Series("x", GENES)), COUNTS.T, SAMPLES, GENES)
+
+
+def test_loom(tmp_path):
+    with h5py.File(path := tmp_path / "a.loom", "w") as file:
+        file.update(
+            {
+                "matrix": COUNTS,
+                "row_attrs/Gene": GENES,
+                "col_attrs/CellID": SAMPLES,
+                "col_attrs/Class": LABELS,
+            }
+        )
+    assert_holds(read(path))
+    assert list(labels_of(read(path))) == LABELS
+
+
+@pytest.mark.parametrize("values", [COUNTS, COUNTS.T])
+def test_named_dataset(tmp_path, values):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.update({"data/a": values, "data/b": 2 * values, "meta/genes": GENES, "meta/samples": SAMPLES})
+    with pytest.raises(InputError, match="--dataset one of 'data/a', 'data/b'"):
+        read(path)
+    assert_holds(read(path, dataset="/data/b"), 2 * COUNTS)
+
+
+def test_parquet(tmp_path):
+    path = tmp_path / "m.parquet"
+    for table in (frame().T, frame().T.reset_index(names="symbol"), frame().assign(label=LABELS)):
+        table.to_parquet(path, row_group_size=4)
+        assert_holds(read(path))
+
+
+def test_data_frames():
+    labels = pd.Series(LABELS, SAMPLES)
+    for table in (frame(), frame().T, frame().reset_index(), frame().astype("Int64"), frame().astype(str)):
+        assert_holds(read(table, samples=labels))
+    assert_holds(read(frame()))
+    assert_holds(read(frame().iloc[0]), COUNTS[:, :1], samples=["a1"])
+    unnamed = read(pd.DataFrame(COUNTS.T), samples=pd.Series(LABELS), samples_in="rows")
+    assert_holds(unnamed, genes=map(str, range(12)), samples="012345")
+    dirty = frame().astype(object)
+    dirty.loc["a2", "g3"] = "low"
+    with pytest.raises(InputError, match="'low' for 'g3' in 'a2'"):
+        read(dirty)
+    with pytest.raises(InputError, match="not ndarray"):
+        read(COUNTS)
+
+
+@pytest.mark.parametrize(("column", "options"), [("label", {}), ("outcome", {}), ("y", {"label": "y"})])
+def test_numeric_labels_among_the_values_are_never_features(write, column, options):
+    table = frame().assign(**{column: [0, 0, 0, 1, 1, 1]})
+    for data in (table, write("m.csv", table.to_csv()), write("t.csv", table.T.to_csv())):
+        cohort = read(data, samples=None, known_features=GENES, **options)
+        assert_holds(cohort)
+        assert list(labels_of(cohort)) == list("000111")
+
+
+def test_anndata_by_its_attributes():
+    obs, var = pd.DataFrame({"condition": pd.Categorical(LABELS)}, SAMPLES), pd.DataFrame(index=GENES)
+    data = SimpleNamespace(
+        X=sparse.csr_matrix(COUNTS.T), obs=obs, var=var, layers={"half": COUNTS.T / 2}, raw=None
+    )
+    cohort = read(data)
+    assert_holds(cohort)
+    assert list(labels_of(cohort)) == LABELS
+    assert noticed(cohort, "--dataset")
+    assert_holds(read(data, dataset="half", scale="linear"), COUNTS / 2)
