@@ -17,6 +17,11 @@ class Split:
     train: np.ndarray
     test: np.ndarray
 
+    @classmethod
+    def everyone(cls, n_samples: int) -> "Split":
+        """Training on all samples."""
+        return cls(0, 0, np.arange(n_samples), np.empty(0, int))
+
 
 def composition(labels: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each group's number of samples in each class, and each sample's row in that table."""

@@ -35,6 +35,10 @@ class Prediction:
     scores: np.ndarray
     probabilistic: bool = False
 
+    @classmethod
+    def joined(cls, parts: Sequence["Prediction"]) -> "Prediction":
+        return cls(np.vstack([part.scores for part in parts]), parts[0].probabilistic)
+
     @property
     def predicted(self) -> np.ndarray:
         # Rounding settles a tie in the same way on every device.
@@ -112,22 +116,36 @@ def weighted_metrics(
     weights: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """Each metric under each column of weights: pooled over a repeat's folds (AUC: per fold), then averaged."""
-    n_classes = predictions[0].scores.shape[1]
-    repeats = sorted({split.repeat for split in splits})
-    cells = np.zeros((len(repeats), n_classes**2, len(labels)))
     areas = []
     for split, prediction in zip(splits, predictions, strict=True):
-        truth = labels[split.test]
-        cells[repeats.index(split.repeat), truth * n_classes + prediction.predicted, split.test] = 1
-        scores, held_out = prediction.scores.round(10), weights[split.test]
-        scored = range(n_classes) if positive is None else [positive]
+        truth, scores, held_out = labels[split.test], prediction.scores.round(10), weights[split.test]
+        scored = range(scores.shape[1]) if positive is None else [positive]
         areas.append(
             _defined_mean(np.array([_weighted_auc(scores[:, c], truth == c, held_out) for c in scored]), 0)
         )
-    counts = (cells.reshape(-1, len(labels)) @ weights).T.reshape(-1, len(repeats), n_classes, n_classes)
-    metrics = {name: _defined_mean(values, 1) for name, values in confusion_metrics(counts, positive).items()}
+    by_repeat = confusion_metrics(_confusions(labels, splits, predictions, weights), positive)
+    metrics = {name: _defined_mean(values, 1) for name, values in by_repeat.items()}
     metrics["auc"] = _defined_mean(np.array(areas), 0)
     return {name: metrics[name] for name in METRICS}
+
+
+def _confusions(
+    labels: np.ndarray, splits: Sequence[Split], predictions: Sequence[Prediction], weights: np.ndarray
+) -> np.ndarray:
+    """Columns of weights × repeats × true class × predicted class."""
+    n_classes = predictions[0].scores.shape[1]
+    counts = np.zeros((splits[-1].repeat, n_classes**2, weights.shape[1]))
+    for split, prediction in zip(splits, predictions, strict=True):
+        cells, row = np.unique(labels[split.test] * n_classes + prediction.predicted, return_inverse=True)
+        counts[split.repeat - 1, cells] += (row == np.arange(len(cells))[:, None]) @ weights[split.test]
+    return counts.transpose(2, 0, 1).reshape(weights.shape[1], -1, n_classes, n_classes)
+
+
+def balanced_accuracy(
+    labels: np.ndarray, splits: Sequence[Split], predictions: Sequence[Prediction]
+) -> float:
+    counts = _confusions(labels, splits, predictions, np.ones((len(labels), 1)))
+    return float(confusion_metrics(counts, None)["balanced_accuracy"].mean())
 
 
 def wilson(share: float, n: float) -> tuple[float, float]:

@@ -56,7 +56,20 @@ _LEARNING: Flags = {
     "--filter": {"choices": options.FILTERS, "help": "which counts are ranked (default: expressed)"},
     **_SEED,
 }
-_FOLDS: Flags = {"--folds": _number("default: 5"), "--repeats": _number("default: 5")}
+_FOLDS: Flags = {
+    "--folds": {
+        "type": lambda text: int(text) if text.isdecimal() else text,
+        "metavar": "N|halves|batch",
+        "help": "default: 5; or one half-and-half split per repeat; or hold out each batch",
+    },
+    "--repeats": _number("default: 5"),
+}
+_TEST: Flags = {
+    "--test": {"metavar": "DATA", "help": "train on all samples, and predict this cohort"},
+    "--test-samples": {"metavar": "SHEET", "help": "its sample sheet"},
+    "--test-scale": {**_READING["--scale"], "help": "its scale"},
+    "--test-label": {"metavar": "COLUMN", "help": "its column of classes"},
+}
 _RESULTS = _out("DIR", "the folder for the results")
 _SHARED = {"reading": _READING, "DCA": _DCA, "hardware": _ENGINE}
 
@@ -78,9 +91,35 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
                 "help": f"may be repeated (default: {', '.join(options.DEFAULT_METHODS)})",
             },
             **_FOLDS,
+            "--permutations": _number("test against this many permutations of the labels"),
+            **_LEARNING,
+        },
+        {"external validation": _TEST, **_SHARED},
+    ),
+    "audit": (
+        "check whether an accuracy is real",
+        {**_DATA, **_RESULTS, **_FOLDS, "--permutations": _number("default: 100"), **_LEARNING},
+        _SHARED,
+    ),
+    "train": (
+        "fit a classifier on a whole cohort, and save it",
+        {
+            **_DATA,
+            **_out("MODEL", "the model file"),
+            "--method": {"choices": options.SAVED_METHODS, "help": "default: auto"},
             **_LEARNING,
         },
         _SHARED,
+    ),
+    "predict": (
+        "classify new samples with a saved model",
+        {
+            "model": {"metavar": "MODEL", "help": "a file written by train"},
+            **_DATA,
+            **_out("FILE.tsv", "the table of predictions"),
+            "--allow-missing": {"action": "store_true", "help": "give missing features their training means"},
+        },
+        {"reading": _READING, "hardware": _ENGINE},
     ),
     "markers": (
         "rank and test features, and find how few will do",

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from omicsgpu.messages import counted, logger, tracker
+from omicsgpu.messages import counted, listing, logger, tracker
 
 _PATIENCE = 0.5
 """Seconds before a step is long enough to get a progress bar."""
@@ -79,8 +79,12 @@ def reporting() -> Iterator[None]:
         tracker.reset(token)
 
 
+def _figure(value: float | None) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value:.3f}"
+
+
 def _interval(mean: float, low: float, high: float) -> str:
-    return "-" if math.isnan(mean) else f"{mean:.3f} ({low:.2f}-{high:.2f})"
+    return "-" if _figure(mean) == "-" else f"{mean:.3f} ({low:.2f}-{high:.2f})"
 
 
 def _heading(about: dict[str, Any]) -> None:
@@ -96,20 +100,55 @@ def _heading(about: dict[str, Any]) -> None:
     )
 
 
-def _evaluation(result: Any) -> None:
-    _heading(result.about)
-    settings, metrics = result.about["settings"], result.metrics.to_dict("index")
-    _say(f"{counted(settings['repeats'], 'repeat')} of {settings['folds']} folds; mean (95% interval)")
-    methods, names = (list(result.metrics.index.unique(level)) for level in ("method", "metric"))
-    *methods, baseline = methods
+def _metrics(about: dict[str, Any], metrics: dict[str, dict[str, dict[str, float]]]) -> None:
+    _heading(about)
+    folds, repeats = about["settings"]["folds"], about["settings"]["repeats"]
+    protocols = {
+        "halves": counted(repeats, "half-and-half split"),
+        "batch": "Each batch held out in turn",
+        "test": "The test cohort",
+    }
+    _say(protocols.get(folds, f"{counted(repeats, 'repeat')} of {folds} folds") + "; mean (95% interval)")
+    *methods, baseline = metrics
     per_table = max(1, (_width() - 30) // 19)
     for start in range(0, len(methods), per_table):
         shown = methods[start : start + per_table]
         rows = (
-            [name, *(_interval(**metrics[m, name]) for m in shown), f"{metrics[baseline, name]['mean']:.3f}"]
-            for name in names
+            [name, *(_interval(**metrics[method][name]) for method in shown), _figure(score["mean"])]
+            for name, score in metrics[baseline].items()
         )
         _table(["", *shown, baseline], rows)
+
+
+def _evaluation(result: Any) -> None:
+    from omicsgpu.evaluation.results import nested
+
+    _metrics(result.about, nested(result.metrics))
+    if result.permutations:
+        rows = (
+            [name, f"{t.observed:.3f}", f"{t.permuted.mean():.3f}", f"{t.p:.3g}"]
+            for name, t in result.permutations.items()
+        )
+        _table(["", "balanced accuracy", "on permuted labels", "p"], rows)
+
+
+def _audit(result: Any) -> None:
+    _heading(result.about)
+    rows = (
+        [row.title, _interval(row.balanced_accuracy, row.low, row.high), row.meaning]
+        for row in result.checks.itertuples()
+    )
+    _table(["", "balanced accuracy", ""], rows)
+    pairs = [f"{row.sample} = {row.twin}" for row in result.duplicates.itertuples()]
+    _say("", f"Duplicate samples: {listing(pairs) or 'none'}.", result.verdict)
+
+
+def _predictions(table: Any) -> None:
+    rows = table.head(20).itertuples(index=False)
+    _table(list(table), ([*row[:2], *(f"{p:.3f}" for p in row[2:-1]), row[-1]] for row in rows))
+    _say(
+        f"{counted(len(table), 'sample')}, {(table['flags'] != '').sum():,} flagged. Probabilities assume equal priors."
+    )
 
 
 def _markers(result: Any) -> None:
@@ -144,6 +183,9 @@ _VIEWS = {
     "demo": _evaluation,
     "evaluate": _evaluation,
     "markers": _markers,
+    "audit": _audit,
+    "train": lambda model: _metrics(model.about, model.about["metrics"]),
+    "predict": _predictions,
     "check": _findings,
     "doctor": _findings,
     "convert": _cohort,

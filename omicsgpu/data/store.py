@@ -1,4 +1,4 @@
-"""The versioned HDF5 store. docs/store.md describes the format."""
+"""The versioned HDF5 store. docs/formats.md describes the format."""
 
 import json
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from omicsgpu.data.matrix import blocks, spans
 from omicsgpu.messages import InputError, track
 from omicsgpu.version import __version__
 
-KIND = "omicsgpu-store"
+STORE, MODEL = "store", "model"
 FORMAT_VERSION = 1
 _NAMES = ("feature_ids", "sample_ids", "zero_features")
 _CHUNK_VALUES = 1 << 18
@@ -27,7 +27,7 @@ def write_store(cohort: Cohort, path: PathLike, values: Iterable[np.ndarray] | N
         values = track(blocks(cohort.values), "Writing the store", len(spans(shape)))
     chunks = (spans(shape, _CHUNK_VALUES)[0].stop, shape[1])
     with replacing(path) as temporary, h5py.File(temporary, "w", rdcc_nbytes=0) as file:
-        file.attrs.update(kind=KIND, format_version=FORMAT_VERSION, written_by=__version__)
+        stamp(file, STORE, FORMAT_VERSION)
         dataset = file.create_dataset("values", shape, dtype, chunks=chunks)
         start, library_size = 0, np.zeros(shape[1])
         for block in values:
@@ -58,23 +58,49 @@ def open_hdf5(path: PathLike) -> h5py.File:
         ) from error
 
 
-def is_store(path: PathLike) -> bool:
+def stamp(file: h5py.File, kind: str, version: int) -> None:
+    file.attrs.update(kind=f"omicsgpu-{kind}", format_version=version, written_by=__version__)
+
+
+def _kind_of(path: PathLike) -> str | None:
+    """`store` or `model`, for this package's own files."""
     if not Path(path).is_file() or not h5py.is_hdf5(path):
-        return False
+        return None
     with open_hdf5(path) as file:
-        return str(file.attrs.get("kind")) == KIND
+        return {f"omicsgpu-{kind}": kind for kind in (STORE, MODEL)}.get(str(file.attrs.get("kind")))
+
+
+def is_store(path: PathLike) -> bool:
+    """Whether `open_store` is what should open this file, if only to say that it is a model."""
+    return _kind_of(path) is not None
+
+
+def open_versioned(path: PathLike, kind: str, newest: int) -> h5py.File:
+    found = _kind_of(path)
+    if found != kind:
+        what = (
+            f"is a {found}, not a {kind}"
+            if found
+            else f"is not a {kind}"
+            if Path(path).exists()
+            else "does not exist"
+        )
+        raise InputError(f"{path} {what}. A model is written by train, and a store by convert.")
+    file = open_hdf5(path)
+    version = file.attrs.get("format_version")
+    if version not in range(1, newest + 1):
+        file.close()
+        raise InputError(
+            f"{path} is a {kind} of format {version}, and omicsgpu {__version__} reads formats up to {newest}. "
+            "Upgrade omicsgpu."
+        )
+    return file
 
 
 def open_store(path: PathLike) -> Cohort:
     """Open a store. Its values stay on disk, and the file stays open while the cohort lives."""
-    file = open_hdf5(path)
+    file = open_versioned(path, STORE, FORMAT_VERSION)
     try:
-        version = file.attrs["format_version"]
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} is a store of format {version}, and omicsgpu {__version__} reads formats up to "
-                f"{FORMAT_VERSION}. Upgrade omicsgpu."
-            )
         about = json.loads(file["about"][()])
         return Cohort(
             values=file["values"],

@@ -44,6 +44,10 @@ class Engine:
     device: Device = CPU
     chunk_values: int | None = None
 
+    def locally(self) -> "Engine":
+        """This engine without its cluster, for data that is in this process's memory."""
+        return self
+
     def spans(self, source: Source) -> list[slice]:
         return spans(source.values.shape, self.chunk_values or _CHUNK_VALUES[self.device.name])
 

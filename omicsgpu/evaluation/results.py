@@ -3,15 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from omicsgpu.data.design import Design
 from omicsgpu.folds import Split
-from omicsgpu.metrics import Prediction, intervals, patient_weights, weighted_metrics
+from omicsgpu.metrics import Prediction, intervals, patient_weights, percentile_interval, weighted_metrics
 
 BASELINE = "majority"
+_COMPARED = ("accuracy", "balanced_accuracy", "auc")
+
+
+def nested(metrics: pd.DataFrame) -> dict[str, dict[str, dict[str, float]]]:
+    """A table of metrics as method, then metric, then `mean`, `low` and `high`."""
+    result: dict[str, dict[str, dict[str, float]]] = {}
+    for (method, metric), interval in metrics.to_dict("index").items():
+        result.setdefault(method, {})[metric] = interval
+    return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +76,27 @@ class Outcome:
         index = pd.MultiIndex.from_tuples(rows, names=["method", "metric"])
         return pd.DataFrame(list(rows.values()), index=index, columns=["mean", "low", "high"])
 
+    def differences_table(self) -> pd.DataFrame:
+        """`method` minus `versus`, for each pair of methods, with the interval from their common resamples."""
+        rows = [
+            (
+                first,
+                second,
+                metric,
+                *percentile_interval(self.resampled[first][metric] - self.resampled[second][metric]),
+            )
+            for second, first in combinations(self.predictions, 2)
+            for metric in _COMPARED
+        ]
+        return pd.DataFrame(rows, columns=["method", "versus", "metric", "mean", "low", "high"])
+
     def predictions_table(self) -> pd.DataFrame:
         """One row per method, repeat and held-out sample."""
         classes, sizes = np.array(self.classes, object), [len(split.test) for split in self.splits]
         samples = np.concatenate([split.test for split in self.splits])
         tables = []
         for name, predictions in self.predictions.items():
-            joined = Prediction(np.vstack([p.scores for p in predictions]), predictions[0].probabilistic)
+            joined = Prediction.joined(predictions)
             probabilities = joined.scores if joined.probabilistic else np.full(joined.scores.shape, np.nan)
             columns = {
                 "method": name,

@@ -15,7 +15,7 @@ def training_folds(
 ) -> list[Training]:
     """Each split's training fold, normalised on its own samples. `labels` has all samples' labels for each split.
 
-    This is the only place where a method is given labels.
+    A method is given the labels of its training samples, and no others.
     """
     source, folds = study.source, [split.train for split in splits]
     shifts = [source.shift] * len(folds)

@@ -47,6 +47,11 @@ class Study:
         """A summary of the features at some rising positions, which is not kept."""
         return self.engine.summarise(self.source.features(features), [summary], description)[0]
 
+    def fork(self) -> "Study":
+        """A study that starts with these summaries, and takes the ones that it adds with it when it goes."""
+        unranked = None if self.unranked is None else self.unranked.fork()
+        return Study(self.source, self.engine, unranked, self.notices, dict(self._made))
+
     def notify(self, message: str) -> None:
         if message not in self.notices:
             self.notices.append(notice(message))

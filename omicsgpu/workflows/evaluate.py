@@ -1,31 +1,30 @@
 """`evaluate`: how well do these profiles tell the classes apart?"""
 
+import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
 
-from omicsgpu.data.design import design_of
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike, prepare_folder
 from omicsgpu.data.output import write_json, write_table, write_together
 from omicsgpu.data.read import read
-from omicsgpu.evaluation.results import Outcome
-from omicsgpu.evaluation.runner import cross_validate, training_folds
-from omicsgpu.folds import repeated_folds, require_enough
-from omicsgpu.messages import require_whole
-from omicsgpu.methods.catalogue import MethodSettings, methods_named
+from omicsgpu.engine.stream import Engine
+from omicsgpu.evaluation.external import External
+from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
+from omicsgpu.evaluation.protocol import Protocol
+from omicsgpu.evaluation.results import Outcome, nested
+from omicsgpu.evaluation.runner import cross_validate
+from omicsgpu.messages import InputError, notice, require_whole
+from omicsgpu.methods.catalogue import methods_named
 from omicsgpu.options import DEFAULT_METHODS
-from omicsgpu.workflows.setup import (
-    Options,
-    describe,
-    normalisation_for,
-    note_depth,
-    running,
-    sorted_options,
-    study_of,
-)
+from omicsgpu.workflows.run import Request, Run
+from omicsgpu.workflows.setup import Options
 
 FILES = ("predictions.tsv", "metrics.json")
 
@@ -37,11 +36,15 @@ class Evaluation:
     Attributes:
         predictions: one row per method, repeat and held-out sample, as in `predictions.tsv`.
         metrics: `mean`, `low` and `high`, indexed by method and metric. Method `majority` is the baseline.
+        differences: likewise for each pair of methods, on the same folds and resamples.
+        permutations: each method's permutation test, if one was asked for.
         about: the cohort, settings, device, versions and notices, as in `metrics.json`.
     """
 
     predictions: pd.DataFrame
     metrics: pd.DataFrame
+    differences: pd.DataFrame
+    permutations: dict[str, PermutationTest]
     about: dict[str, Any]
 
     def __repr__(self) -> str:
@@ -49,14 +52,37 @@ class Evaluation:
 
     def save(self, out: PathLike) -> None:
         """Write the result's files into a folder."""
-        metrics: dict[str, dict[str, Any]] = {}
-        for (method, metric), interval in self.metrics.to_dict("index").items():
-            metrics.setdefault(method, {})[metric] = interval
-        writers = (
-            partial(write_table, self.predictions),
-            partial(write_json, {"metrics": metrics, **self.about}),
-        )
+        content = {
+            "metrics": nested(self.metrics),
+            "differences": self.differences.to_dict("records"),
+            "permutations": {name: test.record() for name, test in self.permutations.items()},
+            **self.about,
+        }
+        writers = partial(write_table, self.predictions), partial(write_json, content)
         write_together(out, dict(zip(FILES, writers, strict=True)))
+
+
+def _read_test(data: Any, design: Design, **reading: Any) -> Cohort:
+    try:
+        cohort = read(data, known_features=design.cohort.feature_ids, **reading)
+    except InputError as error:
+        message = re.sub(r"--(samples|scale|label)(?![-\w])", r"--test-\1", str(error))
+        raise InputError(f"In the test cohort: {message}") from error
+    # The training cohort's choice of columns carries over where the test sheet has them too.
+    shared = {role: name for role, name in design.columns.items() if name and name in cohort.sheet}
+    return replace(cohort, roles={**shared, **cohort.roles})
+
+
+def _external_run(request: Request, design: Design, engine: Engine, test: Cohort) -> tuple[Run, External]:
+    notices = [f"In the test cohort: {message}" for message in test.notices]
+    external = External.of(design, test, lambda message: notices.append(notice(message)))
+    scales = f"The cohorts are on different scales ({design.cohort.scale} and {test.scale})"
+    if test.scale != design.cohort.scale and request.normalize is None:
+        request = replace(request, normalize="rank")
+        notices.append(notice(f"{scales}, so each sample is ranked on its own: --normalize rank."))
+    elif test.scale != design.cohort.scale and request.normalize != "rank":
+        notices.append(notice(f"{scales}, which only --normalize rank allows for."))
+    return Run.of(request, replace(external.design, notices=(*design.notices, *notices)), engine), external
 
 
 def evaluate(
@@ -64,52 +90,72 @@ def evaluate(
     *,
     out: PathLike | None = None,
     methods: str | Sequence[str] = DEFAULT_METHODS,
-    folds: int = 5,
+    folds: int | str = 5,
     repeats: int = 5,
+    permutations: int = 0,
+    test: Any = None,
+    test_samples: Any = None,
+    test_scale: str | None = None,
+    test_label: str | None = None,
     top: int = 10,
     normalize: str | None = None,
     filter: str = "expressed",
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Evaluation:
-    """Cross-validate methods, in stratified folds that keep each patient together.
+    """Cross-validate methods, in stratified folds that keep each patient together, or test them on another cohort.
 
     Everything that is learned, the normalisation included, is learned from each training fold alone.
 
     Args:
         data: a cohort, or anything that `read` takes.
         out: a folder for the result's files; None writes nothing.
+        folds: a number; `halves`, for one half-and-half split per repeat; or `batch`, to hold out each batch.
+        permutations: how often to run everything again on permuted labels.
+        test: a cohort to predict, in place of folds, after training on all of `data`.
         top: the panel size of methods that select features.
-        options: the keywords of `read`, `device`, and those of `dca`.
+        options: the keywords of `read` and of `dca`, and `device`, `memory`, `scheduler` and `workers`.
     """
-    reading, resources, dca = sorted_options(options)
-    chosen = methods_named(methods, MethodSettings(top, filter, dca, seed))
-    require_whole("folds", folds, 2)
-    require_whole("repeats", repeats, 1)
+    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
+    protocol, chosen = Protocol(folds, repeats, seed), methods_named(methods, request.methods)
+    require_whole("permutations", permutations, 0)
+    if test is None and not (test_samples is None and test_scale is None and test_label is None):
+        raise InputError(
+            "--test-samples, --test-scale and --test-label describe the cohort of --test. Give --test."
+        )
+    if test is not None and permutations:
+        raise InputError(
+            "--permutations tests cross-validation, and does not go with --test. Run them apart."
+        )
     if out is not None:
-        prepare_folder(out, FILES, [data, reading.get("samples")])
-    with running(**resources) as engine:
-        design = design_of(read(data, **reading))
-        normalize = normalisation_for(design.cohort.scale, normalize)
-        require_enough(design.labels, design.groups, design.classes, folds)
-        splits = repeated_folds(design.labels, design.groups, n_folds=folds, repeats=repeats, seed=seed)
-        study = study_of(design.cohort, engine, normalize)
-        note_depth(study, design)
-        trainings = training_folds(study, [design.labels] * len(splits), design.groups, splits, normalize)
-        predictions = cross_validate(chosen, trainings, splits)
-    outcome = Outcome.of(design, splits, predictions, seed)
-    settings = {
-        "methods": list(chosen),
-        "folds": folds,
-        "repeats": repeats,
-        "top": top,
-        "normalize": normalize,
-        "filter": filter,
-        "seed": seed,
-        "dca": asdict(dca),
-    }
-    about = {"settings": settings, **describe(design, study)}
-    result = Evaluation(outcome.predictions_table(), outcome.metrics_table(), about)
+        prepare_folder(out, FILES, [*request.inputs, test, test_samples])
+    tests: dict[str, PermutationTest] = {}
+    with request.opened() as (design, engine):
+        if test is not None:
+            cohort = _read_test(test, design, samples=test_samples, scale=test_scale, label=test_label)
+            run, external = _external_run(request, design, engine, cohort)
+            outcome = external.validate(run.study, run.normalize, chosen, seed)
+            sizes = np.bincount(external.labels, minlength=len(design.classes)).tolist()
+            about = run.describe(methods=list(chosen), folds="test", repeats=1, permutations=0)
+            about["test"] = {"scale": cohort.scale, "classes": dict(zip(design.classes, sizes, strict=True))}
+        else:
+            splits = protocol.splits(design)
+            if permutations:
+                Shuffler.of(design)
+            run = Run.of(request, design, engine)
+            predictions = cross_validate(chosen, run.trainings(splits), splits)
+            if permutations:
+                observed = splits, predictions
+                tests = permutation_tests(
+                    run.study, design, protocol, run.normalize, chosen, observed, permutations
+                )
+            outcome = Outcome.of(design, splits, predictions, seed)
+            about = run.describe(
+                methods=list(chosen), folds=folds, repeats=splits[-1].repeat, permutations=permutations
+            )
+    result = Evaluation(
+        outcome.predictions_table(), outcome.metrics_table(), outcome.differences_table(), tests, about
+    )
     if out is not None:
         result.save(out)
     return result

@@ -1,36 +1,30 @@
 """`markers`: which features tell the classes apart, and how few will do?"""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from omicsgpu.data.design import Design, design_of
+from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike, prepare_folder
 from omicsgpu.data.output import write_json, write_table, write_together
-from omicsgpu.data.read import read
 from omicsgpu.evaluation.marker_table import marker_table
+from omicsgpu.evaluation.protocol import Protocol
 from omicsgpu.evaluation.results import Outcome
-from omicsgpu.evaluation.runner import held_out, training_folds
-from omicsgpu.folds import Split, repeated_folds, require_enough
+from omicsgpu.evaluation.runner import held_out
+from omicsgpu.folds import Split
 from omicsgpu.messages import require_choice, require_whole
 from omicsgpu.methods.base import Training
-from omicsgpu.methods.catalogue import MethodSettings
 from omicsgpu.methods.dca_t import DenoisedT
 from omicsgpu.methods.gra import GRA
 from omicsgpu.methods.panel import GP, fit_panels
 from omicsgpu.options import MARKER_CRITERIA, PANEL_SIZES
+from omicsgpu.workflows.run import Request
 from omicsgpu.workflows.setup import (
     Options,
-    describe,
-    normalisation_for,
-    note_depth,
-    running,
-    sorted_options,
-    study_of,
 )
 
 FILES = ("markers.tsv", "all_features.tsv", "panels.tsv", "markers.json")
@@ -97,7 +91,7 @@ def markers(
     top: int = 10,
     criterion: str = "gra",
     panel_sizes: Sequence[int] = PANEL_SIZES,
-    folds: int = 5,
+    folds: int | str = 5,
     repeats: int = 5,
     normalize: str | None = None,
     filter: str = "expressed",
@@ -113,45 +107,25 @@ def markers(
         panel_sizes: each is selected inside the folds and given to the Gaussian process.
         options: the keywords of `read`, `device`, and those of `dca`.
     """
-    reading, resources, dca = sorted_options(options)
-    MethodSettings(top, filter, dca, seed)
+    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
+    protocol = Protocol(folds, repeats, seed)
     require_choice("criterion", criterion, MARKER_CRITERIA)
-    require_whole("folds", folds, 2)
-    require_whole("repeats", repeats, 1)
     for size in panel_sizes:
         require_whole("A panel size", size, 1)
     if out is not None:
-        prepare_folder(out, FILES, [data, reading.get("samples")])
-    selector = GRA(filter) if criterion == "gra" else DenoisedT(filter, dca)
-    with running(**resources) as engine:
-        design = design_of(read(data, **reading))
-        normalize = normalisation_for(design.cohort.scale, normalize)
-        require_enough(design.labels, design.groups, design.classes, folds)
-        splits = repeated_folds(design.labels, design.groups, n_folds=folds, repeats=repeats, seed=seed)
-        study = study_of(design.cohort, engine, normalize)
-        note_depth(study, design)
-        everyone = Split(0, 0, np.arange(len(design.labels)), np.empty(0, int))
-        labels = [design.labels] * (len(splits) + 1)
-        whole, *trainings = training_folds(study, labels, design.groups, [everyone, *splits], normalize)
+        prepare_folder(out, FILES, request.inputs)
+    selector = GRA(filter) if criterion == "gra" else DenoisedT(filter, request.methods.dca)
+    with request.started() as run:
+        design, splits = run.design, protocol.splits(run.design)
+        whole, *trainings = run.trainings([Split.everyone(len(design.labels)), *splits])
         table = marker_table(design, whole, selector)
         rankings = selector.select(trainings, max([top, *panel_sizes]))
         panels = _panel_table(design, trainings, splits, rankings, panel_sizes, seed)
-    times = np.bincount(
-        np.concatenate([ranking[:top] for ranking in rankings]), minlength=design.cohort.n_features
-    )
-    settings = {
-        "criterion": criterion,
-        "top": top,
-        "folds": folds,
-        "repeats": repeats,
-        "normalize": normalize,
-        "filter": filter,
-        "seed": seed,
-        "dca": asdict(dca),
-        "model": table.terms,
-    }
+    chosen = np.concatenate([ranking[:top] for ranking in rankings])
+    times = np.bincount(chosen, minlength=design.cohort.n_features)
     rows = table.rows.assign(selected=times[table.features] / len(splits))
-    result = Markers(rows, panels, {"settings": settings, **describe(design, study)})
+    about = run.describe(criterion=criterion, folds=folds, repeats=splits[-1].repeat, model=table.terms)
+    result = Markers(rows, panels, about)
     if out is not None:
         result.save(out)
     return result

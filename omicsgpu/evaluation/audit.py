@@ -1,0 +1,102 @@
+"""Ways in which an accuracy can be high for the wrong reason, each measured on the same folds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from omicsgpu.data.design import Design
+from omicsgpu.device.arrays import to_host
+from omicsgpu.engine.eigen import falling_eigh
+from omicsgpu.engine.gram import GramSummary
+from omicsgpu.engine.source import Source
+from omicsgpu.evaluation.runner import cross_validate, held_out, training_folds
+from omicsgpu.folds import Split
+from omicsgpu.methods.base import Study, Training
+from omicsgpu.methods.dca import DCASettings
+from omicsgpu.methods.denoise import denoising
+from omicsgpu.methods.linear import training_gram
+from omicsgpu.methods.panel import PanelMethod, fit_panels
+from omicsgpu.methods.svm import SVM
+from omicsgpu.metrics import Prediction
+
+_TWIN_SHARE = 0.2
+"""Samples this much closer than is usual for nearest neighbours are taken for one sample, measured twice."""
+
+
+def coordinates(gram: np.ndarray) -> np.ndarray:
+    """At most n features × n samples with this Gram matrix. DCA and the SVM cannot tell them from the real ones."""
+    values, vectors = falling_eigh(gram)
+    return np.ascontiguousarray((vectors * np.sqrt(np.maximum(values, 0))).T)
+
+
+def noise(n_features: int, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    """Coordinates for Gaussian noise of this shape, by Bartlett's decomposition of its Gram matrix."""
+    rank = min(n_features, n_samples)
+    factor = np.triu(rng.standard_normal((rank, n_samples)), 1)
+    factor[np.diag_indices(rank)] = np.sqrt(rng.chisquare(n_features - np.arange(rank)))
+    return factor
+
+
+def published_dca(values: np.ndarray, order: np.ndarray, settings: DCASettings) -> np.ndarray:
+    """Denoise all samples together, test samples included, with the wavelet running along `order`."""
+    series = values[:, order] - values.mean(axis=1, keepdims=True) * settings.gram.centred
+    return denoising(series.T @ series, "given", settings)(series)[:, np.argsort(order)]
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """`whole` is the cohort as one training fold; `trainings` are the real folds."""
+
+    design: Design
+    whole: Training
+    trainings: Sequence[Training]
+    splits: Sequence[Split]
+
+    def svm_on(self, values: np.ndarray) -> list[Prediction]:
+        """The SVM on some other features × samples."""
+        study, labels = (
+            Study(Source(values), self.whole.study.engine.locally()),
+            [self.design.labels] * len(self.splits),
+        )
+        trainings = training_folds(study, labels, self.design.groups, self.splits, "none")
+        return cross_validate({"svm": SVM()}, trainings, self.splits)["svm"]
+
+    def batch_only(self) -> list[Prediction] | None:
+        batches = self.design.batches
+        return None if batches is None else self.svm_on(1.0 * (batches == np.unique(batches)[:, None]))
+
+    def depth_only(self) -> list[Prediction] | None:
+        if self.design.cohort.scale != "counts":
+            return None
+        logs = np.log(self.design.cohort.library_size)
+        return self.svm_on((logs / (logs.std() if logs.std() > 1e-9 else np.inf))[None])
+
+    def selected_first(self, method: PanelMethod) -> list[Prediction]:
+        panels = method.selector.select([self.whole], method.top) * len(self.splits)
+        return held_out(fit_panels(method.classifier, self.trainings, panels), self.trainings, self.splits)
+
+    def published(
+        self, file_order: np.ndarray, settings: DCASettings, seed: int
+    ) -> dict[str, list[Prediction]]:
+        """The published protocol on the cohort in file order and shuffled, and on noise in file order."""
+        rng = np.random.default_rng([seed, 0, 2])
+        values = coordinates(to_host(training_gram(self.whole, settings.gram)))
+        cases = {
+            "file_order": (values, file_order),
+            "shuffled": (values, rng.permutation(len(file_order))),
+            "noise": (noise(self.design.cohort.n_features, len(file_order), rng), file_order),
+        }
+        return {name: self.svm_on(published_dca(*case, settings)) for name, case in cases.items()}
+
+    def duplicates(self) -> list[tuple[int, int, float]]:
+        """Pairs of samples that are equal or nearly so, with their distance over the usual nearest neighbour's."""
+        gram = to_host(training_gram(self.whole, GramSummary()))
+        distances = np.sqrt(np.maximum(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram, 0))
+        related = self.design.groups == self.design.groups[:, None]
+        strangers = np.where(related, np.inf, distances).min(axis=1)
+        usual = np.median(strangers)
+        # With few features some pairs are close by chance, and only equal ones mean anything.
+        limit = usual * (_TWIN_SHARE if self.design.cohort.n_features >= 50 else 1e-6)
+        first, second = np.nonzero(np.triu(distances < limit, 1))
+        return [(int(a), int(b), float(distances[a, b] / usual)) for a, b in zip(first, second, strict=True)]

@@ -1,0 +1,96 @@
+"""Validation on another cohort."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from omicsgpu.data.alignment import MISSING, locate, restricted
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.columns import codes_of
+from omicsgpu.data.design import Design, entries_for, labels_of, refuse_denoised
+from omicsgpu.data.names import folded
+from omicsgpu.engine.source import Source
+from omicsgpu.evaluation.results import Outcome
+from omicsgpu.folds import Split
+from omicsgpu.messages import InputError, counted, listing
+from omicsgpu.methods.base import Method, Study
+from omicsgpu.methods.preparation import Preparation, require_counts
+from omicsgpu.metrics import Prediction
+
+
+@dataclass(frozen=True, eq=False)
+class External:
+    """A test cohort's samples of the classes that training has, in the order of their IDs.
+
+    Attributes:
+        design: the training cohort's, cut down to the features that both cohorts have.
+        rows: those features in the test cohort.
+    """
+
+    design: Design
+    cohort: Cohort
+    labels: np.ndarray
+    groups: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, design: Design, test: Cohort, notify: Callable[[str], None]) -> "External":
+        refuse_denoised(test)
+        test = test.select(np.argsort(test.sample_ids))
+        names, codes = labels_of(test), {folded(name): code for code, name in enumerate(design.classes)}
+        labels = np.array([codes.get(folded(name), -1) for name in names])
+        unknown, sizes = np.unique(names[labels < 0], return_counts=True)
+        left = listing(
+            [f"{name or 'no label'} ({size})" for name, size in zip(unknown, sizes, strict=True)], 30
+        )
+        if (labels < 0).all():
+            raise InputError(
+                f"The test cohort's classes, {left}, are none of training's, {listing(design.classes)}. "
+                "Spell them alike in both sheets."
+            )
+        if len(unknown):
+            notify(f"Test samples of a class that training never saw are left unscored: {left}.")
+        test, labels = test.select(np.flatnonzero(labels >= 0)), labels[labels >= 0]
+
+        rows = locate(design.cohort.feature_ids, test)
+        shared = np.flatnonzero(rows != MISSING)
+        if not len(shared):
+            raise InputError(
+                f"The cohorts share no feature. Training has {listing(design.cohort.feature_ids, 3)}; the test "
+                f"cohort has {listing(test.feature_ids, 3)}. Give both the same kind of IDs."
+            )
+        if len(shared) < len(rows):
+            notify(
+                f"Trained on the {counted(len(shared), 'feature')}, of {len(rows):,}, that both cohorts have."
+            )
+        design = replace(design, cohort=restricted(design.cohort, shared))
+        require_counts(Source.of(design.cohort))
+
+        own, theirs = (entries_for(cohort, "group")[1] for cohort in (design.cohort, test))
+        both = set(design.cohort.sample_ids) & set(test.sample_ids)
+        if own is not None and theirs is not None:
+            both |= (set(own) & set(theirs)) - {""}
+        if both:
+            notify(
+                f"Both cohorts have samples or patients named {listing(sorted(both))}. "
+                "If they are the same people, this is no external test."
+            )
+        return cls(
+            design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs), rows[shared]
+        )
+
+    def validate(self, study: Study, normalize: str, methods: Mapping[str, Method], seed: int) -> Outcome:
+        """Fit each method on the whole training cohort, and predict each test sample alone."""
+        design = self.design
+        preparation, whole = Preparation.fit(study, design.cohort, design.labels, design.groups, normalize)
+        study.prepare(summary for method in methods.values() for summary in method.summaries([whole]))
+        fits = {name: method.fit([whole])[0].portable(whole) for name, method in methods.items()}
+        blocks = [
+            {name: fit.predict(samples) for name, fit in fits.items()}
+            for samples in preparation.samples(self.cohort, self.rows, study.engine.locally())
+        ]
+        predictions = {name: [Prediction.joined([block[name] for block in blocks])] for name in fits}
+        splits = [Split(1, 1, np.empty(0, int), np.arange(len(self.labels)))]
+        outcome = Outcome.of(design, splits, predictions, seed)
+        return replace(outcome, sample_ids=self.cohort.sample_ids, labels=self.labels, groups=self.groups)

@@ -1,0 +1,116 @@
+"""The permutation test: the whole pipeline again, on labels that cannot hold the class."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from omicsgpu.data.design import Design
+from omicsgpu.evaluation.protocol import Protocol
+from omicsgpu.evaluation.runner import cross_validate, training_folds
+from omicsgpu.folds import Split
+from omicsgpu.messages import InputError, track
+from omicsgpu.methods.base import Method, Study
+from omicsgpu.metrics import Prediction, balanced_accuracy
+
+_FOLDS_AT_ONCE = 250
+
+
+@dataclass(frozen=True, eq=False)
+class Shuffler:
+    """Exchanges labels among the units of each stratum, and never between strata.
+
+    A patient with several classes is a stratum in each batch, whose units are samples. The other patients
+    are units, in one stratum for each batch (or set of batches, for a patient who is in several).
+    """
+
+    unit_of: np.ndarray
+    unit_labels: np.ndarray
+    strata: np.ndarray
+
+    @classmethod
+    def of(cls, design: Design) -> "Shuffler":
+        batches = np.zeros_like(design.labels) if design.batches is None else design.batches
+        members = defaultdict(list)
+        for sample, group in enumerate(design.groups.tolist()):
+            members[group].append(sample)
+        units: list[tuple[object, list[int]]] = []
+        for group, samples in members.items():
+            if len(set(design.labels[samples])) > 1:
+                units += [((group, batches[sample]), [sample]) for sample in samples]
+            else:
+                units.append((frozenset(batches[samples]), samples))
+        unit_of, codes = np.empty(len(batches), int), dict[object, int]()
+        for unit, (_, samples) in enumerate(units):
+            unit_of[samples] = unit
+        strata = np.array([codes.setdefault(stratum, len(codes)) for stratum, _ in units])
+        labels = design.labels[[samples[0] for _, samples in units]]
+        if len(set(zip(strata, labels, strict=True))) == len(codes):
+            raise InputError(
+                "Class and batch cannot be told apart: within a batch there are no labels to exchange, so there "
+                "is no permutation test. With --batch none it would test class and batch together."
+            )
+        return cls(unit_of, labels, strata)
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        labels = np.empty_like(self.unit_labels)
+        shuffled = np.lexsort((rng.random(len(labels)), self.strata))
+        labels[np.argsort(self.strata, kind="stable")] = self.unit_labels[shuffled]
+        return labels[self.unit_of]
+
+
+@dataclass(frozen=True, eq=False)
+class PermutationTest:
+    """Balanced accuracy on the real labels, and on each permutation of them."""
+
+    observed: float
+    permuted: np.ndarray
+
+    @property
+    def p(self) -> float:
+        return (1 + int(np.count_nonzero(self.permuted >= self.observed - 1e-12))) / (1 + len(self.permuted))
+
+    def record(self) -> dict[str, object]:
+        return {
+            "statistic": "balanced_accuracy",
+            "p": self.p,
+            "observed": self.observed,
+            "permuted": self.permuted,
+        }
+
+
+def permutation_tests(
+    study: Study,
+    design: Design,
+    protocol: Protocol,
+    normalize: str,
+    methods: Mapping[str, Method],
+    observed: tuple[Sequence[Split], Mapping[str, Sequence[Prediction]]],
+    n_permutations: int,
+) -> dict[str, PermutationTest]:
+    """Each permutation gets folds of its own, as many as the real labels had, and the study's summaries."""
+    shuffler, rng = Shuffler.of(design), np.random.default_rng([protocol.seed, 0, 1])
+    splits, predictions = observed
+    step = max(1, _FOLDS_AT_ONCE // len(splits))
+    scores: dict[str, list[float]] = {name: [] for name in methods}
+    starts = range(1, n_permutations + 1, step)
+    for start in track(starts, "Permuting labels", len(starts)):
+        labels = [shuffler.draw(rng) for _ in range(start, min(start + step, n_permutations + 1))]
+        drawn = [protocol.draw(design, permuted, number) for number, permuted in enumerate(labels, start)]
+        flat = [split for own in drawn for split in own]
+        known = [permuted for permuted, own in zip(labels, drawn, strict=True) for _ in own]
+        trainings = training_folds(study.fork(), known, design.groups, flat, normalize)
+        for name, results in cross_validate(methods, trainings, flat).items():
+            remaining = iter(results)
+            scores[name] += [
+                balanced_accuracy(permuted, own, list(islice(remaining, len(own))))
+                for permuted, own in zip(labels, drawn, strict=True)
+            ]
+    return {
+        name: PermutationTest(
+            balanced_accuracy(design.labels, splits, predictions[name]), np.array(scores[name])
+        )
+        for name in methods
+    }

@@ -1,0 +1,90 @@
+"""What the gaps between an audit's results mean, in plain words."""
+
+from collections.abc import Mapping
+
+from omicsgpu.evaluation.permutation import PermutationTest
+
+CHECKS = {
+    "svm": "Leak-free: SVM",
+    "dca-svm": "Leak-free: DCA-SVM",
+    "gra-gp": "Leak-free: GRA-GP",
+    "permuted": "SVM on permuted labels",
+    "batch_only": "Batch alone",
+    "depth_only": "Sequencing depth alone",
+    "selected_first": "GRA-GP, selected before the folds",
+    "published_file_order": "Published DCA, in file order",
+    "published_shuffled": "Published DCA, shuffled",
+    "published_noise": "Published DCA, on noise",
+}
+_GAP = 0.02
+
+Interval = tuple[float, float, float]
+
+
+def _permuted(test: PermutationTest | None) -> str:
+    if test is None:
+        return "Not run: class and batch cannot be told apart, so no labels can be exchanged within a batch."
+    result = f"{test.observed:.1%} against {test.permuted.mean():.1%} on {len(test.permuted):,} permutations"
+    verdict = "is above chance" if test.p <= 0.05 else "has not been shown to be above chance"
+    return f"The SVM {verdict}: {result}, p = {test.p:.3g}."
+
+
+def _covariate(name: str, score: Interval | None, chance: float, absent: str) -> str:
+    if score is None:
+        return f"Not run: {absent}."
+    if score[1] > chance:
+        return f"The {name} alone predicts the class at {score[0]:.1%}, so part of the accuracy may be technical."
+    return f"The {name} alone gives {score[0]:.1%}, which is compatible with chance."
+
+
+def meanings(
+    scores: Mapping[str, Interval], test: PermutationTest | None, *, chance: float, confounded: bool
+) -> dict[str, str]:
+    """A sentence for each of `CHECKS`, from balanced accuracies with their intervals."""
+    mean = {name: score[0] for name, score in scores.items()}
+    selection = mean["selected_first"] - mean["gra-gp"]
+    published = mean["published_file_order"] - mean["dca-svm"]
+    order = mean["published_file_order"] - mean["published_shuffled"]
+    return {
+        "svm": f"Learned from each training fold alone. Guessing gives {chance:.1%}.",
+        "dca-svm": f"DCA fitted inside the folds changes the SVM's result by {100 * (mean['dca-svm'] - mean['svm']):+.1f} points.",
+        "gra-gp": "Features are selected anew in each training fold.",
+        "permuted": _permuted(test),
+        "batch_only": "Class and batch cannot be told apart: each batch holds one class."
+        if confounded
+        else _covariate("batch", scores.get("batch_only"), chance, "the sheet names no batches"),
+        "depth_only": _covariate("depth", scores.get("depth_only"), chance, "the values are not counts"),
+        "selected_first": f"Letting the test labels choose the features adds {100 * selection:.1f} points that are not real."
+        if selection >= _GAP
+        else "Letting the test labels choose the features is a leak, though it gains little here.",
+        "published_file_order": f"Denoising all samples together adds {100 * published:.1f} points to the leak-free DCA-SVM."
+        if published >= _GAP
+        else "Denoising all samples together is a leak, though it gains little here.",
+        "published_shuffled": f"Shuffling the file costs {100 * order:.1f} points: that protocol reads the order of the samples."
+        if order >= _GAP
+        else "Shuffling the file costs that protocol little or nothing here.",
+        "published_noise": f"With no signal at all, that protocol scores {mean['published_noise']:.1%} on this file's order of "
+        "labels, so its result here is no evidence."
+        if scores["published_noise"][1] > chance
+        else "On noise that protocol is compatible with chance for this file's order of labels.",
+    }
+
+
+def verdict(
+    scores: Mapping[str, Interval], test: PermutationTest | None, *, chance: float, n_duplicates: int
+) -> str:
+    """The answer to "is this accuracy real?", for the plain SVM."""
+    opening = f"The leak-free SVM has a balanced accuracy of {scores['svm'][0]:.1%}"
+    if test is None:
+        return f"{opening}, but class and batch cannot be told apart, so it may reflect the batch alone."
+    if test.p > 0.05:
+        return f"{opening}, which has not been shown to be above chance (p = {test.p:.3g})."
+    doubts = [
+        f"{name} alone also predicts the class"
+        for name in ("batch", "depth")
+        if f"{name}_only" in scores and scores[f"{name}_only"][1] > chance
+    ]
+    doubts += ["near-duplicate samples can fall into different folds"] * bool(n_duplicates)
+    return f"{opening}, above chance (p = {test.p:.3g})" + (
+        f", but {' and '.join(doubts)}." if doubts else "."
+    )

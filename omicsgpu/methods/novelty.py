@@ -1,0 +1,76 @@
+"""How far a sample lies from the training data.
+
+A sample's distance is the mean over features of its squared, standardised difference from the nearest class's
+mean. The limit comes from the training samples' own distances, each measured with itself left out.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from omicsgpu.device.arrays import device_of, to_host
+from omicsgpu.engine.source import Chunk
+from omicsgpu.methods.base import Samples, Training
+from omicsgpu.methods.linear import combine
+
+_FLOOR = 0.1
+"""This share of the mean variance is added to each feature's, so that nearly constant features do not rule."""
+_ROBUST_SDS = 4.0
+_LEAST_MARGIN = 1.5
+
+
+def _squares(means: np.ndarray, labels: np.ndarray, shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:
+    return np.square(to_host(chunk.expression(shift)) - means[chunk.span][:, labels])
+
+
+def _within_sums(means: np.ndarray, labels: np.ndarray, shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:
+    return _squares(means, labels, shift, chunk).sum(axis=1)
+
+
+def _left_out(
+    means: np.ndarray, labels: np.ndarray, shift: np.ndarray | None, floor: float, chunk: Chunk
+) -> np.ndarray:
+    squares, sizes = _squares(means, labels, shift, chunk), np.bincount(labels)
+    stretch = (sizes / (sizes - 1))[labels]
+    variances = (squares.sum(axis=1, keepdims=True) - stretch * squares) / (len(labels) - len(sizes) - 1)
+    return stretch**2 * (squares / (variances + floor)).sum(axis=0)
+
+
+def _distances(novelty: "Novelty", shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:
+    put, values = device_of(chunk.raw).put, chunk.expression(shift)
+    precisions = put(1 / novelty.variances[chunk.span])
+    return np.array(
+        [to_host(precisions @ (values - put(mean[:, None])) ** 2) for mean in novelty.means[chunk.span].T]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty:
+    """`means` is features × classes; `variances` are pooled within classes."""
+
+    means: np.ndarray
+    variances: np.ndarray
+    limit: float
+
+    @classmethod
+    def fit(cls, whole: Training) -> "Novelty":
+        """From a training fold that holds all of its study's samples, with two or more in each class."""
+        engine, source, labels = whole.study.engine, whole.study.source, whole.labels
+        member = labels[:, None] == np.arange(whole.n_classes)
+        means = combine(whole, member / member.sum(axis=0))
+        sums = engine.chunks(source, partial(_within_sums, means, labels, whole.shift), "Measuring spread")
+        variances = np.concatenate(list(sums)) / (len(labels) - whole.n_classes)
+        floor = _FLOOR * variances.mean() or 1e-12
+        own = engine.chunks(source, partial(_left_out, means, labels, whole.shift, floor), "Measuring spread")
+        logs = np.log(np.maximum(sum(own) / source.n_features, 1e-12))
+        middle = np.median(logs)
+        spread = max(_ROBUST_SDS * 1.4826 * np.median(np.abs(logs - middle)), np.log(_LEAST_MARGIN))
+        return cls(means, variances + floor, float(np.exp(max(middle + spread, np.quantile(logs, 0.98)))))
+
+    def is_far(self, samples: Samples) -> np.ndarray:
+        study = samples.study
+        parts = study.engine.chunks(
+            study.source, partial(_distances, self, samples.shift), "Measuring distance"
+        )
+        return np.sum(list(parts), axis=0).min(axis=0)[samples.positions] / len(self.means) > self.limit

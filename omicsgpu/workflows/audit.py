@@ -1,0 +1,155 @@
+"""`audit`: is this accuracy real?"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from omicsgpu.data.design import design_of
+from omicsgpu.data.files import PathLike, prepare_folder
+from omicsgpu.data.output import write_json, write_table, write_together
+from omicsgpu.data.read import read
+from omicsgpu.evaluation.audit import Probes
+from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
+from omicsgpu.evaluation.protocol import Protocol
+from omicsgpu.evaluation.results import Outcome
+from omicsgpu.evaluation.runner import cross_validate
+from omicsgpu.evaluation.verdicts import CHECKS, meanings, verdict
+from omicsgpu.folds import Split
+from omicsgpu.messages import InputError, require_whole
+from omicsgpu.methods.catalogue import methods_named
+from omicsgpu.methods.panel import PanelMethod
+from omicsgpu.workflows.run import Request, Run
+from omicsgpu.workflows.setup import Options, running
+
+FILES = ("audit.tsv", "duplicates.tsv", "audit.json")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """The result of `audit`.
+
+    Attributes:
+        verdict: the answer, in a sentence.
+        checks: each check's balanced accuracy, interval and meaning; NaN where it could not be run.
+        duplicates: pairs of samples that are equal or nearly so.
+        permutation: the SVM's permutation test; None where batch equals class.
+        about: the cohort, settings, device, versions and notices.
+    """
+
+    verdict: str
+    checks: pd.DataFrame
+    duplicates: pd.DataFrame
+    permutation: PermutationTest | None
+    about: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"{self.verdict}\n{self.checks.set_index('check')['balanced_accuracy'].round(3).to_string()}"
+
+    def save(self, out: PathLike) -> None:
+        """Write the result's files into a folder."""
+        content = {
+            "verdict": self.verdict,
+            "checks": self.checks.set_index("check").to_dict("index"),
+            "duplicates": self.duplicates.to_dict("records"),
+            "permutation": None if self.permutation is None else self.permutation.record(),
+            **self.about,
+        }
+        writers = (
+            partial(write_table, self.checks),
+            partial(write_table, self.duplicates),
+            partial(write_json, content),
+        )
+        write_together(out, dict(zip(FILES, writers, strict=True)))
+
+
+def _duplicates(probes: Probes) -> pd.DataFrame:
+    design = probes.design
+    names, classes = design.cohort.sample_ids, np.array(design.classes)[design.labels]
+    rows = [
+        (names[a], names[b], classes[a], classes[b], distance, design.groups[a] == design.groups[b])
+        for a, b, distance in probes.duplicates()
+    ]
+    return pd.DataFrame(
+        rows, columns=["sample", "twin", "label", "twin_label", "relative_distance", "kept_together"]
+    )
+
+
+def audit(
+    data: Any,
+    *,
+    out: PathLike | None = None,
+    folds: int | str = 5,
+    repeats: int = 5,
+    permutations: int = 100,
+    top: int = 10,
+    normalize: str | None = None,
+    filter: str = "expressed",
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Audit:
+    """Put the leak-free result beside permuted labels, technical covariates and the protocols that leak.
+
+    This is the one command whose result depends on the file's order, which the published protocol reads.
+    """
+    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
+    protocol, methods = (
+        Protocol(folds, repeats, seed),
+        methods_named(["svm", "dca-svm", "gra-gp"], request.methods),
+    )
+    require_whole("permutations", permutations, 1)
+    if out is not None:
+        prepare_folder(out, FILES, request.inputs)
+    with running(**request.resources) as engine:
+        cohort = read(data, **request.reading)
+        run = Run.of(request, design_of(cohort), engine)
+        design, splits = run.design, protocol.splits(run.design)
+        whole, *trainings = run.trainings([Split.everyone(len(design.labels)), *splits])
+        predictions = cross_validate(methods, trainings, splits)
+        try:
+            Shuffler.of(design)
+        except InputError:
+            test = None
+        else:
+            svm = {"svm": methods["svm"]}
+            test = permutation_tests(
+                run.study, design, protocol, run.normalize, svm, (splits, predictions), permutations
+            )["svm"]
+        probes, selecting = Probes(design, whole, trainings, splits), methods["gra-gp"]
+        assert isinstance(selecting, PanelMethod)
+        place = {name: position for position, name in enumerate(cohort.sample_ids)}
+        file_order = np.argsort([place[name] for name in design.cohort.sample_ids])
+        probed = {
+            "batch_only": probes.batch_only(),
+            "depth_only": probes.depth_only(),
+            "selected_first": probes.selected_first(selecting),
+            **{
+                f"published_{name}": result
+                for name, result in probes.published(file_order, request.methods.dca, seed).items()
+            },
+        }
+        duplicates = _duplicates(probes)
+    predictions |= {name: result for name, result in probed.items() if result is not None}
+    metrics = Outcome.of(design, splits, predictions, seed).metrics_table()
+    scores = {name: tuple(metrics.loc[name, "balanced_accuracy"]) for name in predictions}
+    if test is not None:
+        scores["permuted"] = (test.permuted.mean(), *np.quantile(test.permuted, [0.025, 0.975]))
+    chance = 1 / len(design.classes)
+    words = meanings(scores, test, chance=chance, confounded=design.confounded)
+    checks = pd.DataFrame(
+        [(name, title, *scores.get(name, [np.nan] * 3), words[name]) for name, title in CHECKS.items()],
+        columns=["check", "title", "balanced_accuracy", "low", "high", "meaning"],
+    )
+    answer = verdict(scores, test, chance=chance, n_duplicates=int((duplicates["kept_together"] == 0).sum()))
+    result = Audit(
+        answer,
+        checks,
+        duplicates,
+        test,
+        run.describe(folds=folds, repeats=repeats, permutations=permutations),
+    )
+    if out is not None:
+        result.save(out)
+    return result

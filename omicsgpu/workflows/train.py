@@ -1,0 +1,71 @@
+"""`train`: fit one method on a whole cohort."""
+
+import json
+from typing import Any, Unpack
+
+import numpy as np
+
+from omicsgpu.data.files import PathLike, prepare_file
+from omicsgpu.data.output import json_text
+from omicsgpu.evaluation.results import Outcome, nested
+from omicsgpu.evaluation.runner import held_out
+from omicsgpu.folds import groups_per_class
+from omicsgpu.messages import require_choice
+from omicsgpu.methods.calibration import Calibration
+from omicsgpu.methods.catalogue import method_named
+from omicsgpu.methods.novelty import Novelty
+from omicsgpu.methods.preparation import Preparation
+from omicsgpu.metrics import Prediction
+from omicsgpu.options import SAVED_METHODS
+from omicsgpu.workflows.model import Model
+from omicsgpu.workflows.run import Request
+from omicsgpu.workflows.setup import Options
+
+_FOLDS = 5
+_REPEATS = 2
+
+
+def train(
+    data: Any,
+    *,
+    out: PathLike | None = None,
+    method: str = "auto",
+    top: int = 10,
+    normalize: str | None = None,
+    filter: str = "expressed",
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Model:
+    """Fit a method on all labelled samples, and calibrate its probabilities on out-of-fold scores.
+
+    Args:
+        out: a file to save the model in.
+        normalize: use `rank` if new samples will come in other units.
+    """
+    require_choice("method", method, SAVED_METHODS)
+    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
+    chosen = method_named(method, request.methods)
+    if out is not None:
+        prepare_file(out, request.inputs)
+    with request.started() as run:
+        design = run.design
+        patients = groups_per_class(design.labels, design.groups)
+        folds = int(np.clip(patients.min(), 2, _FOLDS))
+        splits = run.splits(folds, _REPEATS)
+        trainings = run.trainings(splits)
+        preparation, whole = Preparation.fit(
+            run.study, design.cohort, design.labels, design.groups, run.normalize
+        )
+        fit, *fits = chosen.fit([whole, *trainings])
+        predictions = held_out(fits, trainings, splits)
+        classifier, novelty = fit.portable(whole), Novelty.fit(whole)
+    labels = np.concatenate([design.labels[split.test] for split in splits])
+    calibration = Calibration.fit(Prediction.joined(predictions), labels, patients)
+    about = run.describe(method=method, folds=folds, repeats=_REPEATS) | {
+        "priors": dict.fromkeys(design.classes, 1 / len(design.classes)),
+        "metrics": nested(Outcome.of(design, splits, {method: predictions}, seed).metrics_table()),
+    }
+    model = Model(json.loads(json_text(about)), preparation, classifier, calibration, novelty)
+    if out is not None:
+        model.save(out)
+    return model
