@@ -22,6 +22,7 @@ def _on_host(array: Any) -> Any:
 class Estimator(BaseEstimator):
     device: str
     _takes_counts = False
+    _needs_depth = True
 
     def _study(self, X: Any, values: np.ndarray) -> Study:
         study = array_study(values, self.device)
@@ -32,7 +33,7 @@ class Estimator(BaseEstimator):
             source = replace(source, scale="counts", library_size=values.sum(axis=1, dtype=np.float64))
             faults = {
                 "Negative values in data": values.min(axis=1) < 0,
-                "No counts": source.library_size == 0,
+                "No counts": (source.library_size == 0) & self._needs_depth,
             }
             for fault, where in faults.items():
                 if where.any():
