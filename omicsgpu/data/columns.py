@@ -111,7 +111,7 @@ def is_identifier(heading: str) -> bool:
 def is_annotation(heading: str, options: ReadOptions) -> bool:
     """Whether a matrix's column describes its rows, even though it may hold numbers."""
     if not heading or any(map(str.isdigit, heading)):
-        return heading in named_columns(options)
+        return heading in (options.get("label"), options.get("group"), options.get("batch"))
     key = bare(heading)
     return key in _ANNOTATIONS or is_identifier(heading) or key in map(bare, named_columns(options))
 

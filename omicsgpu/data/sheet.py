@@ -77,7 +77,7 @@ def join(
     positions, ways = match(names.tolist(), ids.tolist())
     kept = np.flatnonzero(positions >= 0)
     if not len(kept):
-        raise _no_overlap(sheet, heading, names, source)
+        raise _no_overlap(sheet, listing(ids, 3), names, source)
     rows, by_file = positions[kept], bare(heading) in FILE_HEADINGS
     for way, matched in ways.items():
         if way != "exactly" and not by_file:
@@ -113,7 +113,7 @@ def _id_column(sheet: Sheet, samples: Axis, source: str, options: ReadOptions) -
         heading = named(sheet.columns, asked, "--id-column")
         keys = {heading: loose_keys(sheet.columns[heading])}
     if not keys:
-        raise _no_overlap(sheet, None, samples.names, source)
+        raise _no_overlap(sheet, "no column of IDs", samples.names, source)
     choices = [samples.names, *(names for names in samples.aliases if not repeated(names))]
     # A heading counts too, since a sheet with no header has its first sample there.
     scores = {
@@ -141,8 +141,7 @@ def _refuse_repeats(names: list[str], sheet: Sheet, heading: str, other_fix: str
         )
 
 
-def _no_overlap(sheet: Sheet, heading: str | None, names: np.ndarray, source: str) -> InputError:
-    theirs = "no column of IDs" if heading is None else listing(sheet.columns[heading], 3)
+def _no_overlap(sheet: Sheet, theirs: str, names: np.ndarray, source: str) -> InputError:
     return InputError(
         f"No sample IDs match: {source} has {listing(names, 3)}, and {sheet.source} has {theirs}. Spell them "
         f"alike, one to one, or give --id-column one of {listing(sheet.columns, 20)}."

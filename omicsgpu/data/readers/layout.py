@@ -68,6 +68,8 @@ def layout_of(head: list[str], path: Path, options: ReadOptions) -> Layout:
         layout.format = formats.format_of("", layout.header)
     width = len(layout.header)
     body = [_fitted(row, width) for row in rows[layout.start :] if len(filled(row)) > 1]
+    if not body:
+        raise _no_values(layout)
     _sort_columns(body, _kinds(body, kind_of, width), n_annotations, layout, options)
     _name_columns(rows, layout, options)
     sampled = layout.value_columns[:2000].tolist()

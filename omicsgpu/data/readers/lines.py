@@ -159,7 +159,7 @@ def separator_of(lines: Sequence[str]) -> str:
         width = commonest(counts)
         cuts_number = is_number(lines[-1].split(separator)[-1].strip())
         fit = counts.count(width) + (width - 1 in counts), counts.count(width), cuts_number
-        # Names hold spaces and bars too, so those must cut finer, or else cut off numbers.
-        if fit > most and (separator not in "| " or width >= widest or cuts_number):
+        # Names hold spaces and bars too, so those need more evidence.
+        if fit > most and (separator not in "| " or width >= widest or cuts_number or fit[0] > 2 * most[0]):
             best, most, widest = separator, fit, width
     return best
