@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.metrics import log_loss, make_scorer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, cross_val_predict
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -52,24 +52,19 @@ def linear_svm(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: F
     )
 
 
-def _balanced_log_loss(labels: np.ndarray, probabilities: np.ndarray) -> float:
-    return log_loss(labels, probabilities, sample_weight=balancing_weights(labels))
+def _balanced_likelihood(model: Pipeline, values: np.ndarray, labels: np.ndarray) -> float:
+    return -log_loss(labels, model.predict_proba(values), sample_weight=balancing_weights(labels))
 
 
 def elastic_net(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: Folds) -> Answer:
     """Half L1, C tuned, on the 1,000 standardised features of highest F: SAGA is too slow on all of them."""
-    logistic = LogisticRegressionCV(
-        Cs=np.logspace(-1.5, 1.5, 5),
-        l1_ratios=[0.5],
-        solver="saga",
-        class_weight="balanced",
-        scoring=make_scorer(_balanced_log_loss, response_method="predict_proba", greater_is_better=False),
-        cv=inner,
-        tol=3e-3,
-        random_state=0,
+    logistic = LogisticRegression(
+        l1_ratio=0.5, solver="saga", class_weight="balanced", tol=1e-3, random_state=0
     )
-    model = make_pipeline(StandardScaler(), SelectKBest(k=min(1000, train.shape[1])), logistic)
-    probabilities = model.fit(train, labels).predict_proba(test)
+    model = make_pipeline(SelectKBest(k=min(1000, train.shape[1])), StandardScaler(), logistic)
+    grid = {"logisticregression__C": [0.1, 0.5, 5]}
+    search = GridSearchCV(model, grid, scoring=_balanced_likelihood, cv=inner, error_score="raise")
+    probabilities = search.fit(train, labels).predict_proba(test)
     return probabilities.argmax(axis=1), probabilities
 
 

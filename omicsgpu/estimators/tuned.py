@@ -17,7 +17,7 @@ class _Tuned(ProbabilisticClassifier):
 
 
 class AutoClassifier(_Tuned):
-    """Linear models on panels of several sizes and on all features, weighted by inner folds: method `auto`.
+    """Ridge classifiers on a weighted panel and on all features, blended by inner folds: method `auto`.
 
     X is samples × features on the log scale.
     """
@@ -41,6 +41,7 @@ class PoissonLDA(_Tuned):
 
     fit_: Any
     _takes_counts = True
+    _needs_depth = False
 
     def __init__(
         self,
@@ -59,6 +60,12 @@ class PoissonLDA(_Tuned):
 
     def _method(self) -> Method:
         return PLDA(self.size_factor, self.power, self.rho, self.seed)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # The model sees only a sample's proportions, and scikit-learn's yardstick has just two features.
+        tags.classifier_tags.poor_score = True
+        return tags
 
     @property
     def alpha_(self) -> float:

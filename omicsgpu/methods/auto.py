@@ -128,14 +128,15 @@ class Auto:
     def fit(self, trainings: Sequence[Training]) -> list[Blend]:
         study = trainings[0].study
         study.prepare(self.summaries(trainings))
-        eligible, fits = candidates(trainings, self.filter), {}
+        fits: dict[Blend, np.ndarray] = {}
+        eligible = candidates(trainings, self.filter)
         allowed = eligible.varying if eligible.ranked is None else eligible.ranked & eligible.varying
         for start in range(0, len(trainings), FOLDS_AT_ONCE):
             bits = None if allowed is None else allowed[:, start // 8 : (start + FOLDS_AT_ONCE) // 8]
             for features, run in _sharing_a_read(self._plans(trainings[start : start + FOLDS_AT_ONCE], bits)):
                 fit = partial(_fit_blend, features, to_host(study.source.features(features).values[:]))
                 fits.update(study.engine.each(fit, run, "Fitting auto", n_samples=study.source.n_samples))
-        study.scores.update(fits)
+        study.scores.update(fits.items())
         return list(fits)
 
     def _plans(self, trainings: Sequence[Training], allowed: np.ndarray | None) -> list[_Plan]:

@@ -11,9 +11,15 @@ from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.methods.screening import WeightedPanel
 from omicsgpu.methods.tuning import balancing_weights
 
-PENALTIES = (0.03, 0.3)
-"""Relative to a sample's mean squared distance from the centre, so that no unit matters."""
 _CLIP = 3.0
+
+
+def penalties(n_samples: int) -> tuple[float, float]:
+    """A light one for clean signals, and one for weak signals that keeps its hold as the samples grow.
+
+    They are relative to a sample's mean squared distance from the centre, so that no unit matters.
+    """
+    return 0.03, n_samples / 150
 
 
 def kernel_ridge(kernel: Array, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -24,7 +30,8 @@ def kernel_ridge(kernel: Array, labels: np.ndarray) -> tuple[np.ndarray, np.ndar
     centred = kernel - means - (means - means @ weights)[:, None]
     ridge = device.xp.diag((centred.diagonal() @ weights + 1e-12) / (len(labels) * weights))
     targets = device.put(np.eye(n_classes)[labels] - 1 / n_classes)
-    duals = np.array([to_host(device.xp.linalg.solve(centred + size * ridge, targets)) for size in PENALTIES])
+    systems = (centred + penalty * ridge for penalty in penalties(len(labels)))
+    duals = np.array([to_host(device.xp.linalg.solve(system, targets)) for system in systems])
     return duals, -to_host(means) @ duals
 
 

@@ -122,7 +122,9 @@ def weighted_panels(
     bits, length = None if allowed is None else allowed[features], max(_SHORTEST_LIST, _LISTED // n_classes)
     leaders = _Leaders(averages, shifts, np.array(floors)[fold_of], bits, fold_of, length)
     panels: list[list[WeightedPanel]] = [[] for _ in folds]
-    for fold, keys in zip(fold_of, np.sort(study.scan(leaders, features, "Screening features")), strict=True):
+    for fold, keys in zip(
+        fold_of.tolist(), np.sort(study.scan(leaders, features, "Screening features")), strict=True
+    ):
         weights = np.array([rank_weights(listed) for listed in keys >> _POSITION_BITS])
         places, place_of = np.unique(keys[weights > 0] % (1 << _POSITION_BITS), return_inverse=True)
         panels[fold].append(

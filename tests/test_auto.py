@@ -1,0 +1,128 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+import omicsgpu as og
+from omicsgpu.engine.source import Source
+from omicsgpu.engine.stream import Engine
+from omicsgpu.methods import auto
+from omicsgpu.methods.base import Study
+from omicsgpu.methods.ridge import kernel_ridge, penalties
+from omicsgpu.methods.screening import rank_weights, weighted_panels
+from omicsgpu.methods.tuning import balancing_weights
+from omicsgpu.workflows.arrays import array_study, labelled
+from tests import cohorts
+
+
+def test_ridge_is_scikit_learns():
+    values, labels = np.random.default_rng(0).normal(3, 1, (20, 50)), np.repeat([0, 1, 2], [3, 7, 10])
+    shares = balancing_weights(labels)
+    spread = shares @ np.square(values - shares @ values).sum(axis=1)
+    for penalty, dual, intercept in zip(penalties(20), *kernel_ridge(values @ values.T, labels), strict=True):
+        expected = Ridge(penalty * spread).fit(values, np.eye(3)[labels] - 1 / 3, 20 * shares)
+        np.testing.assert_allclose(dual.T @ values, expected.coef_, atol=1e-10)
+        np.testing.assert_allclose(intercept, expected.intercept_, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_panel_weights_features_by_the_rank_of_their_moderated_t(n_classes, device):
+    rng = np.random.default_rng(0)
+    values, labels, shift = rng.normal(5, 1, (31, 2500)), np.arange(31) % n_classes, rng.normal(size=31)
+    training = replace(labelled(array_study(values, device), labels)[1], shift=shift).part(np.arange(25))
+    ((panel,),) = weighted_panels([[training]], [0.2], None)
+    classes = [(values - shift[:, None])[:25][labels[:25] == label] for label in range(n_classes)]
+    means, variance = (
+        np.array([c.mean(axis=0) for c in classes]),
+        np.mean([c.var(axis=0) for c in classes], 0),
+    )
+    expected = np.zeros(2500)
+    for distances in abs(means - means.mean(axis=0))[n_classes == 2 :]:
+        statistics = (1 + distances / np.sqrt(variance + 0.2)).astype(np.float32)
+        listed = np.argsort(statistics)[-(2000 // n_classes) :]
+        expected[listed] += rank_weights(statistics[listed])
+    np.testing.assert_array_equal(panel.features, np.flatnonzero(expected))
+    np.testing.assert_allclose(panel.weights, expected[panel.features])
+
+
+def test_noise_scores_chance_and_gets_no_confidence():
+    results = [
+        og.evaluate(cohorts.cohort(60, 1500, effect=0, seed=seed), methods="auto", repeats=1)
+        for seed in range(10)
+    ]
+    # The mean of 600 fair coins has a standard deviation of 0.02, which cross-validation widens a little.
+    assert abs(np.mean([cohorts.mean(result, "auto") for result in results]) - 0.5) < 0.06
+    assert np.mean([abs(result.predictions["p_tumor"] - 0.5).mean() for result in results]) < 0.1
+
+
+@pytest.mark.parametrize(("n_markers", "effect", "lead"), [(3, 2.0, 0.15), (3000, 0.16, -0.03)])
+def test_sparse_signals_beat_the_svm_and_dense_ones_match_it(n_markers, effect, lead):
+    rng, labels = np.random.default_rng(0), np.arange(660) % 2
+    values = rng.standard_normal((660, 3000))
+    values[:, :n_markers] += effect * labels[:, None]
+    ours, svm = (
+        model.fit(values[:60], labels[:60]).score(values[60:], labels[60:])
+        for model in (og.AutoClassifier(), og.LinearSVM())
+    )
+    assert ours > max(0.7, svm + lead)
+
+
+def test_probabilities_are_calibrated_for_equal_priors():
+    rng, labels = np.random.default_rng(0), np.r_[np.arange(400) % 5 == 0, np.arange(4000) % 2]
+    values = rng.standard_normal((4400, 50)) + labels[:, None] * (np.arange(50) < 3)
+    model = og.AutoClassifier().fit(values[:400], labels[:400])
+    claimed = model.predict_proba(values[400:])[:, 1]
+    for fifth in np.split(np.argsort(claimed), 5):
+        assert abs(claimed[fifth].mean() - labels[400:][fifth].mean()) < 0.1
+    assert claimed.std() > 0.2
+
+
+def test_the_unit_of_the_values_does_not_matter():
+    values, sheet = cohorts.frames(effect=0.5)
+    same, scaled = (
+        og.AutoClassifier().fit(X, sheet["label"]).predict_proba(X) for X in (values, values / 50 + 9)
+    )
+    np.testing.assert_allclose(scaled, same, atol=1e-6)
+
+
+@pytest.mark.parametrize("ranked", [False, True])
+def test_the_filter_keeps_low_counts_out_of_the_panel(ranked):
+    counts, sheet = cohorts.frames(effect=0, counts=True)
+    counts["g0000"], counts["g0001"] = 4 * (sheet["label"] == "tumor").to_numpy(), 500
+    study = Study(Source.of(cohorts.read(counts, sheet)), Engine())
+    training = labelled(study.ranked() if ranked else study, sheet["label"])[1]
+    filtered, unfiltered = (auto.Auto(name).fit([training])[0].panel for name in ("expressed", "none"))
+    assert 0 not in filtered.features
+    assert unfiltered.features[abs(unfiltered.weights[:, 1]).argmax()] == 0
+    # A constant count's log-CPM is nothing but the sample's depth.
+    assert 1 not in unfiltered.features
+
+
+def test_panels_too_large_to_read_together_give_the_same_result(monkeypatch):
+    cohort = cohorts.cohort(effect=0.5)
+    expected = og.evaluate(cohort, methods="auto", repeats=1).predictions
+    monkeypatch.setattr(auto, "_PANEL_VALUES", 1)
+    cohorts.assert_same_predictions(
+        og.evaluate(cohort, methods="auto", repeats=1).predictions, expected, 1e-12
+    )
+
+
+def test_the_methods_need_no_scikit_learn():
+    code = "import sys, omicsgpu.methods.auto, omicsgpu.methods.plda; sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "least"),
+    [
+        ("cervical", {}, 0.95),
+        ("montpick", {"label": "sex"}, 0.97),
+        ("gse50760_colorectal", {"scale": "linear"}, 0.87),
+    ],
+)
+def test_real_cohorts(shared, name, options, least):
+    result = og.evaluate(cohorts.real(shared, name, **options), methods="auto", repeats=2)
+    assert cohorts.mean(result, "auto") > least
