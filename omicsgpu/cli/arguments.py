@@ -40,7 +40,16 @@ _READING: Flags = {
     }
     for option in OPTIONS
 }
-_ENGINE: Flags = {"--device": {"choices": options.DEVICES, "help": "default: auto, a GPU if one works"}}
+_DEVICE: Flags = {"--device": {"choices": options.DEVICES, "help": "default: auto, a GPU if one works"}}
+_MEMORY: Flags = {
+    "--memory": {"metavar": "SIZE", "help": "such as 2GB, on the host and the GPU (default: what is free)"}
+}
+_ENGINE: Flags = {
+    **_DEVICE,
+    **_MEMORY,
+    "--scheduler": {"metavar": "ADDRESS", "help": "run on the workers of this Dask scheduler"},
+    "--workers": _number("start this many Dask workers on this machine"),
+}
 _DCA: Flags = {
     "--wavelet": {"metavar": "NAME", "help": "an orthogonal wavelet (default: db8)"},
     "--mode": {"metavar": "NAME", "help": "periodization (default), symmetric, reflect or zero"},
@@ -70,13 +79,22 @@ _TEST: Flags = {
     "--test-scale": {**_READING["--scale"], "help": "its scale"},
     "--test-label": {"metavar": "COLUMN", "help": "its column of classes"},
 }
-_RESULTS = _out("DIR", "the folder for the results")
+_REPORT: Flags = {
+    "--no-report": {
+        "dest": "report",
+        "action": "store_false",
+        "help": "leave out report.html and the figures",
+    }
+}
+_RESULTS = _out("DIR", "the folder for the results") | _REPORT
 _SHARED = {"reading": _READING, "DCA": _DCA, "hardware": _ENGINE}
 
 _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
     "demo": (
         "simulate a cohort, evaluate it and write the results",
-        {"--out": {"metavar": "DIR", "default": options.DEMO_FOLDER, "help": "default: %(default)s"}} | _SEED,
+        {"--out": {"metavar": "DIR", "default": options.DEMO_FOLDER, "help": "default: %(default)s"}}
+        | _REPORT
+        | _SEED,
         {"hardware": _ENGINE},
     ),
     "evaluate": (
@@ -88,7 +106,9 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
                 "action": "append",
                 "dest": "methods",
                 "metavar": "NAME",
-                "help": f"may be repeated (default: {', '.join(options.DEFAULT_METHODS)})",
+                "help": f"may be repeated (default: {', '.join(options.DEFAULT_METHODS)}). Others: plda, pca-svm, "
+                "ica-svm, nfs-svm, pls-lr, rusboost, and SELECTOR-CLASSIFIER, from gra, snr, infogain, relieff "
+                "or simba and gp, knn, mlp, rbf-svm, adaboost or svm",
             },
             **_FOLDS,
             "--permutations": _number("test against this many permutations of the labels"),
@@ -119,7 +139,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
             **_out("FILE.tsv", "the table of predictions"),
             "--allow-missing": {"action": "store_true", "help": "give missing features their training means"},
         },
-        {"reading": _READING, "hardware": _ENGINE},
+        {"reading": _READING, "hardware": _DEVICE | _MEMORY},
     ),
     "markers": (
         "rank and test features, and find how few will do",
@@ -152,7 +172,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
     ),
     "convert": (
         "write a matrix and its sheet as a store",
-        _DATA | _out("FILE.h5", "the store"),
+        _DATA | _out("FILE.h5", "the store") | _MEMORY,
         {"reading": _READING},
     ),
     "simulate": (
@@ -170,7 +190,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
         {},
     ),
     "check": ("show what is read, and every problem at once", _DATA, {"reading": _READING}),
-    "doctor": ("check the device, the libraries and each kernel", {"--device": _ENGINE["--device"]}, {}),
+    "doctor": ("check the device, the libraries and each kernel", _DEVICE, {}),
 }
 
 

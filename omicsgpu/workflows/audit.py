@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from omicsgpu.data.design import design_of
-from omicsgpu.data.files import PathLike, prepare_folder
-from omicsgpu.data.output import write_json, write_table, write_together
+from omicsgpu.data.files import PathLike
+from omicsgpu.data.output import write_json, write_table
 from omicsgpu.data.read import read
 from omicsgpu.evaluation.audit import Probes
+from omicsgpu.evaluation.exhibits import Signals
+from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
 from omicsgpu.evaluation.protocol import Protocol
 from omicsgpu.evaluation.results import Outcome
@@ -21,14 +23,18 @@ from omicsgpu.folds import Split
 from omicsgpu.messages import InputError, require_whole
 from omicsgpu.methods.catalogue import methods_named
 from omicsgpu.methods.panel import PanelMethod
+from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.workflows.run import Request, Run
 from omicsgpu.workflows.setup import Options, running
+
+if TYPE_CHECKING:
+    from omicsgpu.report.page import Page
 
 FILES = ("audit.tsv", "duplicates.tsv", "audit.json")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit:
+class Audit(Reported):
     """The result of `audit`.
 
     Attributes:
@@ -37,6 +43,7 @@ class Audit:
         duplicates: pairs of samples that are equal or nearly so.
         permutation: the SVM's permutation test; None where batch equals class.
         about: the cohort, settings, device, versions and notices.
+        signals: what the figure of DCA draws from.
     """
 
     verdict: str
@@ -44,12 +51,21 @@ class Audit:
     duplicates: pd.DataFrame
     permutation: PermutationTest | None
     about: dict[str, Any]
+    signals: Signals
+    _command = "audit"
 
     def __repr__(self) -> str:
         return f"{self.verdict}\n{self.checks.set_index('check')['balanced_accuracy'].round(3).to_string()}"
 
-    def save(self, out: PathLike) -> None:
-        """Write the result's files into a folder."""
+    def _page(self) -> "Page":
+        from omicsgpu.report.audit_page import audit_page
+
+        return audit_page(
+            self.verdict, self.checks, self.duplicates, self.permutation, self.about, self.signals
+        )
+
+    def save(self, out: PathLike, report: bool = True) -> None:
+        """Write the result's files into a folder, with `report.html` and the figures unless `report` is false."""
         content = {
             "verdict": self.verdict,
             "checks": self.checks.set_index("check").to_dict("index"),
@@ -62,7 +78,7 @@ class Audit:
             partial(write_table, self.duplicates),
             partial(write_json, content),
         )
-        write_together(out, dict(zip(FILES, writers, strict=True)))
+        self._write(out, dict(zip(FILES, writers, strict=True)), report)
 
 
 def _duplicates(probes: Probes) -> pd.DataFrame:
@@ -81,6 +97,7 @@ def audit(
     data: Any,
     *,
     out: PathLike | None = None,
+    report: bool = True,
     folds: int | str = 5,
     repeats: int = 5,
     permutations: int = 100,
@@ -101,11 +118,13 @@ def audit(
     )
     require_whole("permutations", permutations, 1)
     if out is not None:
-        prepare_folder(out, FILES, request.inputs)
+        prepare_results(out, FILES, request.inputs, report=report)
+    hashes = InputHashes(large=report and out is not None)
     with running(**request.resources) as engine:
         cohort = read(data, **request.reading)
         run = Run.of(request, design_of(cohort), engine)
         design, splits = run.design, protocol.splits(run.design)
+        hashes.add(design.cohort, *request.inputs)
         whole, *trainings = run.trainings([Split.everyone(len(design.labels)), *splits])
         predictions = cross_validate(methods, trainings, splits)
         try:
@@ -130,7 +149,7 @@ def audit(
                 for name, result in probes.published(file_order, request.methods.dca, seed).items()
             },
         }
-        duplicates = _duplicates(probes)
+        duplicates, signals = _duplicates(probes), Signals.of(run.study, design.labels, request.methods.dca)
     predictions |= {name: result for name, result in probed.items() if result is not None}
     metrics = Outcome.of(design, splits, predictions, seed).metrics_table()
     scores = {name: tuple(metrics.loc[name, "balanced_accuracy"]) for name in predictions}
@@ -148,8 +167,10 @@ def audit(
         checks,
         duplicates,
         test,
-        run.describe(folds=folds, repeats=repeats, permutations=permutations),
+        run.describe(folds=folds, repeats=splits[-1].repeat, permutations=permutations)
+        | {"inputs": hashes.records()},
+        signals,
     )
     if out is not None:
-        result.save(out)
+        result.save(out, report)
     return result

@@ -10,9 +10,10 @@ from omicsgpu.workflows.setup import EngineOptions
 from omicsgpu.workflows.stores import simulate
 
 
-def demo(*, out: PathLike = DEMO_FOLDER, seed: int = 0, **options: Unpack[EngineOptions]) -> Evaluation:
+def demo(
+    *, out: PathLike = DEMO_FOLDER, report: bool = True, seed: int = 0, **options: Unpack[EngineOptions]
+) -> Evaluation:
     """Simulate 200 samples × 20,000 features into `out`/demo_cohort.h5, and evaluate them into `out`."""
-    cohort = simulate(
-        n_samples=200, n_features=20_000, fold_change=1.5, seed=seed, out=Path(out) / "demo_cohort.h5"
-    )
-    return evaluate(cohort, out=out, seed=seed, **options)
+    store = Path(out) / "demo_cohort.h5"
+    simulate(n_samples=200, n_features=20_000, fold_change=1.5, seed=seed, out=store)
+    return evaluate(store, out=out, report=report, seed=seed, **options)

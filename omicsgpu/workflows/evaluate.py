@@ -1,36 +1,41 @@
 """`evaluate`: how well do these profiles tell the classes apart?"""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.design import Design
-from omicsgpu.data.files import PathLike, prepare_folder
-from omicsgpu.data.output import write_json, write_table, write_together
+from omicsgpu.data.files import PathLike
+from omicsgpu.data.output import write_json, write_table
 from omicsgpu.data.read import read
 from omicsgpu.engine.stream import Engine
+from omicsgpu.evaluation.exhibits import EvaluationExhibits, Signals
 from omicsgpu.evaluation.external import External
+from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
 from omicsgpu.evaluation.protocol import Protocol
 from omicsgpu.evaluation.results import Outcome, nested
 from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.messages import InputError, notice, require_whole
-from omicsgpu.methods.catalogue import methods_named
+from omicsgpu.methods.catalogue import Methods, methods_named
 from omicsgpu.options import DEFAULT_METHODS
+from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.workflows.run import Request, Run
 from omicsgpu.workflows.setup import Options
+
+if TYPE_CHECKING:
+    from omicsgpu.report.page import Page
 
 FILES = ("predictions.tsv", "metrics.json")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Reported):
     """The result of `evaluate`.
 
     Attributes:
@@ -39,6 +44,7 @@ class Evaluation:
         differences: likewise for each pair of methods, on the same folds and resamples.
         permutations: each method's permutation test, if one was asked for.
         about: the cohort, settings, device, versions and notices, as in `metrics.json`.
+        exhibits: what `figures` draws from.
     """
 
     predictions: pd.DataFrame
@@ -46,12 +52,21 @@ class Evaluation:
     differences: pd.DataFrame
     permutations: dict[str, PermutationTest]
     about: dict[str, Any]
+    exhibits: EvaluationExhibits
+    _command = "evaluate"
 
     def __repr__(self) -> str:
         return self.metrics["mean"].unstack("method", sort=False).round(3).to_string()
 
-    def save(self, out: PathLike) -> None:
-        """Write the result's files into a folder."""
+    def _page(self) -> "Page":
+        from omicsgpu.report.evaluation_page import EvaluationPage
+
+        return EvaluationPage(
+            self.metrics, self.differences, self.permutations, self.about, self.exhibits
+        ).page()
+
+    def save(self, out: PathLike, report: bool = True) -> None:
+        """Write the result's files into a folder, with `report.html` and the figures unless `report` is false."""
         content = {
             "metrics": nested(self.metrics),
             "differences": self.differences.to_dict("records"),
@@ -59,7 +74,7 @@ class Evaluation:
             **self.about,
         }
         writers = partial(write_table, self.predictions), partial(write_json, content)
-        write_together(out, dict(zip(FILES, writers, strict=True)))
+        self._write(out, dict(zip(FILES, writers, strict=True)), report)
 
 
 def _read_test(data: Any, design: Design, **reading: Any) -> Cohort:
@@ -89,7 +104,8 @@ def evaluate(
     data: Any,
     *,
     out: PathLike | None = None,
-    methods: str | Sequence[str] = DEFAULT_METHODS,
+    report: bool = True,
+    methods: Methods = DEFAULT_METHODS,
     folds: int | str = 5,
     repeats: int = 5,
     permutations: int = 0,
@@ -110,6 +126,9 @@ def evaluate(
     Args:
         data: a cohort, or anything that `read` takes.
         out: a folder for the result's files; None writes nothing.
+        report: whether those include `report.html` and the figures.
+        methods: names (docs/comparisons.md lists them) and scikit-learn classifiers, in a list, or in a dict
+            from what to call each. A classifier is cloned for each fold, and gets its normalised log values.
         folds: a number; `halves`, for one half-and-half split per repeat; or `batch`, to hold out each batch.
         permutations: how often to run everything again on permuted labels.
         test: a cohort to predict, in place of folds, after training on all of `data`.
@@ -128,11 +147,14 @@ def evaluate(
             "--permutations tests cross-validation, and does not go with --test. Run them apart."
         )
     if out is not None:
-        prepare_folder(out, FILES, [*request.inputs, test, test_samples])
+        prepare_results(out, FILES, [*request.inputs, test, test_samples], report=report)
     tests: dict[str, PermutationTest] = {}
+    hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, engine):
+        hashes.add(design.cohort, *request.inputs)
         if test is not None:
             cohort = _read_test(test, design, samples=test_samples, scale=test_scale, label=test_label)
+            hashes.add(cohort, test, test_samples, prefix="test_")
             run, external = _external_run(request, design, engine, cohort)
             outcome = external.validate(run.study, run.normalize, chosen, seed)
             sizes = np.bincount(external.labels, minlength=len(design.classes)).tolist()
@@ -153,9 +175,12 @@ def evaluate(
             about = run.describe(
                 methods=list(chosen), folds=folds, repeats=splits[-1].repeat, permutations=permutations
             )
-    result = Evaluation(
-        outcome.predictions_table(), outcome.metrics_table(), outcome.differences_table(), tests, about
-    )
+        signals = partial(Signals.of, run.study, design.labels, request.methods.dca)
+        exhibits = EvaluationExhibits.of(
+            outcome, design.cohort if test is None else external.cohort, methods, signals
+        )
+    tables = outcome.predictions_table(), outcome.metrics_table(), outcome.differences_table()
+    result = Evaluation(*tables, tests, about | {"inputs": hashes.records()}, exhibits)
     if out is not None:
-        result.save(out)
+        result.save(out, report)
     return result

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from omicsgpu.data.design import Design
-from omicsgpu.data.files import PathLike, prepare_folder
-from omicsgpu.data.output import write_json, write_table, write_together
+from omicsgpu.data.files import PathLike
+from omicsgpu.data.output import write_json, write_table
+from omicsgpu.evaluation.exhibits import MarkerExhibits
+from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.marker_table import marker_table
 from omicsgpu.evaluation.protocol import Protocol
 from omicsgpu.evaluation.results import Outcome
@@ -22,28 +24,35 @@ from omicsgpu.methods.dca_t import DenoisedT
 from omicsgpu.methods.gra import GRA
 from omicsgpu.methods.panel import GP, fit_panels
 from omicsgpu.options import MARKER_CRITERIA, PANEL_SIZES
+from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.workflows.run import Request
 from omicsgpu.workflows.setup import (
     Options,
 )
+
+if TYPE_CHECKING:
+    from omicsgpu.report.page import Page
 
 FILES = ("markers.tsv", "all_features.tsv", "panels.tsv", "markers.json")
 _PANEL_METRICS = ("accuracy", "balanced_accuracy", "auc")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Markers:
+class Markers(Reported):
     """The result of `markers`.
 
     Attributes:
         all_features: every feature that was tested, best first.
         panels: the cross-validated accuracy of each panel size, with selection inside the folds.
         about: the cohort, settings, device, versions and notices.
+        exhibits: what `figures` draws from.
     """
 
     all_features: pd.DataFrame
     panels: pd.DataFrame
     about: dict[str, Any]
+    exhibits: MarkerExhibits
+    _command = "markers"
 
     @property
     def markers(self) -> pd.DataFrame:
@@ -53,10 +62,15 @@ class Markers:
     def __repr__(self) -> str:
         return repr(self.markers)
 
-    def save(self, out: PathLike) -> None:
-        """Write the result's files into a folder."""
+    def _page(self) -> "Page":
+        from omicsgpu.report.markers_page import markers_page
+
+        return markers_page(self.all_features, self.panels, self.about, self.exhibits)
+
+    def save(self, out: PathLike, report: bool = True) -> None:
+        """Write the result's files into a folder, with `report.html` and the figures unless `report` is false."""
         writers = [partial(write_table, table) for table in (self.markers, self.all_features, self.panels)]
-        write_together(out, dict(zip(FILES, [*writers, partial(write_json, self.about)], strict=True)))
+        self._write(out, dict(zip(FILES, [*writers, partial(write_json, self.about)], strict=True)), report)
 
 
 def _panel_table(
@@ -88,6 +102,7 @@ def markers(
     data: Any,
     *,
     out: PathLike | None = None,
+    report: bool = True,
     top: int = 10,
     criterion: str = "gra",
     panel_sizes: Sequence[int] = PANEL_SIZES,
@@ -113,19 +128,22 @@ def markers(
     for size in panel_sizes:
         require_whole("A panel size", size, 1)
     if out is not None:
-        prepare_folder(out, FILES, request.inputs)
+        prepare_results(out, FILES, request.inputs, report=report)
     selector = GRA(filter) if criterion == "gra" else DenoisedT(filter, request.methods.dca)
+    hashes = InputHashes(large=report and out is not None)
     with request.started() as run:
+        hashes.add(run.design.cohort, *request.inputs)
         design, splits = run.design, protocol.splits(run.design)
         whole, *trainings = run.trainings([Split.everyone(len(design.labels)), *splits])
         table = marker_table(design, whole, selector)
+        exhibits = MarkerExhibits.of(whole, table.features, top, table.trend)
         rankings = selector.select(trainings, max([top, *panel_sizes]))
         panels = _panel_table(design, trainings, splits, rankings, panel_sizes, seed)
     chosen = np.concatenate([ranking[:top] for ranking in rankings])
     times = np.bincount(chosen, minlength=design.cohort.n_features)
     rows = table.rows.assign(selected=times[table.features] / len(splits))
     about = run.describe(criterion=criterion, folds=folds, repeats=splits[-1].repeat, model=table.terms)
-    result = Markers(rows, panels, about)
+    result = Markers(rows, panels, about | {"inputs": hashes.records()}, exhibits)
     if out is not None:
-        result.save(out)
+        result.save(out, report)
     return result

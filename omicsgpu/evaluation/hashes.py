@@ -1,0 +1,80 @@
+"""SHA-256 of a run's inputs, worked out beside the run."""
+
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.matrix import blocks
+from omicsgpu.device.arrays import to_host
+
+_SMALL = 1 << 25
+"""Inputs of up to this many bytes take some hundredths of a second, and are always hashed."""
+_BLOCK = 1 << 23
+
+
+def _file_hash(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        # Large blocks, because the thread must wait for the interpreter's lock after each.
+        while block := file.read(_BLOCK):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _cohort_hash(cohort: Cohort) -> str:
+    names = [cohort.values.dtype.str, cohort.feature_ids.tolist(), cohort.sample_ids.tolist()]
+    sheet = {name: column.tolist() for name, column in cohort.sheet.items()}
+    digest = hashlib.sha256(json.dumps([names, sheet], sort_keys=True).encode())
+    for block in blocks(cohort.values):
+        digest.update(np.ascontiguousarray(to_host(block)).data)
+    return digest.hexdigest()
+
+
+class InputHashes:
+    """Hashes each input in a thread of its own. Large ones are passed over unless `large` is true."""
+
+    def __init__(self, *, large: bool) -> None:
+        self._large = large
+        self._records: list[dict[str, Any]] = []
+        self._threads: list[threading.Thread] = []
+
+    def add(self, cohort: Cohort, *inputs: Any, prefix: str = "") -> None:
+        """Hash the data and the sheet: a file by its bytes, and anything else by the cohort that was read."""
+        given = {
+            role: item for role, item in zip(("data", "samples"), inputs, strict=True) if item is not None
+        }
+        files = {
+            role: Path(item)
+            for role, item in given.items()
+            if isinstance(item, str | os.PathLike) and Path(item).is_file()
+        }
+        for role, path in files.items():
+            self._start(prefix + role, path.name, path.stat().st_size, _file_hash, path)
+        if len(files) < len(given):
+            size = cohort.n_features * cohort.n_samples * cohort.values.dtype.itemsize
+            self._start(prefix + "cohort", None, size, _cohort_hash, cohort)
+
+    def _start(
+        self, role: str, file: str | None, size: int, hash_of: Callable[[Any], str], item: Any
+    ) -> None:
+        record = {"role": role, "file": file, "bytes": size, "sha256": None}
+        self._records.append(record)
+        if self._large or size <= _SMALL:
+            # A daemon, so that a run which fails does not wait for it.
+            self._threads.append(
+                threading.Thread(target=lambda: record.update(sha256=hash_of(item)), daemon=True)
+            )
+            self._threads[-1].start()
+
+    def records(self) -> list[dict[str, Any]]:
+        """Each input's `role`, `file`, `bytes` and `sha256`, once all are known."""
+        for thread in self._threads:
+            thread.join()
+        return self._records

@@ -1,0 +1,110 @@
+"""The page of `audit`."""
+
+import numpy as np
+import pandas as pd
+
+from omicsgpu.evaluation.exhibits import Signals
+from omicsgpu.evaluation.permutation import PermutationTest
+from omicsgpu.report import common, score_figures
+from omicsgpu.report.common import MOST_ROWS
+from omicsgpu.report.page import Block, Chart, Page, Prose, Table, cut_short, interval, number
+from omicsgpu.report.wording import About, Wording, joined
+
+_METHODS = ("svm", "dca-svm", "gra-gp")
+_CONTROLS = {
+    "permuted": "permuted labels",
+    "batch_only": "the batch alone",
+    "depth_only": "sequencing depth alone",
+}
+_LEAKS = [
+    ("GRA-GP, selected before the folds", "All samples, with labels: a deliberate leak"),
+    ("Published DCA", "All samples, in the file's order or shuffled: a deliberate leak"),
+]
+
+
+def _chart(run: pd.DataFrame, n_classes: int) -> Chart:
+    honest, controls = run["check"].isin(_METHODS), run["check"].isin(_CONTROLS)
+    kinds = {"leak-free": honest, "controls": controls, "leaks on purpose": ~honest & ~controls}
+    return Chart(
+        "checks",
+        "The checks side by side",
+        "Only the leak-free rows estimate accuracy on new samples. Controls should lie near the dashed line. The "
+        "leaking rows show what those protocols would report. Bars are approximate 95% intervals, or for permuted "
+        "labels the middle 95% of the permutations.",
+        score_figures.intervals(
+            run["title"].tolist(),
+            run[["balanced_accuracy", "low", "high"]].to_numpy(),
+            "Balanced accuracy",
+            ("guessing", 1 / n_classes),
+            kinds={kind: np.flatnonzero(rows).tolist() for kind, rows in kinds.items() if rows.any()},
+        ),
+    )
+
+
+def _duplicates(pairs: pd.DataFrame) -> Block:
+    if not len(pairs):
+        return Prose("No two samples are equal or nearly so.")
+    rows = [
+        [
+            row.sample,
+            row.label,
+            row.twin,
+            row.twin_label,
+            number(row.relative_distance),
+            "yes" if row.kept_together else "no",
+        ]
+        for row in pairs.head(MOST_ROWS).itertuples()
+    ]
+    return Table(
+        "Samples that are equal or nearly so",
+        "Distance is relative to that of a typical nearest neighbour. A pair that is not kept in one fold inflates "
+        "accuracy: give both the same patient in the sheet."
+        + cut_short(len(rows), len(pairs), "duplicates.tsv"),
+        ["Sample", "Label", "Twin", "Twin's label", "Distance", "In one fold"],
+        rows,
+        [4],
+    )
+
+
+def audit_page(
+    verdict: str,
+    checks: pd.DataFrame,
+    duplicates: pd.DataFrame,
+    test: PermutationTest | None,
+    about: About,
+    signals: Signals,
+) -> Page:
+    words = Wording(about)
+    run = checks.dropna(subset="balanced_accuracy")
+    controls = [_CONTROLS[name] for name in run["check"] if name in _CONTROLS]
+    paragraph = [
+        words.cohort(),
+        f"We evaluated {'; '.join(f'{name}, {words.method(name)}' for name in _METHODS)}.",
+        words.validation(),
+        f"As controls, the SVM was trained on {joined(controls)}." if controls else "",
+        words.permutation(len(test.permuted)) if test else "",
+        "To measure leakage, we also departed from this design on purpose: features were selected before the folds, "
+        "and DCA was applied to the whole cohort before the folds, in file order, in shuffled order, and to "
+        "Gaussian noise of the same shape and labels.",
+    ]
+    meanings = Table(
+        "What each check means",
+        "",
+        ["Check", "Balanced accuracy", "Meaning"],
+        [
+            [row.title, interval(row.balanced_accuracy, row.low, row.high), row.meaning]
+            for row in checks.itertuples()
+        ],
+        [1],
+    )
+    sections: dict[str, list[Block]] = {
+        "Checks": [
+            _chart(run, len(words.about["cohort"]["classes"])),
+            meanings,
+            common.permutation_chart({"svm": test} if test else {}),
+        ],
+        "Duplicates": [_duplicates(duplicates)],
+        "Denoising": [common.signals_chart(signals, words)],
+        **common.closing(words, paragraph, words.steps({name: name for name in _METHODS}) + _LEAKS),
+    }
+    return Page("Audit", verdict, common.facts(words), about["notices"], sections)

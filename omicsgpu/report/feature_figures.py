@@ -1,0 +1,129 @@
+"""Figures of features and their values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from omicsgpu.evaluation.exhibits import Profiles, spaced
+from omicsgpu.methods.voom import Trend
+from omicsgpu.report.canvas import (
+    COLOURS,
+    FULL,
+    GREY,
+    GUIDE,
+    HALF,
+    INK,
+    class_key,
+    label_columns,
+    panels,
+    point_style,
+    shortened,
+    width_of,
+)
+
+HEAT_MAP_SAMPLES = 800
+SCATTER_SAMPLES = 1500
+_Z_LIMIT = 2.5
+_DENOISED: dict[str, Any] = {"color": INK, "linewidth": 1.1}
+
+
+def _members(labels: np.ndarray, n_classes: int, limit: int) -> list[np.ndarray]:
+    """Each class's samples, thinned to an equal part of `limit` if there are more than that in all."""
+    members = [np.flatnonzero(labels == label) for label in range(n_classes)]
+    return members if len(labels) <= limit else [own[spaced(len(own), limit // n_classes)] for own in members]
+
+
+def heat_map(profiles: Profiles, classes: Sequence[str]) -> Figure:
+    values, names = profiles.values, shortened(profiles.names, 2.2)
+    standard = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)
+    left, height = width_of(names) + 0.2, max(1.3, 0.2 * len(names))
+    room = (FULL - left - 0.95) / len(classes)
+    upright = room > 1.1 or width_of(classes) < room - 0.1
+    titles = shortened(classes, room - 0.1 if upright else 1.7)
+    figure, (axes,) = panels(
+        FULL, height, left=left, right=0.95, bottom=0.35 if upright else width_of(titles) + 0.2
+    )
+    for label, members in enumerate(_members(profiles.labels, len(classes), HEAT_MAP_SAMPLES)):
+        extent = (label + 0.03 / room, label + 1 - 0.03 / room, len(names), 0)
+        image = axes.imshow(
+            standard[members].T,
+            "RdBu_r",
+            vmin=-_Z_LIMIT,
+            vmax=_Z_LIMIT,
+            extent=extent,
+            aspect="auto",
+            interpolation="nearest",
+        )
+    axes.set(xlim=(0, len(classes)), frame_on=False)
+    axes.set_yticks(np.arange(len(names)) + 0.5, names)
+    label_columns(axes, np.arange(len(classes)) + 0.5, titles, upright=upright)
+    axes.tick_params(length=0)
+    bar = axes.inset_axes((1.015, 1 - 1.3 / height, 0.015, 1.3 / height))
+    figure.colorbar(image, bar, ticks=[-2, 0, 2], label="z score")
+    return figure
+
+
+def panel_sizes(table: pd.DataFrame, chance: float) -> Figure:
+    figure, (axes,) = panels(HALF, 3.3, key=[("guessing", GUIDE)])
+    sizes = table["size"].to_numpy()
+    mean, low, high = (table[f"balanced_accuracy{end}"].to_numpy() for end in ("", "_low", "_high"))
+    axes.axhline(chance, **GUIDE)
+    axes.vlines(np.log(sizes), low, high, color=COLOURS[0], linewidth=1)
+    axes.plot(np.log(sizes), mean, **point_style(0))
+    places = np.log(sizes)
+    labelled = np.unique(np.floor(10 * places / max(places[-1], 1)), return_index=True)[1]
+    axes.set_xticks(places[labelled], map(str, sizes[labelled]))
+    axes.set(xlabel="Features in the panel (log scale)", ylabel="Balanced accuracy")
+    axes.set_ylim(max(0, np.nanmin([*low, chance]) - 0.05), 1.01)
+    axes.grid(axis="y")
+    return figure
+
+
+def top_three(profiles: Profiles, classes: Sequence[str]) -> Figure:
+    key = class_key(classes, 1.7)
+    figure, grid = panels(HALF, 3.65, left=0.1, right=0.5, top=0, bottom=0.27, key=key, projection="3d")
+    axes: Any = grid[0]
+    members = _members(profiles.labels, len(classes), SCATTER_SAMPLES)
+    size = 4.5 if len(profiles.labels) <= 300 else 2.5
+    for own, (_, style) in zip(members, key, strict=True):
+        axes.plot(*profiles.values[own, :3].T, markersize=size, alpha=0.8, markeredgewidth=0, **style)
+    names = shortened(profiles.names[:3], 1.7)
+    for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), names, strict=True):
+        axis.set_label_text(name)
+        axis.set_rotate_label(True)
+        axis.set_major_locator(MaxNLocator(4))
+        axis.set_pane_color("#f7f8fa")
+    axes.tick_params(pad=0)
+    axes.view_init(20, -55)
+    return figure
+
+
+def mean_variance(trend: Trend) -> Figure:
+    figure, (axes,) = panels(HALF, 3.3)
+    size, alpha = (3, 0.6) if len(trend.means) < 2000 else (1.6, 0.3)
+    axes.plot(trend.means, trend.spreads, "o", color=GREY, ms=size, mew=0, alpha=alpha, rasterized=True)
+    axes.plot(trend.knots, trend.fitted, color=COLOURS[4], linewidth=2)
+    axes.set(xlabel="Mean log2 count", ylabel="√ residual standard deviation")
+    return figure
+
+
+def signals(before: Profiles, after: np.ndarray, classes: Sequence[str], unit: str) -> Figure:
+    """Each feature along the series of samples: points before DCA, and a line after."""
+    key = class_key(classes)
+    n_features, places = len(before.names), np.arange(1, len(after) + 1)
+    figure, grid = panels(
+        FULL, 2, n_features, columns=n_features, top=0.3, gap=(0.55, 0), key=[*key, ("after DCA", _DENOISED)]
+    )
+    for column, (axes, name) in enumerate(zip(grid, shortened(before.names, 2.7), strict=True)):
+        for label, (_, style) in enumerate(key):
+            own = before.labels == label
+            axes.plot(places[own], before.values[own, column], ms=4, mew=0, alpha=0.8, **style)
+        axes.plot(places, after[:, column], **_DENOISED)
+        axes.set(title=name, xlabel="Samples, along the first component", ylabel="" if column else unit)
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    return figure

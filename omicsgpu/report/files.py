@@ -1,0 +1,104 @@
+"""The report's files in a folder that other runs and other programs may have written to."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from omicsgpu.data.files import PathLike, prepare_folder
+from omicsgpu.data.output import write_together
+from omicsgpu.messages import notice
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from omicsgpu.report.page import Page
+
+PAGE, FIGURES = "report.html", "figures"
+_STAMP = re.compile(rb"<!-- omicsgpu ([a-z]+): (\S+) -->")
+
+
+def prepare_results(out: PathLike, names: Iterable[str], inputs: Iterable[object], *, report: bool) -> None:
+    """Find out before the work whether these files, and the report's, can be written."""
+    prepare_folder(out, [*names, PAGE] if report else names, inputs)
+    if report:
+        prepare_folder(Path(out) / FIGURES, [], [])
+
+
+def _stamped(document: str, command: str, name: str) -> bytes:
+    declaration, rest = document.split("\n", 1)
+    return f"{declaration}\n<!-- omicsgpu {command}: {name} -->\n{rest}".encode(errors="replace")
+
+
+def _author(path: Path) -> str | None:
+    """The command that wrote a file under this name. A copy under another name is the user's."""
+    try:
+        with path.open("rb") as file:
+            found = _STAMP.search(file.read(256))
+    except OSError:
+        return None
+    if found is None:
+        return None
+    command, name = (part.decode(errors="replace") for part in found.groups())
+    return command if path.name in (name, f"{command}-{name}") else None
+
+
+def _displaced(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """A free name for each of these files that is there and is not ours."""
+    spare = {}
+    for name in names:
+        if (folder / name).is_file() and _author(folder / name) is None:
+            numbered = (Path(name).with_stem(f"{Path(name).stem}-{number}") for number in count(1))
+            spare[name] = str(next(path for path in numbered if not (folder / path).exists()))
+    return spare
+
+
+class Reported(ABC):
+    """A result that has figures and a page. Neither is made, nor its libraries loaded, until asked for."""
+
+    _command: ClassVar[str]
+
+    @abstractmethod
+    def _page(self) -> Page: ...
+
+    def figures(self) -> dict[str, Figure]:
+        """The report's figures by name, drawn anew, as matplotlib figures that pyplot does not manage."""
+        from omicsgpu.report.canvas import styled
+
+        with styled():
+            return {chart.name: chart.figure for chart in self._page().charts}
+
+    def _documents(self) -> dict[str, bytes]:
+        from omicsgpu.report.canvas import styled, svg
+
+        command = self._command
+        with styled():
+            page = self._page()
+            images = {chart.name: svg(chart.figure) for chart in page.charts}
+        return {PAGE: _stamped(page.html(images), command, PAGE)} | {
+            f"{FIGURES}/{command}-{name}.svg": _stamped(image, command, f"{name}.svg")
+            for name, image in images.items()
+        }
+
+    def _write(self, out: PathLike, writers: Mapping[str, Callable[[Path], object]], report: bool) -> None:
+        """Write the result's own files with the report's, then remove what an earlier run of the command left."""
+        folder, command = Path(out), self._command
+        documents = self._documents() if report else {}
+        if (earlier := _author(folder / PAGE)) not in (None, command):
+            documents[f"{earlier}-{PAGE}"] = (folder / PAGE).read_bytes()
+        spare = _displaced(folder, documents)
+        documents |= {new: (folder / old).read_bytes() for old, new in spare.items()}
+        write_together(
+            folder,
+            {**writers, **{name: partial(Path.write_bytes, data=data) for name, data in documents.items()}},
+        )
+        for old, new in spare.items():
+            notice(f"{folder / old} was not written by omicsgpu, and is kept as {new}.")
+        for path in [folder / PAGE, folder / f"{command}-{PAGE}", *folder.glob(f"{FIGURES}/{command}-*.svg")]:
+            if path.relative_to(folder).as_posix() not in documents and _author(path):
+                path.unlink()

@@ -1,0 +1,167 @@
+"""The page of `markers`."""
+
+import pandas as pd
+
+from omicsgpu.evaluation.exhibits import MarkerExhibits
+from omicsgpu.messages import counted
+from omicsgpu.report import common, feature_figures
+from omicsgpu.report.common import CONFOUNDED, MOST_ROWS, percent
+from omicsgpu.report.feature_figures import HEAT_MAP_SAMPLES, SCATTER_SAMPLES
+from omicsgpu.report.page import Block, Chart, Page, Table, cut_short, interval, number
+from omicsgpu.report.wording import About, Step, Wording, joined
+
+_FDR = 0.05
+_CHOSEN_HERE = (
+    "These features were chosen on these very samples, so the classes look more distinct than they are."
+)
+_SCORES = {"balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy", "auc": "AUC"}
+
+
+def _scores(row: pd.Series, metric: str) -> tuple[float, float, float]:
+    return row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
+
+
+def _answer(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> str:
+    best, found = (
+        features["feature"].head(min(3, words.settings["top"])).tolist(),
+        (features["fdr"] < _FDR).sum(),
+    )
+    answer = (
+        f"{joined(best)} {'rank' if len(best) > 1 else 'ranks'} highest, and {found:,} of "
+        f"{counted(len(features), 'tested feature')} {'differs' if found == 1 else 'differ'} between the classes "
+        f"at a false discovery rate of {_FDR:.0%}."
+    )
+    if len(panels):
+        # The size that was asked for, since the best size would be a choice made after the fact.
+        row = panels.loc[(panels["size"] - words.settings["top"]).abs().idxmin()]
+        answer += (
+            f" Panels of {int(row['size'])}, chosen within each training fold, had a held-out balanced accuracy "
+            f"of {percent(*_scores(row, 'balanced_accuracy'))}."
+        )
+    return answer + CONFOUNDED * words.about["cohort"]["confounded"]
+
+
+def _marker_table(markers: pd.DataFrame, words: Wording) -> Table:
+    score = ("gra", "GRA grade") if words.settings["criterion"] == "gra" else ("dca_t", "t after DCA")
+    columns = {
+        score: ".3f",
+        ("log2_fold_change", "log2 fold change"): "+.2f",
+        ("auc", "AUC"): ".3f",
+        ("p", "p"): ".2g",
+        ("fdr", "FDR"): ".2g",
+        ("selected", "Selected"): ".0%",
+    }
+    rows = [
+        [
+            str(row["rank"]),
+            row["feature"],
+            row["class"],
+            *(number(row[n], form) for (n, _), form in columns.items()),
+        ]
+        for row in markers.head(MOST_ROWS).to_dict("records")
+    ]
+    return Table(
+        f"The top {counted(len(markers), 'feature')}",
+        "Each row sets its class against the rest, on all samples: a positive fold change, or an AUC over 0.5, means "
+        "higher in that class. p and FDR come from a moderated t test. Selected is the share of training folds that "
+        f"put the feature in their own top {words.settings['top']}; a low share marks an unstable marker."
+        + cut_short(len(rows), len(markers), "markers.tsv"),
+        ["Rank", "Feature", "Class", *(title for _, title in columns)],
+        rows,
+        range(3, 9),
+    )
+
+
+def _profiles(exhibits: MarkerExhibits, words: Wording) -> list[Block]:
+    profiles, classes = exhibits.profiles, list(words.about["cohort"]["classes"])
+
+    def thinned(limit: int) -> str:
+        return f" At most {limit // len(classes):,} samples of a class are drawn." * (
+            len(profiles.labels) > limit
+        )
+
+    blocks: list[Block] = [
+        Chart(
+            "heat-map",
+            "Heat map",
+            f"Rows are the top {counted(len(profiles.names), 'feature')}, best first, each standardised; columns are "
+            "samples, and each class has the same width. Red is above the feature's mean and blue below. "
+            f"{_CHOSEN_HERE}{thinned(HEAT_MAP_SAMPLES)}",
+            feature_figures.heat_map(profiles, classes),
+        )
+    ]
+    if len(profiles.names) >= 3:
+        caption = f"Each point is a sample; axes are in {words.unit}, not denoised. {_CHOSEN_HERE}"
+        figure = feature_figures.top_three(profiles, classes)
+        blocks.append(Chart("top-three", "The top three markers", caption + thinned(SCATTER_SAMPLES), figure))
+    if exhibits.trend is not None:
+        caption = (
+            f"Each point is one of {counted(len(exhibits.trend.means), 'tested feature')}. The line gives each count "
+            "its weight in the moderated t test. It usually falls from left to right; a rise at the far left "
+            "suggests that features with very low counts remain."
+        )
+        figure = feature_figures.mean_variance(exhibits.trend)
+        blocks.append(Chart("mean-variance", "voom's mean-variance trend", caption, figure))
+    return blocks
+
+
+def _panels(panels: pd.DataFrame, words: Wording) -> list[Block]:
+    if not len(panels):
+        return []
+    return [
+        Chart(
+            "panel-size",
+            "Accuracy by panel size",
+            "Where the line levels off, more features add little. Bars are approximate 95% intervals.",
+            feature_figures.panel_sizes(panels, 1 / len(words.about["cohort"]["classes"])),
+        ),
+        Table(
+            "Held-out results of each panel size",
+            "Each training fold chose its own panel for a Gaussian process classifier, so these figures describe "
+            "the procedure and not the one list above. Means, with 95% intervals below them.",
+            ["Features", *_SCORES.values()],
+            [
+                [f"{int(row['size']):,}", *(interval(*_scores(row, metric)) for metric in _SCORES)]
+                for _, row in panels.iterrows()
+            ],
+            range(4),
+            half=True,
+        ),
+    ]
+
+
+def _closing(panels: pd.DataFrame, weighted: bool, words: Wording) -> dict[str, list[Block]]:
+    settings, whole = words.settings, "All samples, with labels; no accuracy comes from it"
+    test = f"moderated t test{' with voom weights' * weighted}"
+    paragraph = [
+        words.cohort(),
+        f"Features{' that passed a low-count filter' * words.filtered} were ranked on all samples by "
+        f"{words.ranking(settings['criterion'])}.",
+        f"Each was tested with a {test}, in a linear model of {joined(list(settings['model']))}, and p-values were "
+        "adjusted by the Benjamini-Hochberg method.",
+    ]
+    steps: list[Step] = [
+        ("The marker list, with its own normalisation and filter", whole),
+        (f"The {test}", whole),
+    ]
+    if len(panels):
+        sizes = joined([str(size) for size in panels["size"]])
+        paragraph.append(
+            f"Panels of size {sizes} were selected anew for a Gaussian process classifier in each fold."
+        )
+        paragraph.append(words.validation())
+        steps.append(("Panel selection and the Gaussian process", words.training.capitalize()))
+    return common.closing(words, paragraph, words.steps({}) + steps)
+
+
+def markers_page(
+    features: pd.DataFrame, panels: pd.DataFrame, about: About, exhibits: MarkerExhibits
+) -> Page:
+    words = Wording(about)
+    sections = {
+        "Markers": [_marker_table(features.head(words.settings["top"]), words), *_profiles(exhibits, words)],
+        "Panel size": _panels(panels, words),
+        **_closing(panels, exhibits.trend is not None, words),
+    }
+    answer = _answer(features, panels, words)
+    return Page("Markers", answer, common.facts(words), about["notices"], sections)

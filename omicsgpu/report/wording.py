@@ -1,0 +1,183 @@
+"""What was done, in words: the methods paragraph, and what each step was fitted on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from omicsgpu.messages import counted
+
+About = Mapping[str, Any]
+Step = tuple[str, str]
+
+_NORMALISATIONS = {
+    "tmm": "trimmed mean of M values (TMM)",
+    "median-ratio": "median of ratios",
+    "upper-quartile": "upper quartile",
+}
+_METHODS = {
+    "svm": "a linear support vector machine (SVM) on all features, with C = 1 and classes weighted to balance",
+    "dca-svm": "a linear SVM with C = 1 and balanced classes, on the subspace that derivative component analysis "
+    "(DCA; {dca}) finds in the training samples",
+    "plda": "sparse Poisson linear discriminant analysis of the counts, tuned in inner folds",
+    "auto": "a blend of ridge classifiers on a weighted panel and on all features, tuned in inner folds",
+    "pca-svm": "a linear SVM on principal components",
+    "ica-svm": "a linear SVM on whitened principal components, which is equivalent to one on independent components",
+    "nfs-svm": "a linear SVM on the {top} of highest mean",
+    "pls-lr": "logistic regression on partial least squares components",
+    "rusboost": "boosted trees with random undersampling (RUSBoost)",
+}
+_RANKINGS = {
+    "gra": "grey relational analysis (GRA) of five criteria (t test, entropy, Bhattacharyya distance, Wilcoxon "
+    "test and ROC area)",
+    "dca-t": "Welch's t after derivative component analysis (DCA; {dca})",
+    "snr": "signal-to-noise ratio",
+    "infogain": "information gain",
+    "relieff": "ReliefF",
+    "simba": "Simba",
+}
+_CLASSIFIERS = {
+    "gp": "a Gaussian process classifier",
+    "knn": "a nearest-neighbour classifier",
+    "mlp": "a multilayer perceptron",
+    "rbf-svm": "an SVM with a radial kernel",
+    "adaboost": "AdaBoost",
+    "svm": "a linear SVM",
+}
+
+
+def joined(items: list[str]) -> str:
+    """Some items as running text.
+
+    >>> joined(["a", "b", "c"]), joined(["a"])
+    ('a, b and c', 'a')
+    """
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def class_sizes(classes: Mapping[str, int]) -> str:
+    return joined([f"{name} ({size:,})" for name, size in classes.items()])
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Sentences about the run that `about` records."""
+
+    about: About
+
+    @property
+    def settings(self) -> About:
+        return self.about["settings"]
+
+    @property
+    def external(self) -> bool:
+        return self.settings["folds"] == "test"
+
+    @property
+    def training(self) -> str:
+        return "the training cohort" if self.external else "each training fold"
+
+    @property
+    def units(self) -> str:
+        """What is taken to be independent."""
+        return "patients" if self.about["cohort"]["columns"]["group"] else "samples"
+
+    @property
+    def protocol(self) -> str:
+        folds, repeats = self.settings["folds"], self.settings["repeats"]
+        named = {
+            "halves": counted(repeats, "half-and-half split"),
+            "batch": "each batch held out in turn",
+            "test": "a separate test cohort",
+        }
+        return named.get(folds, f"{counted(repeats, 'repeat')} of {folds}-fold cross-validation")
+
+    @property
+    def unit(self) -> str:
+        """What the normalised values are."""
+        scales = {"counts": "log2 CPM", "linear": "log2(x + 1)", "log": "log value"}
+        ranked = self.settings["normalize"] == "rank"
+        return "rank within sample" if ranked else scales[self.about["cohort"]["scale"]]
+
+    @property
+    def filtered(self) -> bool:
+        return self.about["cohort"]["scale"] == "counts" and self.settings["filter"] == "expressed"
+
+    def _filled(self, text: str) -> str:
+        dca = self.settings["dca"]
+        level = f"level {dca['level']}" if dca["level"] else "up to 7 levels"
+        details = (
+            f"{dca['wavelet']} wavelet, {dca['mode']} mode, {level}, cutoff {dca['cutoff']}, "
+            f"{100 * dca['variance']:g}% of variance"
+        )
+        return text.format(dca=details, top=counted(self.settings["top"], "feature"))
+
+    def ranking(self, name: str) -> str:
+        return self._filled(_RANKINGS[name])
+
+    def method(self, name: str) -> str:
+        selector, _, classifier = name.partition("-")
+        if name not in _METHODS and selector in _RANKINGS and classifier in _CLASSIFIERS:
+            return self._filled(f"{_CLASSIFIERS[classifier]} on the top {{top}} by {_RANKINGS[selector]}")
+        return self._filled(_METHODS.get(name, "a classifier chosen by the user"))
+
+    def cohort(self) -> str:
+        cohort, versions = self.about["cohort"], self.about["versions"]
+        return (
+            f"We analysed {counted(cohort['n_features'], 'feature')} in {counted(cohort['n_samples'], 'sample')}, "
+            f"of classes {class_sizes(cohort['classes'])}, with omicsgpu {versions['omicsgpu']} "
+            f"(seed {self.settings['seed']}). {self._normalisation()}"
+        )
+
+    def _normalisation(self) -> str:
+        name, scale = self.settings["normalize"], self.about["cohort"]["scale"]
+        if name == "rank":
+            return "Each value was replaced by its rank within its sample."
+        if scale == "counts":
+            fitted = f", with library sizes scaled by the {_NORMALISATIONS[name]}" if name != "cpm" else ""
+            return f"Counts were converted to log2 counts per million{fitted}."
+        return (
+            "Values were transformed to log2(x + 1)."
+            if scale == "linear"
+            else "Log values were used as given."
+        )
+
+    def validation(self) -> str:
+        if self.external:
+            design = f"a separate test cohort of classes {class_sizes(self.about['test']['classes'])}"
+        else:
+            design = self.protocol + ("" if self.settings["folds"] == "batch" else ", stratified by class")
+            if self.about["cohort"]["columns"]["group"]:
+                design += ", with no patient in both a training set and its test set"
+        low_counts = (
+            " Ranking of features was limited to those that passed a low-count filter." * self.filtered
+        )
+        return (
+            f"Performance was estimated with {design}. Whatever is learned from data was learned from "
+            f"{self.training} alone.{low_counts} Approximate 95% intervals came from a bootstrap of "
+            f"{'the test cohort' if self.external else self.units}, and were widened to contain Wilson's interval."
+        )
+
+    def permutation(self, n_permutations: int) -> str:
+        columns = self.about["cohort"]["columns"]
+        kept = [name for name, role in (("patients", "group"), ("batches", "batch")) if columns[role]]
+        return (
+            f"Balanced accuracy was tested by repeating the whole procedure on "
+            f"{counted(n_permutations, 'permutation')} of the labels{f' that respected {joined(kept)}' if kept else ''}"
+            ", with p = (1 + b)/(1 + N), where b of the N permutations scored at least as high as the real labels."
+        )
+
+    def steps(self, methods: Mapping[str, str]) -> list[Step]:
+        """Each step and what it saw. `methods` maps each title to the name of the method behind it."""
+        training, name = self.training.capitalize(), self.settings["normalize"]
+        steps = [
+            ("Dropping features that are all zero or have missing values", "All samples, without labels")
+        ]
+        if self.external:
+            steps.append(("Keeping the features that both cohorts have", "Feature names alone"))
+        if name in _NORMALISATIONS:
+            steps.append((f"Reference for the {_NORMALISATIONS[name]}", f"{training}, without labels"))
+        if self.unit != "log value":
+            steps.append((f"Conversion to {self.unit}", "Each sample on its own"))
+        if self.filtered:
+            steps.append(("Low-count filter, for methods that rank features", training))
+        return steps + [(f"{title}: {self.method(own)}", training) for title, own in methods.items()]
