@@ -8,7 +8,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/omicsgpu demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto $(PYTEST_ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadgroup $(PYTEST_ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 import omicsgpu as og
+from omicsgpu.engine import stream
 
 
 def frames(n_samples=40, n_features=300, *, effect=1.0, n_classes=2, counts=False, paired=False, seed=0):
@@ -38,6 +39,12 @@ def files(folder, values, sheet):
     sheet.to_csv(folder / "samples.tsv", sep="\t", index=False)
     scale = [] if values.to_numpy().dtype.kind == "i" else ["--scale", "log"]
     return [str(folder / "matrix.tsv"), "--samples", str(folder / "samples.tsv"), *scale]
+
+
+def small_chunks(monkeypatch, n_features):
+    """Make the engine cut every matrix into chunks of this many features."""
+    monkeypatch.setattr(stream, "_CHUNK_VALUES", {"cpu": 1, "cuda": 1})
+    monkeypatch.setattr(stream, "_CHUNK_FEATURES", n_features)
 
 
 def real(shared, name, **options):

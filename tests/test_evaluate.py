@@ -10,7 +10,6 @@ from sklearn.svm import SVC
 
 import omicsgpu as og
 from omicsgpu.data.design import design_of
-from omicsgpu.engine import stream
 from omicsgpu.engine.stream import Engine
 from omicsgpu.evaluation.runner import training_folds
 from omicsgpu.folds import Split
@@ -56,7 +55,7 @@ def test_file_order_and_chunk_size_change_nothing(monkeypatch, normalize):
     settings = {"methods": METHODS, "repeats": 2, "normalize": normalize}
     expected = og.evaluate(cohorts.read(values, sheet), **settings)
     shuffled = values.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2)
-    monkeypatch.setitem(stream._CHUNK_VALUES, "cpu", 40 * 37)
+    cohorts.small_chunks(monkeypatch, 37)
     actual = og.evaluate(cohorts.read(shuffled, sheet.sample(frac=1, random_state=3)), **settings)
     cohorts.assert_same_predictions(actual.predictions, expected.predictions)
     assert_allclose(actual.metrics, expected.metrics, rtol=0, atol=1e-9)
@@ -117,7 +116,7 @@ def test_a_fold_equals_the_estimator_fitted_on_it(normalize, n_classes):
     ("normalize", "n_classes"), [("cpm", 2), ("tmm", 3), ("median-ratio", 2), ("rank", 2)]
 )
 def test_cuda_gives_the_cpus_predictions(cuda, monkeypatch, normalize, n_classes):
-    monkeypatch.setitem(stream._CHUNK_VALUES, "cuda", 36 * 50)
+    cohorts.small_chunks(monkeypatch, 50)
     cohort = cohorts.cohort(36, 120, effect=0.5, counts=True, n_classes=n_classes)
     on_gpu, on_cpu = (
         og.evaluate(cohort, folds=3, repeats=1, normalize=normalize, device=d) for d in ("cuda", "cpu")

@@ -134,7 +134,7 @@ def test_hyperparameters_maximise_likelihood_times_prior(shift, given):
 def test_a_fold_does_not_depend_on_its_batch(monkeypatch, batch_entries):
     folds = [blobs(n, shift=shift, n_classes=3, seed=n) for n, shift in [(3, 1), (60, 5), (17, 0), (31, 1)]]
     alone = [fit(*fold) for fold in folds]
-    monkeypatch.setitem(gp._BATCH_ENTRIES, "cpu", batch_entries)
+    monkeypatch.setitem(gp.BATCH_ENTRIES, "cpu", batch_entries)
     assert_same_predictions(fit_gps(folds, 3, CPU), alone, blobs(20, n_classes=3)[0])
 
 

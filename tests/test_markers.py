@@ -23,7 +23,7 @@ QUICK = {"panel_sizes": [], "repeats": 1}
 def folds_of(cohort, normalize="cpm", repeats=2):
     design = design_of(cohort)
     splits = repeated_folds(design.labels, design.groups, n_folds=5, repeats=repeats, seed=0)
-    study = study_of(design.cohort, Engine(chunk_values=9000), normalize)
+    study = study_of(design.cohort, Engine(), normalize)
     return training_folds(study, [design.labels] * len(splits), design.groups, splits, normalize)
 
 
@@ -47,6 +47,7 @@ def test_each_folds_filter_is_filter_by_expr(n_samples, seed):
     ("normalize", "n_classes", "effect"), [("cpm", 2, 1), ("cpm", 3, 0), ("tmm", 2, 0), ("rank", 4, 1)]
 )
 def test_the_streamed_top_equals_a_ranking_in_memory(monkeypatch, normalize, n_classes, effect):
+    cohorts.small_chunks(monkeypatch, 200)
     monkeypatch.setattr(gra, "_FIRST_LOOK", 0)
     monkeypatch.setattr(gra, "_MAX_LANES", 9)
     values, sheet = cohorts.frames(48, 1500, effect=effect, n_classes=n_classes, counts=True)

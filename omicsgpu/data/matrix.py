@@ -94,7 +94,7 @@ class Subset:
     def __init__(
         self, matrix: Matrix, *, features: np.ndarray | None = None, samples: np.ndarray | None = None
     ) -> None:
-        self._matrix = matrix
+        self.matrix = matrix
         self._features, self._samples = (
             None if chosen is None or np.array_equal(chosen, np.arange(size)) else chosen
             for chosen, size in zip((features, samples), matrix.shape, strict=True)
@@ -107,9 +107,9 @@ class Subset:
 
     def __getitem__(self, features: slice, /) -> np.ndarray:
         if self._features is None:
-            block = self._matrix[features]
+            block = self.matrix[features]
         else:
-            block = take_features(self._matrix, self._features[features])
+            block = take_features(self.matrix, self._features[features])
         return block if self._samples is None else block.take(self._samples, axis=1)
 
 

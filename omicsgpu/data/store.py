@@ -1,8 +1,13 @@
 """The versioned HDF5 store. docs/formats.md describes the format."""
 
+import errno
 import json
-from collections.abc import Iterable
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -10,6 +15,7 @@ import numpy as np
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.files import PathLike, replacing
 from omicsgpu.data.matrix import blocks, spans
+from omicsgpu.device.memory import size_text
 from omicsgpu.messages import InputError, track
 from omicsgpu.version import __version__
 
@@ -26,26 +32,41 @@ def write_store(cohort: Cohort, path: PathLike, values: Iterable[np.ndarray] | N
     if values is None:
         values = track(blocks(cohort.values), "Writing the store", len(spans(shape)))
     chunks = (spans(shape, _CHUNK_VALUES)[0].stop, shape[1])
-    with replacing(path) as temporary, h5py.File(temporary, "w", rdcc_nbytes=0) as file:
+    about = {
+        "scale": cohort.scale,
+        "sheet": {name: list(column) for name, column in cohort.sheet.items()},
+        "roles": dict(cohort.roles),
+        "denoised": cohort.denoised,
+        "notices": cohort.notices,
+    }
+    texts = {"about": json.dumps(about)} | {name: getattr(cohort, name) for name in _NAMES}
+    text_bytes = sum(len("".join(text).encode()) + 64 * np.size(text) for text in texts.values())
+    n_bytes = (shape[0] + chunks[0]) * shape[1] * dtype.itemsize + text_bytes
+    with replacing(path) as temporary, _created(temporary, n_bytes + n_bytes // 500 + (1 << 17)) as file:
         stamp(file, STORE, FORMAT_VERSION)
-        dataset = file.create_dataset("values", shape, dtype, chunks=chunks)
+        dataset = file.create_dataset("values", shape, dtype, chunks=chunks, fill_time="never")
         start, library_size = 0, np.zeros(shape[1])
         for block in values:
             dataset[start : start + len(block)] = block
             library_size += block.sum(axis=0, dtype=np.float64)
             start += len(block)
         file["library_size"] = library_size
-        for name in _NAMES:
-            file.create_dataset(name, data=getattr(cohort, name), dtype=h5py.string_dtype())
-        file["about"] = json.dumps(
-            {
-                "scale": cohort.scale,
-                "sheet": {name: list(column) for name, column in cohort.sheet.items()},
-                "roles": dict(cohort.roles),
-                "denoised": cohort.denoised,
-                "notices": cohort.notices,
-            }
-        )
+        for name, text in texts.items():
+            file.create_dataset(name, data=text, dtype=h5py.string_dtype())
+
+
+@contextmanager
+def _created(path: Path, n_bytes: int) -> Iterator[h5py.File]:
+    """A new HDF5 file with its disk space claimed in advance, since HDF5 does not survive a failed write."""
+    with h5py.File(path, "w", rdcc_nbytes=0) as file:
+        if shutil.disk_usage(path).free < n_bytes:
+            raise OSError(errno.ENOSPC, f"The store needs {size_text(n_bytes)} of free disk space")
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.id.get_vfd_handle(), 0, n_bytes)
+        yield file
+        file.flush()
+        end = file.id.get_filesize()
+    os.truncate(path, end)
 
 
 def open_hdf5(path: PathLike) -> h5py.File:
@@ -97,13 +118,36 @@ def open_versioned(path: PathLike, kind: str, newest: int) -> h5py.File:
     return file
 
 
+class StoredMatrix:
+    """A store's values. It is pickled as its path, so that a worker opens the store for itself."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._dataset, self._path = file["values"], str(Path(file.filename).resolve())
+        self.shape, self.dtype = self._dataset.shape, self._dataset.dtype
+        self._sums = file["library_size"][:]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_dataset": None}
+
+    def __getitem__(self, features: slice, /) -> np.ndarray:
+        if self._dataset is None:
+            file = open_hdf5(self._path) if _kind_of(self._path) == STORE else None
+            if file is None or not np.array_equal(file["library_size"][:], self._sums):
+                raise InputError(
+                    f"A worker cannot see {self._path}, or finds another file there. Convert the data to a store, "
+                    "and put it where every worker has it under the same path."
+                )
+            self._dataset = file["values"]
+        return self._dataset[features]
+
+
 def open_store(path: PathLike) -> Cohort:
     """Open a store. Its values stay on disk, and the file stays open while the cohort lives."""
     file = open_versioned(path, STORE, FORMAT_VERSION)
     try:
         about = json.loads(file["about"][()])
         return Cohort(
-            values=file["values"],
+            values=StoredMatrix(file),
             scale=about["scale"],
             library_size=file["library_size"][:],
             sheet={name: np.array(column, object) for name, column in about["sheet"].items()},

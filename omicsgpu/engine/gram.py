@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.device.arrays import Array
 from omicsgpu.engine.source import Chunk
 
 
 @dataclass(eq=False)
 class Gram:
-    """Inner products of the samples' unshifted log values, in float64, on the device.
+    """Inner products of the samples' unshifted log values, in float64.
 
     Attributes:
         products: samples × samples.
@@ -23,22 +23,22 @@ class Gram:
     n_features: int
     centred: bool
 
-    def block(self, rows: np.ndarray, training: np.ndarray, shift: np.ndarray | None) -> Array:
+    def block(self, rows: np.ndarray, training: np.ndarray, shift: np.ndarray | None) -> np.ndarray:
         """The inner products of the samples at `rows` with the training samples, after `shift`.
 
         A centred Gram matrix is centred anew on the training samples. That cancels the cohort's mean,
         which served only to keep the sums small, so no other sample has any effect.
         """
-        device = device_of(self.products)
-        columns = device.put(training)
-        products = self.products.take(columns, axis=1)
-        if shift is not None:
-            offset = device.put(shift - shift.mean() if self.centred else shift)
-            half = self.sums - 0.5 * self.n_features * offset
-            products -= device.xp.stack([half, offset], axis=1) @ device.xp.stack([offset, half])[:, columns]
-        block = products.take(device.put(rows), axis=0)
+        block = self.products.take(rows, axis=0).take(training, axis=1)
+        share = np.bincount(training, minlength=len(self.sums)) / len(training)
         if self.centred:
-            block -= (block if rows is training else products.take(columns, axis=0)).mean(axis=0)
+            block -= (share @ self.products)[training]
+        if shift is not None:
+            # Taking an offset off each sample's values changes the products by a matrix of rank two.
+            offset = shift - shift.mean() if self.centred else shift
+            terms = np.stack([self.sums - 0.5 * self.n_features * offset, offset], axis=1)
+            block -= (terms[rows] - self.centred * (share @ terms)) @ terms[training, ::-1].T
+        if self.centred:
             block -= block.mean(axis=1, keepdims=True)
         return block
 

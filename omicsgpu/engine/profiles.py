@@ -8,6 +8,7 @@ import numpy as np
 
 from omicsgpu.data.matrix import Matrix, Spool, spans
 from omicsgpu.device.arrays import to_host
+from omicsgpu.device.memory import allowance
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.engine.source import Source
 from omicsgpu.messages import track
@@ -20,7 +21,7 @@ _BLOCK_BYTES = 1 << 27
 def _transposed_blocks(matrix: Matrix) -> Iterator[np.ndarray]:
     """Blocks of whole columns, as rows. Each block costs one pass over the matrix."""
     n_rows, n_columns = matrix.shape
-    for columns in spans((n_columns, n_rows), _BLOCK_BYTES // matrix.dtype.itemsize):
+    for columns in spans((n_columns, n_rows), allowance(_BLOCK_BYTES) // matrix.dtype.itemsize):
         block = np.empty((columns.stop - columns.start, n_rows), matrix.dtype)
         for rows in spans(matrix.shape, 1 << 18):
             block[:, rows] = to_host(matrix[rows][:, columns]).T

@@ -1,6 +1,6 @@
 """A matrix on its input scale, and the chunks that are cut from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,6 +56,7 @@ class Source:
         values: features × samples.
         library_size: each sample's total count; None unless the scale is `counts`.
         feature_ids: what ties between features break on; their position where there are none.
+        on_device: holds the GPU's copy of `values`, once a pass has left one there.
     """
 
     values: Matrix
@@ -63,6 +64,7 @@ class Source:
     library_size: np.ndarray | None = None
     feature_ids: np.ndarray | None = None
     sample_ids: np.ndarray | None = None
+    on_device: list[Array] = field(default_factory=list, init=False)
 
     @classmethod
     def of(cls, cohort: Cohort) -> "Source":
@@ -76,6 +78,13 @@ class Source:
     @property
     def n_samples(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def nearest_values(self) -> Matrix:
+        return self.on_device[0] if self.on_device else self.values
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Source, (self.values, self.scale, self.library_size, self.feature_ids, self.sample_ids)
 
     @cached_property
     def shift(self) -> np.ndarray | None:
@@ -98,7 +107,7 @@ class Source:
         """The features at some rising positions, without their IDs. Library sizes stay as they are."""
         if len(positions) == self.n_features:
             return self
-        device = device_of(self.values)
+        device = device_of(self.nearest_values)
         if device.is_cuda:
-            return replace(self, values=self.values[device.put(positions)], feature_ids=None)
+            return replace(self, values=self.nearest_values[device.put(positions)], feature_ids=None)
         return replace(self, values=Subset(self.values, features=positions), feature_ids=None)

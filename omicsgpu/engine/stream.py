@@ -1,30 +1,44 @@
 """One pass over a matrix: a function of each chunk, or summaries merged over all chunks."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Protocol, TypeVar
+from dataclasses import dataclass, is_dataclass, replace
+from functools import partial, reduce
+from math import prod
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
 from omicsgpu.data.matrix import spans
-from omicsgpu.device.arrays import CPU, Array, Device, checked_linalg, device_of
+from omicsgpu.device.arrays import CPU, Array, Device, checked_linalg, device_of, to_host
+from omicsgpu.device.memory import budget
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.messages import track
+
+if TYPE_CHECKING:
+    from omicsgpu.engine.cluster import Cluster
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _CHUNK_VALUES = {"cpu": 1 << 21, "cuda": 1 << 24}
-_WORKING_BYTES = 1 << 31
+_CHUNK_FEATURES = 2048
+"""With many samples a chunk grows to this, so that adding up the Gram matrices costs less than making them."""
+_BYTES_PER_VALUE = 48
+"""A chunk's input, its float64 values and their temporaries."""
+_FOLD_SQUARES = 5
+"""How many samples × samples matrices fitting one fold takes, beside the Gram matrix."""
+_CHUNKS_PER_TASK = 4
 
 
 class Summary(Protocol[T]):
     """Something small that is made from a chunk and merges with what the earlier chunks gave.
 
-    Summaries are hashable; equal ones are computed once.
+    Summaries are hashable; equal ones are computed once. A result is a host array or list, or a dataclass
+    whose device arrays the engine brings to the host after the last merge.
     """
 
     def of(self, chunk: Chunk) -> T: ...
@@ -37,45 +51,92 @@ def _summaries_of(summaries: Sequence[Summary[Any]], chunk: Chunk) -> list[Any]:
     return [summary.of(chunk) for summary in summaries]
 
 
+def _on_host(result: Any) -> Any:
+    fields = vars(result) if is_dataclass(result) else {}
+    moved = {name: to_host(value) for name, value in fields.items() if device_of(value).is_cuda}
+    return replace(result, **moved) if moved else result
+
+
+def _merged(summaries: Sequence[Summary[Any]], parts: Iterable[list[Any]]) -> list[Any]:
+    def merge(totals: list[Any], part: list[Any]) -> list[Any]:
+        return [summary.merge(a, b) for summary, a, b in zip(summaries, totals, part, strict=True)]
+
+    return [_on_host(total) for total in reduce(merge, parts)]
+
+
 @dataclass(frozen=True)
 class Engine:
-    """Runs work on chunks and on folds. Results always come in order, so no sum depends on timing."""
+    """Runs work on chunks and on folds: in threads, on a GPU, or on a cluster's workers.
+
+    Results always come in order, so no sum depends on timing.
+    """
 
     device: Device = CPU
-    chunk_values: int | None = None
+    cluster: Cluster | None = None
 
-    def locally(self) -> "Engine":
+    def locally(self) -> Engine:
         """This engine without its cluster, for data that is in this process's memory."""
-        return self
+        return Engine(self.device)
+
+    def on_cpu(self) -> Engine:
+        return Engine(CPU, None if self.cluster is None else replace(self.cluster, device=CPU))
+
+    @property
+    def working_device(self) -> Device:
+        return self.device if self.cluster is None else self.cluster.device
+
+    def shared(self, source: Source) -> Source:
+        """The source in a form that the workers, if there are any, can open."""
+        return source if self.cluster is None else self.cluster.shared(source)
+
+    def require(self, n_bytes: int, purpose: str) -> None:
+        """Refuse work on the host that cannot fit the memory budget."""
+        budget().require(n_bytes, purpose)
+
+    def require_squares(self, n_samples: int) -> None:
+        """Refuse a cohort whose samples × samples work cannot fit."""
+        purpose = f"the {n_samples:,} × {n_samples:,} matrices of samples"
+        budget().require(8 * (1 + _FOLD_SQUARES) * n_samples**2, purpose, on_device=self.device.is_cuda)
 
     def spans(self, source: Source) -> list[slice]:
-        return spans(source.values.shape, self.chunk_values or _CHUNK_VALUES[self.device.name])
+        room = min(budget().host, budget().device) if self.device.is_cuda else budget().host
+        best = max(_CHUNK_VALUES[self.working_device.name], _CHUNK_FEATURES * source.n_samples)
+        return spans(source.values.shape, min(best, room // (4 * _BYTES_PER_VALUE)))
 
-    def chunks(
-        self, source: Source, function: Callable[[Chunk], R], description: str, *, result_bytes: int = 0
-    ) -> Iterable[R]:
-        """`function` of every chunk. `result_bytes` is the size of one result, where that is large."""
-        cuts = self.spans(source)
+    def _here(self, source: Source, function: Callable[[Chunk], R], cuts: Sequence[slice]) -> Iterator[R]:
         if self.device.is_cuda:
-            results: Iterable[R] = map(function, _device_chunks(source, cuts))
-        else:
-            results = ordered_map(
-                lambda span: function(Chunk(span, CPU.put(source.values[span]), source.scale)),
-                cuts,
-                workers=_WORKING_BYTES // max(1, 4 * result_bytes),
-            )
-        return track(results, description, len(cuts))
+            return map(function, _device_chunks(source, cuts))
+        square = 8 * source.n_samples**2
+        # A thread holds a chunk and up to two results; two more are the total and the part being merged.
+        each = _BYTES_PER_VALUE * (cuts[0].stop - cuts[0].start) * source.n_samples + 2 * square
+        return ordered_map(
+            lambda span: function(Chunk(span, CPU.put(source.values[span]), source.scale)),
+            cuts,
+            workers=(budget().host - 2 * square) // each,
+        )
+
+    def chunks(self, source: Source, function: Callable[[Chunk], R], description: str) -> Iterable[R]:
+        """`function` of every chunk. Its results must be on the host."""
+        cuts = self.spans(source)
+        if self.cluster is None:
+            return track(self._here(source, function, cuts), description, len(cuts))
+        task = partial(Engine(self.cluster.device)._here, source, function)
+        return track(self.cluster.map(task, cuts, _CHUNKS_PER_TASK), description, len(cuts))
+
+    def _summary_task(
+        self, source: Source, summaries: Sequence[Summary[Any]], cuts: Sequence[slice]
+    ) -> list[Any]:
+        return [_merged(summaries, self._here(source, partial(_summaries_of, summaries), cuts))]
 
     def summarise(
         self, source: Source, summaries: Sequence[Summary[Any]], description: str = "Reading the matrix"
     ) -> list[Any]:
-        """Compute all the summaries in one pass."""
-        function = partial(_summaries_of, summaries)
-        parts = iter(self.chunks(source, function, description, result_bytes=8 * source.n_samples**2))
-        totals = next(parts)
-        for part in parts:
-            totals = [summary.merge(a, b) for summary, a, b in zip(summaries, totals, part, strict=True)]
-        return totals
+        """Compute all the summaries in one pass. A worker merges its own run of chunks before it answers."""
+        if self.cluster is None:
+            return _merged(summaries, self.chunks(source, partial(_summaries_of, summaries), description))
+        cuts, task = self.spans(source), partial(Engine(self.cluster.device)._summary_task, source, summaries)
+        run = self.cluster.run_length(len(cuts))
+        return _merged(summaries, track(self.cluster.map(task, cuts, run), description, -(-len(cuts) // run)))
 
     def fill(self, source: Source, function: Callable[[Chunk], Array], dtype: type = np.float64) -> Array:
         """Samples × features, where the source lies, from a function that gives a chunk's features × samples."""
@@ -85,21 +146,44 @@ class Engine:
         def place(chunk: Chunk) -> None:
             result[:, chunk.span] = home.put(function(chunk)).T
 
-        deque(self.chunks(source, place, "Transforming"), maxlen=0)
+        deque(self.locally().chunks(source, place, "Transforming"), maxlen=0)
         return result
+
+    def _each_here(self, function: Callable[[T], R], n_samples: int, items: Sequence[T]) -> Iterator[R]:
+        square = 8 * n_samples**2
+        workers = 1 if self.device.is_cuda else (budget().host - square) // (_FOLD_SQUARES * square)
+        with checked_linalg(self.device):
+            yield from ordered_map(function, items, workers=workers)
 
     def each(
         self, function: Callable[[T], R], items: Sequence[T], description: str, *, n_samples: int
     ) -> list[R]:
         """`function` of every item, where each works on a few samples × samples matrices."""
-        workers = 1 if self.device.is_cuda else _WORKING_BYTES // (48 * n_samples**2)
-        with checked_linalg(self.device):
-            return list(track(ordered_map(function, items, workers=workers), description, len(items)))
+        task = partial(Engine(self.working_device)._each_here, function, n_samples)
+        results = (
+            task(items)
+            if self.cluster is None
+            else self.cluster.map(task, items, self.cluster.run_length(len(items)))
+        )
+        return list(track(results, description, len(items)))
 
 
-def _device_chunks(source: Source, cuts: list[slice]) -> Iterator[Chunk]:
+def _device_chunks(source: Source, cuts: Sequence[slice]) -> Iterator[Chunk]:
+    """Chunks on the GPU. After a whole pass the matrix stays there, if it and a subset of it fit with room to work."""
     from omicsgpu.device.transfer import uploaded
 
-    blocks = (source.values[span] for span in cuts)
-    arrived = blocks if device_of(source.values).is_cuda else uploaded(blocks)
-    return (Chunk(span, raw, source.scale) for span, raw in zip(cuts, arrived, strict=True))
+    values = source.nearest_values
+    if device_of(values).is_cuda:
+        yield from (Chunk(span, values[span], source.scale) for span in cuts)
+        return
+    whole = cuts[0].start == 0 and cuts[-1].stop == source.n_features
+    work = _BYTES_PER_VALUE * cuts[0].stop * source.n_samples + 8 * (1 + _FOLD_SQUARES) * source.n_samples**2
+    stays = whole and 2 * prod(values.shape) * values.dtype.itemsize + work <= budget().device
+    kept = None
+    for span, raw in zip(cuts, uploaded(values[span] for span in cuts), strict=True):
+        if stays:
+            kept = device_of(raw).xp.empty(values.shape, raw.dtype) if kept is None else kept
+            kept[span] = raw
+        yield Chunk(span, raw, source.scale)
+    if kept is not None:
+        source.on_device.append(kept)

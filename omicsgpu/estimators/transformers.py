@@ -1,7 +1,6 @@
 """The transformers. Each transforms a sample alone, against what `fit` froze."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, 
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from omicsgpu.device.arrays import CPU, checked_linalg, to_host
+from omicsgpu.device.arrays import checked_linalg, to_host
 from omicsgpu.estimators.base import Estimator
 from omicsgpu.messages import logger, require_choice, require_whole
 from omicsgpu.methods.base import Study
@@ -184,9 +183,7 @@ class Voom(OneToOneFeatureMixin, TransformerMixin, Estimator):
         batches = None if batch is None else labelled(study, batch)[1].labels
         model = linear_model(training.labels, training.groups, batches, logger.warning, pool=False)
         trend = fit_trend(study.source, study.engine, shift, model, self.span)
-        return replace(study.engine, device=CPU).fill(
-            study.source, partial(chunk_weights, model, trend, shift)
-        )
+        return study.engine.on_cpu().fill(study.source, partial(chunk_weights, model, trend, shift))
 
 
 def _expression(study: Study, shift: np.ndarray) -> np.ndarray:

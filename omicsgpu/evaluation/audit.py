@@ -20,8 +20,9 @@ from omicsgpu.methods.panel import PanelMethod, fit_panels
 from omicsgpu.methods.svm import SVM
 from omicsgpu.metrics import Prediction
 
-_TWIN_SHARE = 0.2
-"""Samples this much closer than is usual for nearest neighbours are taken for one sample, measured twice."""
+_TWIN_SHARE = 0.4
+"""Two samples within this share of the distance to their neighbours are taken for one sample, measured twice."""
+_NEIGHBOUR = 3
 
 
 def coordinates(gram: np.ndarray) -> np.ndarray:
@@ -90,13 +91,14 @@ class Probes:
         return {name: self.svm_on(published_dca(*case, settings)) for name, case in cases.items()}
 
     def duplicates(self) -> list[tuple[int, int, float]]:
-        """Pairs of samples that are equal or nearly so, with their distance over the usual nearest neighbour's."""
+        """Pairs of samples that are equal or nearly so, with their distance over that to other patients nearby."""
         gram = to_host(training_gram(self.whole, GramSummary()))
         distances = np.sqrt(np.maximum(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram, 0))
         related = self.design.groups == self.design.groups[:, None]
-        strangers = np.where(related, np.inf, distances).min(axis=1)
-        usual = np.median(strangers)
+        place = min(_NEIGHBOUR, len(np.unique(self.design.groups)) - 1) - 1
+        nearby = np.partition(np.where(related, np.inf, distances), place, axis=1)[:, place]
+        distances /= np.maximum(np.minimum(nearby, nearby[:, None]), 1e-300)
         # With few features some pairs are close by chance, and only equal ones mean anything.
-        limit = usual * (_TWIN_SHARE if self.design.cohort.n_features >= 50 else 1e-6)
+        limit = _TWIN_SHARE if self.design.cohort.n_features >= 50 else 1e-5
         first, second = np.nonzero(np.triu(distances < limit, 1))
-        return [(int(a), int(b), float(distances[a, b] / usual)) for a, b in zip(first, second, strict=True)]
+        return [(int(a), int(b), float(distances[a, b])) for a, b in zip(first, second, strict=True)]

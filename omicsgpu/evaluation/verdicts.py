@@ -16,7 +16,8 @@ CHECKS = {
     "published_shuffled": "Published DCA, shuffled",
     "published_noise": "Published DCA, on noise",
 }
-_GAP = 0.02
+_GAP = 2.0
+"""The smallest gap, in points of balanced accuracy, that is put into words."""
 
 Interval = tuple[float, float, float]
 
@@ -42,32 +43,47 @@ def meanings(
 ) -> dict[str, str]:
     """A sentence for each of `CHECKS`, from balanced accuracies with their intervals."""
     mean = {name: score[0] for name, score in scores.items()}
-    selection = mean["selected_first"] - mean["gra-gp"]
-    published = mean["published_file_order"] - mean["dca-svm"]
-    order = mean["published_file_order"] - mean["published_shuffled"]
-    return {
+    dca, selection, published, order = (
+        100 * (mean[first] - mean[second])
+        for first, second in (
+            ("dca-svm", "svm"),
+            ("selected_first", "gra-gp"),
+            ("published_file_order", "dca-svm"),
+            ("published_file_order", "published_shuffled"),
+        )
+    )
+    words = {
         "svm": f"Learned from each training fold alone. Guessing gives {chance:.1%}.",
-        "dca-svm": f"DCA fitted inside the folds changes the SVM's result by {100 * (mean['dca-svm'] - mean['svm']):+.1f} points.",
+        "dca-svm": f"DCA fitted inside the folds changes the SVM's result by {dca:+.1f} points.",
         "gra-gp": "Features are selected anew in each training fold.",
         "permuted": _permuted(test),
-        "batch_only": "Class and batch cannot be told apart: each batch holds one class."
-        if confounded
-        else _covariate("batch", scores.get("batch_only"), chance, "the sheet names no batches"),
+        "batch_only": _covariate("batch", scores.get("batch_only"), chance, "the sheet names no batches"),
         "depth_only": _covariate("depth", scores.get("depth_only"), chance, "the values are not counts"),
-        "selected_first": f"Letting the test labels choose the features adds {100 * selection:.1f} points that are not real."
-        if selection >= _GAP
-        else "Letting the test labels choose the features is a leak, though it gains little here.",
-        "published_file_order": f"Denoising all samples together adds {100 * published:.1f} points to the leak-free DCA-SVM."
-        if published >= _GAP
-        else "Denoising all samples together is a leak, though it gains little here.",
-        "published_shuffled": f"Shuffling the file costs {100 * order:.1f} points: that protocol reads the order of the samples."
-        if order >= _GAP
-        else "Shuffling the file costs that protocol little or nothing here.",
-        "published_noise": f"With no signal at all, that protocol scores {mean['published_noise']:.1%} on this file's order of "
-        "labels, so its result here is no evidence."
-        if scores["published_noise"][1] > chance
-        else "On noise that protocol is compatible with chance for this file's order of labels.",
+        "selected_first": "Letting the test labels choose the features is a leak, though it gains little here.",
+        "published_file_order": "Denoising all samples together is a leak, though it gains little here.",
+        "published_shuffled": "Shuffling the file costs that protocol little or nothing here.",
+        "published_noise": "On noise that protocol is compatible with chance for this file's order of labels.",
     }
+    if confounded:
+        words["batch_only"] = "Class and batch cannot be told apart: each batch holds one class."
+    if selection >= _GAP:
+        words["selected_first"] = (
+            f"Letting the test labels choose the features inflates it by {selection:.1f} points."
+        )
+    if published >= _GAP:
+        words["published_file_order"] = (
+            f"Denoising all samples together inflates it by {published:.1f} points."
+        )
+    if order >= _GAP:
+        words["published_shuffled"] = (
+            f"Shuffling the file costs {order:.1f} points: that protocol reads its order."
+        )
+    if scores["published_noise"][1] > chance:
+        words["published_noise"] = (
+            f"With no signal at all, that protocol scores {mean['published_noise']:.1%} on this file's order of "
+            "labels, so its result here is no evidence."
+        )
+    return words
 
 
 def verdict(

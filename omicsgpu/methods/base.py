@@ -33,6 +33,10 @@ class Study:
     scores: "WeakKeyDictionary[Fit, np.ndarray]" = field(default_factory=WeakKeyDictionary, init=False)
     _made: dict[Summary[Any], Any] = field(default_factory=dict)
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """On a worker, a study has its summaries and that worker's device."""
+        return Study, (self.source, Engine(self.engine.working_device), self.unranked, [], self._made)
+
     def prepare(self, summaries: Iterable[Summary[Any]]) -> None:
         """Make, in one pass, those summaries that have not been made."""
         missing = [summary for summary in dict.fromkeys(summaries) if summary not in self._made]
@@ -58,7 +62,7 @@ class Study:
 
     def ranked(self) -> "Study":
         """The same samples, each ranked on its own."""
-        return Study(ranked(self.source), self.engine, self, self.notices)
+        return Study(self.engine.shared(ranked(self.source)), self.engine, self, self.notices)
 
     def everyone(self) -> "Samples":
         """All the samples, under the default normalisation."""

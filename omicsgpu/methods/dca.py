@@ -5,11 +5,12 @@ eigenvectors are the band's left singular vectors. Nothing here grows with the n
 """
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.device.arrays import CPU, Array, Device, device_of, to_host
 from omicsgpu.engine.eigen import double_centred, falling_eigh
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.wavelets import MODES, orthogonal_wavelet, wavedec, waverec
@@ -83,17 +84,16 @@ def sample_order(gram: Array, labels: np.ndarray) -> np.ndarray:
     return np.lexsort((position, labels))
 
 
-def _band_basis(gram: Array, variance: float | None, negligible: float) -> Array:
+def _band_basis(gram: Array, variance: float | None, negligible: float) -> np.ndarray:
     """Orthonormal columns for a band's mean row and its leading components (one, if `variance` is None)."""
-    xp = device_of(gram).xp
     values, vectors = falling_eigh(double_centred(gram), only_first=variance is None)
     explained = np.cumsum(values[values > negligible])
     kept = min(1, len(explained))
     if variance is not None and kept:
         kept += int(np.searchsorted(explained, variance * explained[-1]))
     # Rounding leaves a little of the mean row in a weak component, where a large mean would magnify it.
-    components = vectors[:, :kept] - vectors[:, :kept].mean(axis=0)
-    return xp.concatenate([xp.full((len(gram), 1), len(gram) ** -0.5), components], axis=1)
+    components = to_host(vectors[:, :kept])
+    return np.hstack([np.full((len(gram), 1), len(gram) ** -0.5), components - components.mean(axis=0)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +102,12 @@ class Denoiser:
 
     Attributes:
         order: the samples' positions in the series that the wavelet runs along.
-        bases: what each band keeps, in PyWavelets' order of bands.
+        bases: what each band keeps, in PyWavelets' order of bands, on the host.
     """
 
     settings: DCASettings
     order: np.ndarray
-    bases: list[Array]
+    bases: list[np.ndarray]
 
     @classmethod
     def fit(cls, gram: Array, order: np.ndarray, settings: DCASettings) -> "Denoiser":
@@ -123,24 +123,39 @@ class Denoiser:
             bases.append(_band_basis(block, None if fine else settings.variance, negligible))
         return cls(settings, order, bases)
 
+    def _bases_like(self, values: Array) -> list[Array]:
+        return [device_of(values).put(basis.astype(values.dtype, copy=False)) for basis in self.bases]
+
     def _analyse(self, values: Array) -> list[Array]:
         """Rows × samples to each band's rows × kept components."""
         series = values.take(device_of(values).put(self.order), axis=1)
         bands = wavedec(series, self.settings.wavelet, self.settings.mode, len(self.bases) - 1, axis=1)
-        return [band @ basis.astype(values.dtype) for band, basis in zip(bands, self.bases, strict=True)]
+        return [band @ basis for band, basis in zip(bands, self._bases_like(values), strict=True)]
 
     def _synthesise(self, scores: list[Array]) -> Array:
-        bands = [score @ basis.T.astype(score.dtype) for score, basis in zip(scores, self.bases, strict=True)]
+        bands = [score @ basis.T for score, basis in zip(scores, self._bases_like(scores[0]), strict=True)]
         series = waverec(bands, self.settings.wavelet, self.settings.mode, axis=1)
         return series.take(device_of(series).put(np.argsort(self.order)), axis=1)
 
-    def denoise(self, values: Array) -> Array:
-        """Features × samples, through the wavelet transform and back."""
-        return self._synthesise(self._analyse(values))
+    def __call__(self, values: Array) -> Array:
+        """Denoise features × samples.
 
-    def factors(self) -> tuple[Array, Array]:
-        """A and S such that `denoise(values)` is `values @ A @ S`, with one column of A per kept component."""
-        xp = device_of(self.bases[0]).xp
+        A GPU runs them through the wavelet kernels. The CPU is faster with the same map as two thin products.
+        """
+        if device_of(values).is_cuda:
+            return self._synthesise(self._analyse(values))
+        analysis, synthesis = (factor.astype(values.dtype, copy=False) for factor in self._host_factors)
+        if values.strides[0] < values.strides[1]:
+            return (synthesis.T @ (analysis.T @ values.T)).T
+        return values @ analysis @ synthesis
+
+    @cached_property
+    def _host_factors(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.factors(CPU)
+
+    def factors(self, device: Device) -> tuple[Array, Array]:
+        """A and S such that the denoised values are `values @ A @ S`, with one column of A per kept component."""
+        xp = device.xp
         edges = np.cumsum([0, *(basis.shape[1] for basis in self.bases)]).tolist()
         unit = xp.eye(edges[-1])
         analysis = xp.concatenate(self._analyse(xp.eye(len(self.order))), axis=1)
@@ -154,7 +169,7 @@ def fit_subspace(gram: Array, labels: np.ndarray, settings: DCASettings) -> Arra
     from the largest variance down.
     """
     xp = device_of(gram).xp
-    analysis, synthesis = Denoiser.fit(gram, sample_order(gram, labels), settings).factors()
+    analysis, synthesis = Denoiser.fit(gram, sample_order(gram, labels), settings).factors(device_of(gram))
     # The centred denoised samples are Q @ mixing.T @ X with Q orthonormal, so Q can be left out.
     mixing = analysis @ xp.linalg.qr(synthesis.T - synthesis.mean(axis=1), mode="r").T
     values, vectors = falling_eigh(mixing.T @ (gram @ mixing))

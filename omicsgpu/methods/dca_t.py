@@ -69,7 +69,7 @@ class DenoisedT:
     def scores(self, training: Training, features: np.ndarray) -> np.ndarray:
         """Features × lanes."""
         study, standardised = training.study, _Standardised(training.positions, training.shift)
-        gram = study.scan(standardised, features, "Standardising").products
+        gram = study.engine.device.put(study.scan(standardised, features, "Standardising").products)
         classes = np.array(lane_classes(training.n_classes))[:, None]
         contrasts = Contrasts((1 + (training.labels == classes)).astype(np.int8))
         summary = _DenoisedT(standardised, denoising(gram, "data", self.dca), contrasts)

@@ -1,7 +1,6 @@
 """DCA of a whole cohort, without labels."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,34 +13,16 @@ from omicsgpu.methods.dca import DCASettings, Denoiser, sample_order
 from omicsgpu.options import ORDERS
 
 
-@dataclass(frozen=True, eq=False)
-class _LowRank:
-    analysis: np.ndarray
-    synthesis: np.ndarray
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        analysis, synthesis = (
-            factor.astype(values.dtype, copy=False) for factor in (self.analysis, self.synthesis)
-        )
-        if values.flags.f_contiguous:
-            return (synthesis.T @ (analysis.T @ values.T)).T
-        return values @ analysis @ synthesis
-
-
 def denoising(
     gram: Array, order: str, settings: DCASettings, sample_ids: np.ndarray | None = None
-) -> Callable[[Array], Array]:
-    """The function that denoises any features × samples of the cohort whose Gram matrix this is.
-
-    A GPU runs the wavelet kernels on them. The CPU is faster with the same map as two thin products.
-    """
+) -> Denoiser:
+    """The function that denoises any features × samples of the cohort whose Gram matrix this is."""
     device, series = device_of(gram), np.arange(len(gram))
     if order == "data":
         by_id = series if sample_ids is None else np.argsort(sample_ids)
         series = by_id[sample_order(to_host(gram)[np.ix_(by_id, by_id)], np.zeros(len(gram), int))]
     with checked_linalg(device):
-        denoiser = Denoiser.fit(gram, series, settings)
-    return denoiser.denoise if device.is_cuda else _LowRank(*denoiser.factors())
+        return Denoiser.fit(gram, series, settings)
 
 
 def cohort_denoising(
@@ -51,7 +32,7 @@ def cohort_denoising(
     everyone = np.arange(study.source.n_samples)
     settings.level_for(len(everyone))
     gram = study.summary(settings.gram).block(everyone, everyone, shift)
-    return denoising(gram, order, settings, study.source.sample_ids)
+    return denoising(study.engine.device.put(gram), order, settings, study.source.sample_ids)
 
 
 def _denoised(function: Callable[[Array], Array], shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:

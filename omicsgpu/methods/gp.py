@@ -16,7 +16,7 @@ import numpy as np
 
 from omicsgpu.device.arrays import Array, Device, device_of, to_host
 from omicsgpu.device.linalg import inverse_cholesky, log_ndtr
-from omicsgpu.device.threads import ordered_map
+from omicsgpu.device.memory import budget
 from omicsgpu.messages import InputError
 from omicsgpu.methods.expectation_propagation import ConvergenceError, propagate, site_variances
 
@@ -33,9 +33,8 @@ _FORCING = 2e-4
 # Sums over the kernel carry a rounding error of up to this times n_samples × signal_sd².
 _ROUNDING = 1e-15
 
-# Kernel entries in a batch, and in all the batches in progress. An entry takes about 64 bytes of work.
-_BATCH_ENTRIES = {"cpu": 2**19, "cuda": 2**24}
-_TOTAL_ENTRIES = 2**25
+# Kernel entries in a batch. An entry takes about 64 bytes of work.
+BATCH_ENTRIES = {"cpu": 2**19, "cuda": 2**24}
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class GaussianProcess:
         with np.errstate(over="ignore"):
             points = np.clip((values - self.centre) / self.scale, -1e100, 1e100)
         among_training = _squared_distances(self.points)
-        block = max(1, _BATCH_ENTRIES["cpu"] // len(self.points))
+        block = max(1, BATCH_ENTRIES["cpu"] // len(self.points))
         margins = np.empty((len(points), len(self.weights)))
         for latent, hyperparameters in enumerate(zip(self.length_scale, self.signal_sd, strict=True)):
             noise = site_variances(self.site_precisions[latent])
@@ -101,13 +100,10 @@ def fit_gps(
         for positive in positives
     ]
     entries = max(len(signs) for _, signs in tasks) ** 2
-    size = max(1, _BATCH_ENTRIES[device.name] // entries)
-    batches = ordered_map(
-        lambda start: _fit_batch(tasks[start : start + size], device, length_scale, signal_sd),
-        range(0, len(tasks), size),
-        workers=1 if device.is_cuda else max(1, _TOTAL_ENTRIES // (size * entries)),
-    )
-    latents = [latent for batch in batches for latent in batch]
+    room = budget().device if device.is_cuda else budget().host
+    size = max(1, min(BATCH_ENTRIES[device.name], room // 128) // entries)
+    batches = (tasks[start : start + size] for start in range(0, len(tasks), size))
+    latents = [latent for batch in batches for latent in _fit_batch(batch, device, length_scale, signal_sd)]
     return [
         GaussianProcess(*fold, *map(np.array, zip(*latents[start : start + len(positives)], strict=True)))
         for fold, start in zip(folds, range(0, len(tasks), len(positives)), strict=True)

@@ -12,7 +12,11 @@ from omicsgpu.methods.base import Samples, Training
 
 
 def training_gram(training: Training, summary: GramSummary) -> Array:
-    return training.study.summary(summary).block(training.positions, training.positions, training.shift)
+    """The fold's own Gram matrix, on the study's device."""
+    study = training.study
+    return study.engine.device.put(
+        study.summary(summary).block(training.positions, training.positions, training.shift)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +62,7 @@ class SampleMap:
 
     def apply(self, samples: Samples) -> np.ndarray:
         block = samples.study.summary(self.gram).block(samples.positions, self.training, samples.shift)
-        return to_host(block) @ self.dual + self.intercept
+        return block @ self.dual + self.intercept
 
     def portable(self, training: Training) -> FeatureMap:
         if not self.gram.centred:

@@ -4,6 +4,7 @@ A file names types only from the list below, and holds no code. Their field name
 """
 
 import dataclasses
+import io
 import json
 from importlib import import_module
 from typing import Any
@@ -66,11 +67,15 @@ def _decoded(node: Any, arrays: h5py.Group) -> Any:
 
 
 def write_model(path: PathLike, about: str, parts: dict[str, Any]) -> None:
-    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
+    # HDF5 does not survive a failed write, so the file is made in memory.
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
         stamp(file, MODEL, FORMAT_VERSION)
         arrays = file.create_group("arrays")
         file["about"] = about
         file["parts"] = json.dumps({name: _encoded(part, arrays) for name, part in parts.items()})
+    with replacing(path) as temporary:
+        temporary.write_bytes(image.getbuffer())
 
 
 def read_model(path: PathLike, names: tuple[str, ...]) -> tuple[dict[str, Any], list[Any]]:

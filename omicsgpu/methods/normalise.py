@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 
 from omicsgpu.device.arrays import device_of, to_host
+from omicsgpu.device.memory import allowance
 from omicsgpu.engine.profiles import each_profile
 from omicsgpu.engine.source import Chunk, Source, depth_shift
 from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import InputError, listing
 
 FITTED = ("tmm", "median-ratio", "upper-quartile")
-_REFERENCE_VALUES = 1 << 23
+_REFERENCE_BYTES = 1 << 28
 
 
 def upper_quartile(rising: np.ndarray) -> float:
@@ -184,7 +185,7 @@ def fit_scalings(
     name: str, source: Source, engine: Engine, folds: Sequence[np.ndarray]
 ) -> Iterator[tuple[Scaling, np.ndarray]]:
     """For each set of training positions, its frozen scaling and the factor of every sample under it."""
-    step = max(1, _REFERENCE_VALUES // source.n_features)
+    step = max(1, allowance(_REFERENCE_BYTES) // (32 * source.n_features))
     for start in range(0, len(folds), step):
         scalings = uncentred_scalings(name, source, engine, folds[start : start + step])
         distinct = list(dict.fromkeys(scalings))

@@ -1,7 +1,8 @@
 """How far a sample lies from the training data.
 
-A sample's distance is the mean over features of its squared, standardised difference from the nearest class's
-mean. The limit comes from the training samples' own distances, each measured with itself left out.
+A sample's distance is the mean over features of z⁴, where z is its standardised difference from the nearest
+class's mean. Another tissue differs greatly in a few features, and a tumour a little in many; the fourth power
+tells the two apart. The limit comes from the training samples' own distances, each measured with itself left out.
 """
 
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from omicsgpu.methods.linear import combine
 
 _FLOOR = 0.1
 """This share of the mean variance is added to each feature's, so that nearly constant features do not rule."""
-_ROBUST_SDS = 4.0
+_QUANTILE = 0.98
 _LEAST_MARGIN = 1.5
+"""The limit is that quantile of the training distances, and at least this many times their median."""
 
 
 def _squares(means: np.ndarray, labels: np.ndarray, shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:
@@ -34,15 +36,14 @@ def _left_out(
     squares, sizes = _squares(means, labels, shift, chunk), np.bincount(labels)
     stretch = (sizes / (sizes - 1))[labels]
     variances = (squares.sum(axis=1, keepdims=True) - stretch * squares) / (len(labels) - len(sizes) - 1)
-    return stretch**2 * (squares / (variances + floor)).sum(axis=0)
+    return stretch**4 * np.square(squares / (variances + floor)).sum(axis=0)
 
 
 def _distances(novelty: "Novelty", shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:
     put, values = device_of(chunk.raw).put, chunk.expression(shift)
-    precisions = put(1 / novelty.variances[chunk.span])
-    return np.array(
-        [to_host(precisions @ (values - put(mean[:, None])) ** 2) for mean in novelty.means[chunk.span].T]
-    )
+    variances = put(novelty.variances[chunk.span, None])
+    squares = ((values - put(mean[:, None])) ** 2 / variances for mean in novelty.means[chunk.span].T)
+    return np.array([to_host((square * square).sum(axis=0)) for square in squares])
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +65,8 @@ class Novelty:
         floor = _FLOOR * variances.mean() or 1e-12
         own = engine.chunks(source, partial(_left_out, means, labels, whole.shift, floor), "Measuring spread")
         logs = np.log(np.maximum(sum(own) / source.n_features, 1e-12))
-        middle = np.median(logs)
-        spread = max(_ROBUST_SDS * 1.4826 * np.median(np.abs(logs - middle)), np.log(_LEAST_MARGIN))
-        return cls(means, variances + floor, float(np.exp(max(middle + spread, np.quantile(logs, 0.98)))))
+        limit = max(np.quantile(logs, _QUANTILE), np.median(logs) + np.log(_LEAST_MARGIN))
+        return cls(means, variances + floor, float(np.exp(limit)))
 
     def is_far(self, samples: Samples) -> np.ndarray:
         study = samples.study

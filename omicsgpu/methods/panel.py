@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
 
 from omicsgpu.device.arrays import Device
+from omicsgpu.device.threads import core_count
 from omicsgpu.engine.stream import Summary
 from omicsgpu.methods.base import Samples, Training
-from omicsgpu.methods.gp import GaussianProcess, fit_gps
+from omicsgpu.methods.gp import BATCH_ENTRIES, GaussianProcess, fit_gps
 from omicsgpu.metrics import Prediction
 
 Problem = tuple[np.ndarray, np.ndarray]
@@ -65,14 +68,30 @@ class Panel:
         return self
 
 
+def _fit_batch(
+    classifier: Classifier, n_classes: int, device: Device, problems: Sequence[Problem]
+) -> Sequence[Head]:
+    return classifier.fit(problems, n_classes, device)
+
+
 def fit_panels(
     classifier: Classifier, trainings: Sequence[Training], panels: Sequence[np.ndarray]
 ) -> list[Panel]:
+    """Fit a classifier on each fold's panel. Small folds go in batches."""
     problems = [
         (training.values(panel), training.labels) for training, panel in zip(trainings, panels, strict=True)
     ]
-    heads = classifier.fit(problems, trainings[0].n_classes, trainings[0].study.engine.device)
-    return [Panel(panel, head) for panel, head in zip(panels, heads, strict=True)]
+    engine, n_samples = trainings[0].study.engine, max(map(len, trainings))
+    device = engine.working_device
+    size = max(1, BATCH_ENTRIES[device.name] // n_samples**2)
+    size = size if device.is_cuda else min(size, -(-len(problems) // core_count()))
+    batches = engine.each(
+        partial(_fit_batch, classifier, trainings[0].n_classes, device),
+        [problems[start : start + size] for start in range(0, len(problems), size)],
+        "Fitting on panels",
+        n_samples=int(n_samples * (2 * size) ** 0.5),
+    )
+    return [Panel(panel, head) for panel, head in zip(panels, chain(*batches), strict=True)]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 from omicsgpu.data.alignment import MISSING, gather
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.matrix import spans
+from omicsgpu.device.memory import allowance
 from omicsgpu.engine.profiles import ranked
 from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Engine
@@ -16,7 +17,7 @@ from omicsgpu.methods.base import Samples, Study, Training
 from omicsgpu.methods.linear import combine
 from omicsgpu.methods.normalise import Scaling, fit_whole, shift_of
 
-_BLOCK_VALUES = 1 << 24
+_BLOCK_BYTES = 1 << 28
 
 
 def require_counts(source: Source) -> None:
@@ -66,7 +67,7 @@ class Preparation:
         if self.scaling is not None and cohort.scale != "counts":
             raise InputError(f"The model scales counts by {self.normalize}, and these values are not counts.")
         present = rows != MISSING
-        for block in spans((cohort.n_samples, len(rows)), _BLOCK_VALUES):
+        for block in spans((cohort.n_samples, len(rows)), allowance(_BLOCK_BYTES) // 8):
             values = gather(cohort, rows[present], block)
             sizes = values.sum(axis=0, dtype=np.float64) if cohort.scale == "counts" else None
             source = Source(values, cohort.scale, sizes, sample_ids=cohort.sample_ids[block])

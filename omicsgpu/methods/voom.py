@@ -1,12 +1,11 @@
 """voom's precision weights and limma's moderated t (Law et al. 2014; Smyth 2004), on the host."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy import special
 
-from omicsgpu.device.arrays import CPU
 from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.engine.stream import Engine
 from omicsgpu.methods.linear_model import LinearModel
@@ -49,9 +48,7 @@ def fit_trend(
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
     function = partial(_trend_points, model, shift)
-    means, spreads = np.hstack(
-        list(replace(engine, device=CPU).chunks(source, function, "Fitting voom's trend"))
-    )
+    means, spreads = np.hstack(list(engine.on_cpu().chunks(source, function, "Fitting voom's trend")))
     if len(np.unique(means)) * span < 4:
         return Trend(means, spreads, means[:1], spreads.mean(keepdims=True))
     delta = _LOWESS_DELTA * np.ptp(means)
@@ -130,9 +127,7 @@ class ModeratedT:
 def moderated_t(source: Source, engine: Engine, shift: np.ndarray | None, model: LinearModel) -> ModeratedT:
     """limma's test, with voom's weights where the source holds counts."""
     trend = None if shift is None else fit_trend(source, engine, shift, model)
-    parts = replace(engine, device=CPU).chunks(
-        source, partial(_fit_chunk, model, trend, shift), "Testing features"
-    )
+    parts = engine.on_cpu().chunks(source, partial(_fit_chunk, model, trend, shift), "Testing features")
     estimates, errors, variances = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
     degrees = model.degrees_of_freedom
     prior_degrees, prior = variance_prior(variances, degrees)

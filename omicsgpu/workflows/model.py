@@ -1,5 +1,6 @@
 """`predict` and `load_model`: a trained model, and what it says of new samples."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -55,7 +56,7 @@ class Model:
 
     def _read(self, data: Any, reading: dict[str, Any]) -> Cohort:
         """Files are taken to be on the training scale, so that no other sample's values decide a sample's."""
-        knows_scale = isinstance(data, Cohort) or (isinstance(data, PathLike) and is_store(data))
+        knows_scale = isinstance(data, Cohort) or (isinstance(data, str | os.PathLike) and is_store(data))
         if self.preparation.normalize == "rank":
             reading = {"default_scale": "log", **reading}
         elif not knows_scale:

@@ -8,6 +8,7 @@ from omicsgpu.data.options import ReadOptions
 from omicsgpu.data.read import read
 from omicsgpu.data.simulate import simulated_cohort
 from omicsgpu.data.store import open_store, write_store
+from omicsgpu.device.memory import Budget, within
 from omicsgpu.messages import InputError
 
 STORE_SUFFIXES = (".h5", ".hdf5")
@@ -19,10 +20,13 @@ def _prepare(out: PathLike, inputs: list[Any]) -> None:
     prepare_file(out, inputs)
 
 
-def convert(data: Any, *, out: PathLike, **options: Unpack[ReadOptions]) -> Cohort:
+def convert(
+    data: Any, *, out: PathLike, memory: str | int | None = None, **options: Unpack[ReadOptions]
+) -> Cohort:
     """Write a matrix, with its sheet and scale, as a store that opens at once. Returns the stored cohort."""
     _prepare(out, [data, options.get("samples")])
-    write_store(read(data, **options), out)
+    with within(Budget.of(memory)):
+        write_store(read(data, **options), out)
     return open_store(out)
 
 

@@ -24,6 +24,24 @@ class StreamRaceError(Exception):
     """Two streams may use the same memory at once."""
 
 
+class _Memory:
+    """Both `cuda.runtime` and the default pool. It counts no allocations; tests set `free`."""
+
+    free = 8 * 10**9
+
+    def memGetInfo(self):
+        return self.free, 16 * 10**9
+
+    def free_bytes(self):
+        return 0
+
+    def used_bytes(self):
+        return 0
+
+
+runtime = _Memory()
+
+
 class Device:
     def __init__(self, device=None):
         self.id = device or 0

@@ -206,7 +206,7 @@ def modules():
         name: _as_scalar_array(getattr(np, name)) for name in ("allclose", "array_equal", "count_nonzero")
     }
     solvers = {"eigh": _eigh, "solve": _solve}
-    cuda_names = ("Device", "Event", "Stream", "alloc_pinned_memory", "get_current_stream")
+    cuda_names = ("Device", "Event", "Stream", "alloc_pinned_memory", "get_current_stream", "runtime")
     triangular = _signature_in_source("scipy/linalg/_solve_triangular.py", "solve_triangular")
     found = [
         _module(
@@ -215,6 +215,7 @@ def modules():
             __version__=real_cupy.__version__,
             ndarray=ndarray,
             RawModule=RawModule,
+            get_default_memory_pool=lambda: fake_cuda.runtime,
             asnumpy=lambda a: a.get() if isinstance(a, ndarray) else np.asarray(a),
             **{name: _uploading(name) for name in ("array", "asarray", "asanyarray")},
         ),
