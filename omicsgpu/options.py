@@ -6,6 +6,7 @@ FILTERS = ("expressed", "none")
 ORDERS = ("data", "given")
 MARKER_CRITERIA = ("gra", "dca-t")
 DEFAULT_METHODS = ("svm", "dca-svm", "gra-gp", "auto")
+BASELINE = "majority"
 SAVED_METHODS = ("svm", "dca-svm", "gra-gp", "plda", "auto")
 PANEL_SIZES = (1, 2, 5, 10, 20)
 DEMO_FOLDER = "demo-results"

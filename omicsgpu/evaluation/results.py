@@ -11,8 +11,8 @@ import pandas as pd
 from omicsgpu.data.design import Design
 from omicsgpu.folds import Split
 from omicsgpu.metrics import Prediction, intervals, patient_weights, percentile_interval, weighted_metrics
+from omicsgpu.options import BASELINE
 
-BASELINE = "majority"
 _COMPARED = ("accuracy", "balanced_accuracy", "auc")
 
 
