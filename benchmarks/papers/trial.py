@@ -1,0 +1,58 @@
+"""What the experiments share: a cohort cut into folds, each fold's metrics, and Markdown tables."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.read import read
+from omicsgpu.evaluation.audit import Probes
+from omicsgpu.evaluation.runner import cross_validate
+from omicsgpu.folds import Split
+from omicsgpu.methods.catalogue import MethodSettings, methods_named
+from omicsgpu.metrics import Prediction, weighted_metrics
+from omicsgpu.workflows.run import Request
+
+Predictions = dict[str, list[Prediction]]
+
+
+def cohort_in(folder: Path, **options: Any) -> Cohort:
+    return read(folder / "matrix.tsv.gz", samples=folder / "samples.tsv", **options)
+
+
+@contextmanager
+def trial(cohort: Cohort, folds: int | str, repeats: int, **options: Any) -> Iterator[Probes]:
+    """The folds that `evaluate` would make."""
+    with Request.of(cohort, options, top=10, normalize=None, filter="none", seed=0).started() as run:  # type: ignore[arg-type]
+        splits = run.splits(folds, repeats)
+        whole, *trainings = run.trainings([Split.everyone(len(run.design.labels)), *splits])
+        yield Probes(run.design, whole, trainings, splits)
+
+
+def predicted(probes: Probes, names: Sequence[str]) -> Predictions:
+    """Neither paper filters low counts."""
+    return cross_validate(
+        methods_named(names, MethodSettings(filter="none")), probes.trainings, probes.splits
+    )
+
+
+def outcomes(probes: Probes, predictions: Mapping[Any, Sequence[Prediction]]) -> dict[Any, pd.DataFrame]:
+    """For each method, held-out folds × metrics, in percent."""
+    labels, positive = probes.design.labels, probes.design.positive
+
+    def of_fold(split: Split, prediction: Prediction) -> dict[str, float]:
+        once = np.ones((len(labels), 1))
+        metrics = weighted_metrics(labels, [replace(split, repeat=1)], [prediction], positive, once)
+        return {name: 100 * values.item() for name, values in metrics.items()}
+
+    return {name: pd.DataFrame(map(of_fold, probes.splits, own)) for name, own in predictions.items()}
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
