@@ -1,0 +1,125 @@
+"""Check each answer against its peer's, and time both. docs/performance.md explains the table."""
+
+import argparse
+import gc
+import json
+import logging
+import re
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from pathlib import Path
+
+from benchmarks import gpu, pipelines, primitives, reading, results, scale
+from benchmarks.harness import EXONS, GENES, MANY, ODD_TALL, ODD_WIDE, SMALL, Case, Data
+from omicsgpu.device.arrays import choose_device
+from omicsgpu.messages import OmicsgpuError
+
+_ODD = [ODD_WIDE, ODD_TALL]
+GPU_CASES = [
+    Case(gpu.wavelet_kernels, [EXONS], [GENES, MANY, ODD_WIDE]),
+    Case(gpu.criteria_kernels, [EXONS], [GENES, MANY, ODD_WIDE]),
+    Case(gpu.sweep, [EXONS]),
+]
+CASES = [
+    Case(pipelines.start, [SMALL]),
+    Case(pipelines.dca_svm, [EXONS, SMALL], [GENES, MANY, *_ODD]),
+    Case(pipelines.svm, [EXONS, SMALL, GENES], [MANY, *_ODD]),
+    Case(primitives.wavelets, [SMALL, GENES], [EXONS, *_ODD]),
+    Case(primitives.dca, [SMALL, GENES], [EXONS, MANY, *_ODD]),
+    Case(primitives.feature_scores, [SMALL, GENES], [EXONS, MANY, *_ODD]),
+    Case(primitives.selection, [SMALL, GENES], [EXONS, ODD_WIDE]),
+    Case(primitives.voom, [SMALL], [GENES, ODD_WIDE]),
+    Case(primitives.gaussian_process, [(700, 10)], [(46, 10)]),
+    Case(pipelines.permutations, [SMALL], [EXONS]),
+    Case(pipelines.commands, [SMALL], [GENES, EXONS]),
+    Case(pipelines.methods, [], [SMALL, GENES]),
+    Case(pipelines.report, [], [SMALL, EXONS]),
+    Case(reading.convert, [GENES], [SMALL, EXONS]),
+    Case(reading.formats, [SMALL], [GENES]),
+    Case(reading.per_sample_files, [], [(875, 60_000)]),
+    Case(scale.workers, [], [EXONS]),
+    Case(scale.many_samples, [], [(8_750, 24_000)]),
+    Case(scale.under_a_cap, [], [(875, 2_500_000)]),
+]
+_DOCS = Path(__file__).parents[1] / "docs"
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--full", action="store_true", help="every case and size, not the quick five minutes")
+    parser.add_argument(
+        "--only", default="", metavar="REGEX", help="of 'case SAMPLESxFEATURES', such as 'dca.*875x'"
+    )
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="start no case after this long")
+    parser.add_argument(
+        "--out", type=Path, default=Path("results/benchmarks"), help="for the JSON, table and plot"
+    )
+    parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir()) / "omicsgpu-benchmarks")
+    parser.add_argument(
+        "--docs", action="store_true", help="put these rows in the docs, in place of their old ones"
+    )
+    return parser.parse_args()
+
+
+def _write(run: results.Record, folder: Path, device: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{device}.json").write_text(
+        json.dumps(run, ensure_ascii=False).replace('{"case"', '\n{"case"') + "\n", "utf-8"
+    )
+    heading = f"# Measurements: {device}\n\nWritten by `python -m benchmarks`. See [Performance](../performance.md).\n\n"
+    (folder / f"{device}.md").write_text(
+        f"{heading}![Time against size]({device}.png)\n\n{results.markdown(run)}", "utf-8"
+    )
+    results.plot(run["rows"], folder / f"{device}.png")
+
+
+def main() -> int:
+    options, started = _arguments(), time.monotonic()
+    try:
+        device = choose_device(options.device)
+    except OmicsgpuError as error:
+        sys.exit(str(error))
+    warnings.simplefilter("ignore")
+    logging.getLogger("omicsgpu").setLevel(logging.ERROR)
+    options.scratch.mkdir(parents=True, exist_ok=True)
+    cases = GPU_CASES * device.is_cuda + CASES
+    run = {
+        "machine": results.machine(device),
+        "cases": [case.run.__name__ for case in cases],
+        "rows": [],
+        "failed": [],
+    }
+    rows: list[results.Record] = []
+    failed: list[str] = []
+    for case in cases:
+        for shape in case.quick + case.full * options.full:
+            title = f"{case.run.__name__} {shape[0]}x{shape[1]}"
+            if not re.search(options.only, title) or time.monotonic() - started > 60 * options.minutes:
+                continue
+            print(f"[{time.monotonic() - started:4.0f} s] {title}", flush=True)
+            try:
+                for row in case.run(Data(shape, options.scratch, device, not options.full)):
+                    rows.append(results.record(case.run.__name__, shape, row))
+                    print("  " + " | ".join(results.cells(rows[-1])), flush=True)
+                    del row
+            except Exception:
+                traceback.print_exc()
+                failed.append(title)
+            gc.collect()
+            _write(run | {"rows": rows, "failed": failed}, options.out, device.name)
+    if options.docs and not failed:
+        earlier = _DOCS / "measurements" / f"{device.name}.json"
+        redone = [(row["case"], row["shape"]) for row in rows]
+        kept = json.loads(earlier.read_text("utf-8"))["rows"] if earlier.exists() else []
+        kept = [row for row in kept if (row["case"], row["shape"]) not in redone]
+        _write(run | {"rows": kept + rows}, earlier.parent, device.name)
+    print(f"Failed: {', '.join(failed)}" if failed else f"All answers agree. Results are in {options.out}.")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

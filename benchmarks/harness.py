@@ -1,0 +1,210 @@
+"""Measuring time and memory, and the cohorts to measure on."""
+
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+import omicsgpu as og
+from omicsgpu.data.matrix import blocks
+from omicsgpu.data.output import write_matrix
+from omicsgpu.device.arrays import Device
+
+Shape = tuple[int, int]
+SMALL, GENES, EXONS, MANY = (58, 714), (543, 20_532), (875, 239_886), (5_000, 60_000)
+ODD_WIDE, ODD_TALL = (131, 77_777), (1_201, 3_001)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """`megabytes` is a command's whole peak, or what a call added to its process."""
+
+    result: Any
+    seconds: float
+    megabytes: float
+
+    def times(self, factor: float) -> "Timing":
+        return Timing(self.result, self.seconds * factor, self.megabytes)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One comparison. `floor` is the time of one copy or one Gram product. The last three fields are targets."""
+
+    name: str
+    ours: Timing
+    peer_name: str = ""
+    peer: Timing | None = None
+    floor: float | None = None
+    ratio: float | None = None
+    seconds: float | None = None
+    megabytes: float | None = None
+
+
+@contextmanager
+def _watching(process: psutil.Process, *, children: bool) -> Iterator[list[int]]:
+    """Sample the resident memory every 10 ms."""
+    sizes, done = [0], threading.Event()
+
+    def watch() -> None:
+        family = [process]
+        while True:
+            with suppress(psutil.Error):
+                if children and len(sizes) % 50 == 0:
+                    family = [process, *process.children(recursive=True)]
+                sizes.append(sum(member.memory_info().rss for member in family))
+            if done.wait(0.01):
+                return
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield sizes
+    finally:
+        done.set()
+        thread.join()
+
+
+def _steady(once: Callable[[], Timing]) -> Timing:
+    """A long run is timed once. After a short one, which warms up, the median of up to five more counts."""
+    first = once()
+    if first.seconds > 8:
+        return first
+    seconds = [once().seconds]
+    while len(seconds) < 5 and sum(seconds) < 1.5:
+        seconds.append(once().seconds)
+    return Timing(first.result, statistics.median(seconds), first.megabytes)
+
+
+def timed_once(function: Callable[[], Any]) -> Timing:
+    process = psutil.Process()
+    before = process.memory_info().rss
+    with _watching(process, children=False) as sizes:
+        start = time.perf_counter()
+        result = function()
+        seconds = time.perf_counter() - start
+    return Timing(result, seconds, max(0, max(sizes) - before) / 1e6)
+
+
+def timed(function: Callable[[], Any]) -> Timing:
+    return _steady(lambda: timed_once(function))
+
+
+def command(*words: object) -> Timing:
+    """The whole process of an omicsgpu command."""
+
+    def once() -> Timing:
+        start = time.perf_counter()
+        arguments = [sys.executable, "-m", "omicsgpu", *map(str, words)]
+        with (
+            subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child,
+            _watching(psutil.Process(child.pid), children=True) as sizes,
+        ):
+            output, errors = child.communicate()
+            seconds = time.perf_counter() - start
+        require(child.returncode == 0, errors)
+        return Timing(output, seconds, max(sizes) / 1e6)
+
+    return _steady(once)
+
+
+class WrongAnswerError(Exception):
+    """No time is reported for an answer that is wrong."""
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise WrongAnswerError(otherwise)
+
+
+def require_close(actual: Any, expected: Any, tolerance: float) -> None:
+    """To within `tolerance` of the largest expected value. NaN fails."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    require(actual.shape == expected.shape, f"shape {actual.shape}, not {expected.shape}")
+    error = np.abs(actual - expected).max() / np.abs(expected).max()
+    require(error <= tolerance, f"differs from the peer by {error:.2g}")
+
+
+@dataclass
+class Data:
+    """A simulated cohort, in each form that a case asks for. Files stay in `scratch` from run to run."""
+
+    shape: Shape
+    scratch: Path
+    device: Device
+    quick: bool
+
+    def path(self, suffix: str, make: Callable[[Path], object] | None = None) -> Path:
+        path = self.scratch / f"{self.shape[0]}x{self.shape[1]}{suffix}"
+        if make is not None and not path.exists():
+            partial = path.with_name(f"new-{path.name}")
+            make(partial)
+            partial.rename(path)
+        return path
+
+    @cached_property
+    def store(self) -> Path:
+        """The first paper's breast cohort has 7.75 tumours to each normal."""
+        settings = {
+            "n_samples": self.shape[0],
+            "n_features": self.shape[1],
+            "imbalance": 7.75 if self.shape == EXONS else 2,
+        }
+        return self.path(".h5", lambda path: og.simulate(out=path, **settings))
+
+    @cached_property
+    def cohort(self) -> Any:
+        return og.read(self.store)
+
+    @cached_property
+    def tumor(self) -> np.ndarray:
+        return self.cohort.sheet["label"] == "tumor"
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.ascontiguousarray(self.cohort.values[:].T)
+
+    @cached_property
+    def logs(self) -> np.ndarray:
+        """Log-CPM in float32, samples × features."""
+        return np.log2(
+            (self.counts + np.float32(0.5))
+            * (1e6 / (self.cohort.library_size[:, None] + 1)).astype(np.float32)
+        )
+
+    def table(self, suffix: str) -> Path:
+        ids, values = (self.cohort.feature_ids, self.cohort.sample_ids), self.cohort.values
+        return self.path(suffix, lambda path: write_matrix(path, "feature", *ids, blocks(values)))
+
+    @cached_property
+    def gram_floor(self) -> float:
+        values = self.logs.astype(np.float64)
+        return timed(lambda: values @ values.T).seconds
+
+    def run(self, name: str, *words: object) -> Timing:
+        """A command on the store, with its output in `path(".out")`."""
+        suffix = {"denoise": ".denoised.h5", "train": ".model.h5"}.get(name, ".out")
+        return command(name, self.store, "--out", self.path(suffix), "--device", self.device.name, *words)
+
+    def target(self, value: float, shape: Shape = EXONS) -> float | None:
+        """A target holds on the CPU at the shape that it was set for."""
+        return value if self.shape == shape and not self.device.is_cuda else None
+
+
+@dataclass(frozen=True)
+class Case:
+    """`quick` shapes run in both modes, and `full` ones only in the full."""
+
+    run: Callable[[Data], Iterable[Row]]
+    quick: list[Shape]
+    full: list[Shape] = field(default_factory=list)
