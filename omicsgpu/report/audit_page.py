@@ -28,9 +28,10 @@ def _chart(run: pd.DataFrame, n_classes: int) -> Chart:
     return Chart(
         "checks",
         "The checks side by side",
-        "Only the leak-free rows estimate accuracy on new samples. Controls should lie near the dashed line. The "
-        "leaking rows show what those protocols would report. Bars are approximate 95% intervals, or for permuted "
-        "labels the middle 95% of the permutations.",
+        "Only the leak-free rows estimate accuracy on new samples. A control well right of the dashed line means "
+        "that something technical, such as the batch, predicts the class. The leaking rows show what those "
+        "protocols would report. Bars are approximate 95% intervals, or for permuted labels the middle 95% of "
+        "the permutations.",
         score_figures.intervals(
             run["title"].tolist(),
             run[["balanced_accuracy", "low", "high"]].to_numpy(),
@@ -81,6 +82,7 @@ def audit_page(
         words.cohort(),
         f"We evaluated {'; '.join(f'{name}, {words.method(name)}' for name in _METHODS)}.",
         words.validation(),
+        words.filtering(_METHODS),
         f"As controls, the SVM was trained on {joined(controls)}." if controls else "",
         words.permutation(len(test.permuted)) if test else "",
         "To measure leakage, we also departed from this design on purpose: features were selected before the folds, "

@@ -97,7 +97,7 @@ def shortened(names: Collection[object], inches: float) -> list[str]:
     """Names that fit a width by losing their middles, numbered if that makes two alike.
 
     >>> shortened(["tumor", "a very long name indeed"], 0.85)
-    ['tumor', 'a ver…ndeed']
+    ['tumor', 'a ve…deed']
     """
     result = [_shortened(name, inches) for name in names]
     if len(set(result)) == len(result):

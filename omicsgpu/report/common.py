@@ -70,7 +70,7 @@ def signals_chart(signals: Signals | None, words: Wording) -> Chart | None:
 def closing(words: Wording, paragraph: Sequence[str], steps: Sequence[Step]) -> dict[str, list[Block]]:
     """The sections with which every page ends."""
     about = words.about
-    columns = [f"{role}: {name}" for role, name in about["cohort"]["columns"].items() if name]
+    columns = [f"{role} from {name!r}" for role, name in about["cohort"]["columns"].items() if name]
     run = {
         "Seed": str(words.settings["seed"]),
         "Device": about["device"],
@@ -80,7 +80,7 @@ def closing(words: Wording, paragraph: Sequence[str], steps: Sequence[Step]) -> 
     inputs = [
         (
             item["role"].replace("_", " "),
-            item["file"] or "values, names and sheet, as read",
+            item["file"] or "as read into memory",
             f"{item['bytes']:,}",
             item["sha256"] or "not computed: the input is large, and the run wrote no report",
         )
@@ -90,7 +90,8 @@ def closing(words: Wording, paragraph: Sequence[str], steps: Sequence[Step]) -> 
         "Methods": [
             Table(
                 "What each step was fitted on",
-                "An estimate is free of leaks when no step behind it has learned from the samples that it predicts.",
+                "Accuracy is inflated when a step behind it learns from the samples to be predicted, above all "
+                "from their labels.",
                 ["Step", "Fitted on"],
                 steps,
             ),

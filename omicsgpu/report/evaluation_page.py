@@ -35,6 +35,7 @@ _MOST_LINES = 7
 _MOST_INTERVALS = 40
 _MOST_CELLS = 800
 _MOST_PAIRS = 15
+_MOST_ERRORS = 20
 _LEVEL = 0.05
 
 
@@ -118,20 +119,21 @@ class EvaluationPage:
         rows.append([BASELINE, *(number(self._baseline(name)) for name in names)])
         header = ["Method", *map(_title, names)]
         if self.permutations:
-            header.append("Permutation p")
+            header.append("Perm. p")
             for row, p in zip(
                 rows, [*(f"{t.p:.3g}" for t in self.permutations.values()), UNDEFINED], strict=True
             ):
                 row.append(p)
         return Table(
             "All metrics",
-            "Means, with 95% intervals below them. "
+            "Estimates, with approximate 95% intervals below them. "
             + (
                 f"The positive class is {positive}."
                 if positive
-                else "Metrics of one class are averaged over all."
+                else "Metrics of one class against the rest are averaged over the classes."
             )
-            + " Mutual information is in bits. A dash marks what these samples leave undefined.",
+            + " Mutual information is in bits."
+            + " A dash marks what these samples leave undefined." * bool(self.metrics["mean"].isna().any()),
             header,
             rows,
             range(1, len(header)),
@@ -141,7 +143,7 @@ class EvaluationPage:
         pairs: dict[tuple[str, str], list[Cell]] = {}
         for row in self.differences.itertuples():
             pairs.setdefault((row.method, row.versus), []).append(
-                interval(row.mean, row.low, row.high, "+.3f")
+                interval(row.mean, row.low, row.high, "+.3f", "+.3f")
             )
         if not pairs:
             return None
@@ -192,7 +194,7 @@ class EvaluationPage:
             "Well calibrated points lie on the diagonal; small ones rest on few samples."
         )
         if even:
-            caption += f" For {joined(even)}, which assume equal priors, the classes are weighted equally."
+            caption += f" The probabilities of {joined(even)} assume equal priors, so the classes are weighted equally."
         if len(methods) < len(order):
             caption += " Methods without probabilities are left out."
         bins = {name: self._held_out.calibration(name, equal_priors=name in even) for name in methods}
@@ -240,7 +242,7 @@ class EvaluationPage:
         if not len(found):
             return Prose("No method was wrong about a sample every time that it was held out.", title=title)
         rows = []
-        for sample in found[:MOST_ROWS]:
+        for sample in found[:_MOST_ERRORS]:
             places = np.flatnonzero(held_out.samples == sample)
             wrong = [
                 method
@@ -248,7 +250,7 @@ class EvaluationPage:
                 if always_wrong
             ]
             calls = np.bincount(np.concatenate([held_out.predicted[method][places] for method in wrong]))
-            by = f"{len(wrong)} of {len(methods)} methods" if len(wrong) > 4 else ", ".join(wrong)
+            by = f"{len(wrong)} of {len(methods)} methods" if len(", ".join(wrong)) > 40 else ", ".join(wrong)
             label, call = outcome.classes[outcome.labels[sample]], outcome.classes[calls.argmax()]
             rows.append([outcome.sample_ids[sample], label, call, by, str(len(places))])
         return Table(
@@ -268,6 +270,7 @@ class EvaluationPage:
             words.cohort(),
             f"We evaluated {counted(len(names), 'method')}: {described}.",
             words.validation(),
+            words.filtering(names.values()),
             "" if words.external else "AUC was taken within each held-out set and averaged.",
             "The baseline always predicted the commonest class.",
             words.permutation(words.settings["permutations"]) if self.permutations else "",
@@ -276,10 +279,10 @@ class EvaluationPage:
     def page(self) -> Page:
         words = self.words
         cautions = [
-            "The best of several methods looks somewhat better than it will on new samples."
+            "The best of several methods was picked by these very results, and may do worse on new samples."
             * (len(self._methods) > 1),
             "No permutation test was run; --permutations tests these results against chance."
-            * (not self.permutations and not words.external),
+            * (not (self.permutations or words.external or self.about["cohort"]["confounded"])),
         ]
         sections: dict[str, list[Block]] = {
             "Performance": [

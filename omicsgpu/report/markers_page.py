@@ -26,8 +26,10 @@ def _answer(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> str
         features["feature"].head(min(3, words.settings["top"])).tolist(),
         (features["fdr"] < _FDR).sum(),
     )
+    # With more classes a row tests only one of them, and its feature may differ in another.
+    at_least = "at least " if found and words.about["cohort"]["positive"] is None else ""
     answer = (
-        f"{joined(best)} {'rank' if len(best) > 1 else 'ranks'} highest, and {found:,} of "
+        f"{joined(best)} {'rank' if len(best) > 1 else 'ranks'} highest, and {at_least}{found:,} of "
         f"{counted(len(features), 'tested feature')} {'differs' if found == 1 else 'differ'} between the classes "
         f"at a false discovery rate of {_FDR:.0%}."
     )

@@ -85,10 +85,10 @@ def number(value: float, form: str = ".3f") -> str:
     return UNDEFINED if math.isnan(value) else format(value, form).replace("-", "−")
 
 
-def interval(mean: float, low: float, high: float, form: str = ".3f") -> Cell:
+def interval(mean: float, low: float, high: float, form: str = ".3f", bounds: str = ".2f") -> Cell:
     if math.isnan(mean):
         return UNDEFINED
-    return number(mean, form), f"{number(low, form)} to {number(high, form)}"
+    return number(mean, form), f"{number(low, bounds)} to {number(high, bounds)}"
 
 
 def cut_short(shown: int, total: int, where: str) -> str:

@@ -1,6 +1,6 @@
 """What was done, in words: the methods paragraph, and what each step was fitted on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -148,14 +148,16 @@ class Wording:
             design = self.protocol + ("" if self.settings["folds"] == "batch" else ", stratified by class")
             if self.about["cohort"]["columns"]["group"]:
                 design += ", with no patient in both a training set and its test set"
-        low_counts = (
-            " Ranking of features was limited to those that passed a low-count filter." * self.filtered
-        )
         return (
-            f"Performance was estimated with {design}. Whatever is learned from data was learned from "
-            f"{self.training} alone.{low_counts} Approximate 95% intervals came from a bootstrap of "
+            f"Performance was estimated with {design}. For this, whatever is learned from data was learned from "
+            f"{self.training} alone. Approximate 95% intervals came from a bootstrap of "
             f"{'the test cohort' if self.external else self.units}, and were widened to contain Wilson's interval."
         )
+
+    def filtering(self, names: Iterable[str]) -> str:
+        """A sentence on the low-count filter, if any of these methods uses it."""
+        ranks = any(name in ("auto", "nfs-svm") or name.partition("-")[0] in _RANKINGS for name in names)
+        return "Only features that passed a low-count filter were ranked." * (ranks and self.filtered)
 
     def permutation(self, n_permutations: int) -> str:
         columns = self.about["cohort"]["columns"]
@@ -178,6 +180,6 @@ class Wording:
             steps.append((f"Reference for the {_NORMALISATIONS[name]}", f"{training}, without labels"))
         if self.unit != "log value":
             steps.append((f"Conversion to {self.unit}", "Each sample on its own"))
-        if self.filtered:
+        if self.filtering(methods.values() or ["gra"]):
             steps.append(("Low-count filter, for methods that rank features", training))
         return steps + [(f"{title}: {self.method(own)}", training) for title, own in methods.items()]
