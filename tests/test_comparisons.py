@@ -205,6 +205,16 @@ def test_the_component_methods_are_scikit_learns(n_classes):
     cohorts.assert_same_predictions(*(rows[rows["method"] == "pls-lr"] for rows in (ours, theirs)), 1e-8)
 
 
+@pytest.mark.filterwarnings("error")
+def test_pls_that_runs_out_of_components_is_quiet_and_stable():
+    values, sheet = cohorts.frames(20, 60_000)
+    given, turned = (
+        og.evaluate(cohorts.read(frame, sheet), methods="pls-lr", **QUICK)
+        for frame in (values, values.iloc[:, ::-1])
+    )
+    cohorts.assert_same_predictions(given.predictions, turned.predictions)
+
+
 def test_full_size_rusboost_is_imbalanced_learns():
     values, sheet = cohorts.frames(40, 12, effect=0.8)
     train, test = cohorts.read(values[:32], sheet[:32]), cohorts.read(values[8:], sheet[8:])

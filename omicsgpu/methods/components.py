@@ -1,5 +1,6 @@
 """Classifiers on principal, independent or PLS components, all fitted from the Gram matrix."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -89,6 +90,12 @@ class PLSLogistic(_OnComponents):
 
     n_components: int = 10
 
+    def fit(self, trainings: Sequence[Training]) -> list[Fit]:
+        with warnings.catch_warnings():
+            # With very many features, fewer components than ten can explain the labels exactly.
+            warnings.filterwarnings("ignore", "[yY] residual is constant")
+            return super().fit(trainings)
+
     def affine(self, scores: np.ndarray, training: Training) -> tuple[np.ndarray, np.ndarray]:
         from sklearn.cross_decomposition import PLSRegression
         from sklearn.linear_model import LogisticRegression
@@ -96,7 +103,7 @@ class PLSLogistic(_OnComponents):
         labels, binary = training.labels, training.n_classes == 2
         pls = PLSRegression(min(self.n_components, scores.shape[1]), scale=False, max_iter=10_000)
         rotations = pls.fit(scores, labels if binary else np.eye(training.n_classes)[labels]).x_rotations_
-        logistic = LogisticRegression(class_weight="balanced", solver="newton-cholesky", tol=1e-10)
+        logistic = LogisticRegression(class_weight="balanced", solver="newton-cholesky", tol=1e-8)
         logistic.fit(scores @ rotations, labels)
         sides = np.array([[-0.5, 0.5]]) if binary else np.eye(training.n_classes)
         return rotations @ logistic.coef_.T @ sides, logistic.intercept_ @ sides
