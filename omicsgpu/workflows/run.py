@@ -28,6 +28,8 @@ _LIBRARIES = (
     "h5py",
     "numba",
     "statsmodels",
+    "imblearn",
+    "fast_select",
     "cupy",
     "cuml",
     "distributed",
@@ -107,7 +109,7 @@ class Run:
 
     def describe(self, **settings: Any) -> dict[str, Any]:
         """What every result records of its cohort and of how it was computed."""
-        design, cohort, device = self.design, self.design.cohort, self.study.engine.device
+        design, cohort, device = self.design, self.design.cohort, self.study.engine.working_device
         loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
         return {
             "settings": {**settings, "normalize": self.normalize, **asdict(self.request.methods)},
