@@ -1,4 +1,7 @@
-"""The classification tasks of `accuracy.py`: real cohorts, and harder variations on them."""
+"""The classification tasks of `accuracy.py`: real cohorts, and harder variations on them.
+
+`cohorts` and `variations` shaped the design of `auto`. `reserved` did not, and should not be used to tune it.
+"""
 
 import os
 from collections.abc import Callable

@@ -104,7 +104,7 @@ def test_the_filter_keeps_low_counts_out_of_the_panel(ranked):
 def test_panels_too_large_to_read_together_give_the_same_result(monkeypatch):
     cohort = cohorts.cohort(effect=0.5)
     expected = og.evaluate(cohort, methods="auto", repeats=1).predictions
-    monkeypatch.setattr(auto, "_PANEL_VALUES", 1)
+    monkeypatch.setattr(auto, "_PANEL_BYTES", 1)
     cohorts.assert_same_predictions(
         og.evaluate(cohort, methods="auto", repeats=1).predictions, expected, 1e-12
     )

@@ -20,6 +20,7 @@ from omicsgpu.methods.plda import PLDA
 from omicsgpu.methods.tuning import fit_blend, fit_slopes, inner_folds, softmax
 from omicsgpu.workflows.arrays import array_study, labelled
 from tests import cohorts
+from tests.cohorts import small_chunks
 
 COUNTS = cohorts.frames(36, 200, effect=0.6, n_classes=3, counts=True)[0].to_numpy()
 LABELS, GROUPS = np.arange(36) // 12, np.arange(36) % 12
@@ -78,11 +79,13 @@ def test_held_out_samples_change_no_fitted_state(method, normalize):
 
 
 @each_case
-def test_chunks_devices_and_feature_order_change_nothing(method, normalize, device):
+def test_chunks_devices_and_feature_order_change_nothing(monkeypatch, method, normalize, device):
+    expected = probabilities(method, *folds_of(normalize))
+    small_chunks(monkeypatch, 70)
     shuffled = np.random.default_rng(0).permutation(COUNTS, axis=1).astype(np.uint16)
-    engine = Engine(choose_device(device), chunk_values=36 * 70)
+    engine = Engine(choose_device(device))
     actual = probabilities(method, *folds_of(normalize, shuffled, engine=engine))
-    np.testing.assert_allclose(actual, probabilities(method, *folds_of(normalize)), rtol=0, atol=1e-6)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-6)
 
 
 @each_case

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from omicsgpu.device.arrays import device_of, to_host
+from omicsgpu.device.memory import allowance
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.source import expression
 from omicsgpu.engine.stream import Summary
@@ -29,7 +30,7 @@ _FLOOR_SHARE = 0.1
 """The share of the features' mean variance that is added to each one's."""
 _UNTUNED_SLOPE = 4.0
 """With no inner folds, a sample that fits one of two classes perfectly gets a probability of 0.98."""
-_PANEL_VALUES = 1 << 25
+_PANEL_BYTES = 1 << 28
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,8 @@ class _Plan:
 
 def _sharing_a_read(plans: Sequence[_Plan]) -> Iterator[tuple[np.ndarray, list[_Plan]]]:
     """Runs of folds whose panels fit in memory together, with the features that they need."""
-    limit = _PANEL_VALUES // plans[0].training.study.source.n_samples
+    source = plans[0].training.study.source
+    limit = allowance(_PANEL_BYTES) // (source.n_samples * source.values.dtype.itemsize)
     features, run = plans[0].features, [plans[0]]
     for plan in plans[1:]:
         if len(both := np.union1d(features, plan.features)) > limit:

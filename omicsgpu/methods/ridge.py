@@ -23,12 +23,14 @@ def penalties(n_samples: int) -> tuple[float, float]:
 
 
 def kernel_ridge(kernel: Array, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Duals (penalties × samples × classes) and intercepts (penalties × classes), which is unpenalised."""
+    """Duals (penalties × samples × classes) and intercepts (penalties × classes), which bear no penalty."""
     device, shares = device_of(kernel), balancing_weights(labels)
     weights, n_classes = device.put(shares), labels.max() + 1
     means = kernel @ weights
     centred = kernel - means - (means - means @ weights)[:, None]
-    ridge = device.xp.diag((centred.diagonal() @ weights + 1e-12) / (len(labels) * weights))
+    spread = float(centred.diagonal() @ weights)
+    # Identical samples leave only rounding error, which a penalty of its own size would blow up.
+    ridge = device.xp.diag((spread if spread > 1e-12 else 1.0) / (len(labels) * weights))
     targets = device.put(np.eye(n_classes)[labels] - 1 / n_classes)
     systems = (centred + penalty * ridge for penalty in penalties(len(labels)))
     duals = np.array([to_host(device.xp.linalg.solve(system, targets)) for system in systems])

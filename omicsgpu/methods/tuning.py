@@ -16,7 +16,7 @@ _NO_SCORE = 1e-6
 def inner_folds(training: Training, marks: np.ndarray, seed: int) -> list[Split]:
     """Folds over the places in a training fold: fewer if a class has few patients, and none if it has one.
 
-    Patients are dealt in the order of their samples' `marks`, any positive numbers that the order of the
+    Patients are dealt in the order of their samples' `marks`, any numbers that the order of the
     samples does not affect, so that it does not affect the folds either.
     """
     labels = training.labels
