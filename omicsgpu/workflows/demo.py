@@ -15,5 +15,5 @@ def demo(
 ) -> Evaluation:
     """Simulate 200 samples × 20,000 features into `out`/demo_cohort.h5, and evaluate them into `out`."""
     store = Path(out) / "demo_cohort.h5"
-    simulate(n_samples=200, n_features=20_000, fold_change=1.5, seed=seed, out=store)
+    simulate(n_samples=200, n_features=20_000, fold_change=2.0, seed=seed, out=store)
     return evaluate(store, out=out, report=report, seed=seed, **options)
