@@ -218,11 +218,15 @@ def test_the_signals_are_those_of_dca_on_the_cohort():
         ({"folds": "batch"}, "AUC and its curves are undefined"),
         ({"folds": 2, "normalize": "tmm"}, "scaled by the trimmed mean of M values"),
         ({"folds": 2, "methods": {"svm": GaussianNB()}}, "svm, a classifier chosen by the user"),
+        (
+            {"folds": 2, "methods": "SNR_kNN"},
+            "SNR_kNN, a nearest-neighbour classifier on the top 10 features",
+        ),
         ({"test": [0, 1, 2]}, "a separate test cohort of classes normal (3) and tumor (0)"),
     ],
 )
 def test_every_protocol_is_described_down_to_six_samples(tmp_path, settings, phrase):
-    values, sheet = frames(8 if "methods" in settings else 6, 30, counts=True)
+    values, sheet = frames(12 if "methods" in settings else 6, 30, counts=True)
     data = read(values, sheet.assign(batch=sheet["sample"]))
     if "test" in settings:
         settings = {"test": data.select(np.array(settings["test"]))}

@@ -10,6 +10,7 @@ from omicsgpu.data.design import entries_for
 from omicsgpu.device.arrays import to_host
 from omicsgpu.evaluation.results import Outcome
 from omicsgpu.methods.base import Samples, Study, Training
+from omicsgpu.methods.catalogue import usual_name
 from omicsgpu.methods.dca import DCASettings, sample_order
 from omicsgpu.methods.denoise import denoising
 from omicsgpu.methods.voom import Trend
@@ -87,7 +88,7 @@ class EvaluationExhibits:
     ) -> "EvaluationExhibits":
         """`methods` are as the user gave them: a mapping may give any title to any method."""
         given = methods if isinstance(methods, Mapping) else {title: title for title in outcome.predictions}
-        names = {title: method if isinstance(method, str) else "" for title, method in given.items()}
+        names = {title: usual_name(method) for title, method in given.items()}
         batches = entries_for(predicted, "batch")[1]
         return cls(outcome, names, batches, signals() if "dca-svm" in names.values() else None)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import product
 from typing import Any, TypeAlias
 
 from omicsgpu.messages import InputError, require_choice, require_whole
@@ -74,7 +75,7 @@ def _require_library(name: str, part: str) -> None:
     if part in _OPTIONAL and find_spec(_OPTIONAL[part][0]) is None:
         raise InputError(
             f"Method {name!r} needs {_OPTIONAL[part][1]}, which is not installed. "
-            "Install the 'compare' extra: pip install 'omicsgpu[compare]'."
+            "Install the 'compare' extra: in a clone, pip install '.[compare]'."
         )
 
 
@@ -108,17 +109,20 @@ class _Catalogue:
             **{name: LibraryClassifier(name, build, seed) for name, build in _PANEL_CLASSIFIERS.items()},
         }
 
+    def parts(self, name: str) -> tuple[str, ...]:
+        """The whole method, or the selector and the classifier, that a name spells; nothing if it spells none."""
+        choices = [*((part,) for part in self.whole), *product(self.selectors, self.classifiers)]
+        spelt = (
+            parts for parts in choices if _letters(name) in map("".join, product(*map(_spellings, parts)))
+        )
+        return next(spelt, ())
+
     def named(self, name: str) -> Method:
-        letters = _letters(name)
-        for part, method in self.whole.items():
-            if letters in _spellings(part):
-                _require_library(name, part)
-                return method
-        for first, selector in self.selectors.items():
-            for second, classifier in self.classifiers.items():
-                if any(letters == a + b for a in _spellings(first) for b in _spellings(second)):
-                    _require_library(name, first)
-                    return PanelMethod(selector, classifier, self.settings.top)
+        if parts := self.parts(name):
+            _require_library(name, parts[0])
+            if len(parts) == 1:
+                return self.whole[parts[0]]
+            return PanelMethod(self.selectors[parts[0]], self.classifiers[parts[1]], self.settings.top)
         raise InputError(
             f"Unknown method {name!r}. Choose from {', '.join(self.whole)}; or join a selector "
             f"({', '.join(self.selectors)}) to a classifier ({', '.join(self.classifiers)}), as in gra-gp."
@@ -148,6 +152,15 @@ def _titled(methods: Sequence[Any]) -> dict[str, Any]:
             title = next(title for title in titles if title not in titled and title not in methods)
         titled[title] = method
     return titled
+
+
+def usual_name(method: object) -> str:
+    """A method's name as the documentation spells it; "" for anything else.
+
+    >>> usual_name("DCA_SVM"), usual_name("relief+rbf"), usual_name("GaussianNB")
+    ('dca-svm', 'relieff-rbf-svm', '')
+    """
+    return "-".join(_Catalogue(MethodSettings()).parts(method)) if isinstance(method, str) else ""
 
 
 def method_named(name: str, settings: MethodSettings) -> Method:

@@ -80,7 +80,7 @@ def closing(words: Wording, paragraph: Sequence[str], steps: Sequence[Step]) -> 
     inputs = [
         (
             item["role"].replace("_", " "),
-            item["file"] or "as read into memory",
+            item["file"] or "none: the values, names and sheet as read",
             f"{item['bytes']:,}",
             item["sha256"] or "not computed: the input is large, and the run wrote no report",
         )

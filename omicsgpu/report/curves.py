@@ -11,7 +11,7 @@ from omicsgpu.metrics import Prediction
 
 GRID = np.linspace(0, 1, 201)
 N_BINS = 5
-EQUAL_PRIORS = ("auto", "plda")
+EQUAL_PRIORS = ("auto", "plda", "pls-lr")
 """The methods whose probabilities assume that the classes are equally common."""
 _MOST_CURVES = 200
 

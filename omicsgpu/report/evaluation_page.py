@@ -281,7 +281,7 @@ class EvaluationPage:
         cautions = [
             "The best of several methods was picked by these very results, and may do worse on new samples."
             * (len(self._methods) > 1),
-            "No permutation test was run; --permutations tests these results against chance."
+            "No permutation test was run, so these results have not been tested against chance."
             * (not (self.permutations or words.external or self.about["cohort"]["confounded"])),
         ]
         sections: dict[str, list[Block]] = {

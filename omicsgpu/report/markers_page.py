@@ -12,7 +12,7 @@ from omicsgpu.report.wording import About, Step, Wording, joined
 
 _FDR = 0.05
 _CHOSEN_HERE = (
-    "These features were chosen on these very samples, so the classes look more distinct than they are."
+    "These features were chosen on these very samples, so the classes may look more distinct than they are."
 )
 _SCORES = {"balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy", "auc": "AUC"}
 

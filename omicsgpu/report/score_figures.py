@@ -41,8 +41,8 @@ def intervals(
     kinds: Mapping[str, Sequence[int]] | None = None,
 ) -> Figure:
     """A row for each name's mean, low and high. `kinds` names sets of rows, which get styles of their own."""
-    width = HALF if kinds is None else 0.8 * FULL
-    names = shortened(names, 0.34 * width)
+    width = HALF if kinds is None else 0.66 * FULL
+    names = shortened(names, (0.34 if kinds is None else 0.4) * width)
     styles = [dot_style(place) for place in range(len(kinds or "."))]
     key = [*zip(kinds or (), styles, strict=False), (guide[0], GUIDE)]
     height = len(names) * (0.3 if len(names) < 12 else 0.22) + 0.1
