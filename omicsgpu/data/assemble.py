@@ -90,15 +90,12 @@ def _choose_samples(
     if sheet is not None:
         with findings.gathering():
             kept, samples = join(sheet, own, table.source, options, findings)
-            lost = [
-                name
-                for role in ("group", "batch")
-                if not usual(samples.notes, role)
-                for name in usual(notes, role)
-            ]
-            if lost:
+            # Losing the patients in silence would let one patient's samples fall into different folds.
+            roles = [role for role in ("group", "batch") if not usual(samples.notes, role)]
+            if carried := {name: notes[name][kept] for role in roles for name in usual(notes, role)}:
+                samples = Axis(samples.names, {**carried, **samples.notes})
                 findings.notices.append(
-                    f"The sheet replaces the annotations of {table.source}, {listing(lost)} too."
+                    f"Kept {listing(carried)} from {table.source}, as the sheet has none."
                 )
             findings.facts["sheet"] = sheet.source
             return columns[kept], samples

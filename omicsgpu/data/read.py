@@ -43,7 +43,7 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
         data: a matrix file, a folder or a list of per-sample files, a store, a `Cohort`, an AnnData,
             or a DataFrame (samples are rows, unless the sheet or the names say otherwise).
         samples: a sample sheet, joined by ID: a path, a DataFrame, or a Series of labels. It replaces
-            any annotations that came with the data.
+            the annotations that came with the data, but for patients and batches where it has none.
         scale: `counts`, `linear` or `log`. Needed unless the values are whole or the format says.
         label, group, batch: the sheet's columns for these, where their names are not the usual ones.
             `"none"` turns groups or batches off.

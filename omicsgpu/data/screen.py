@@ -129,11 +129,13 @@ def scale_of(table: Table, seen: Survey, options: ReadOptions, findings: Finding
         )
     elif table.denoised and scale != "log":
         findings.problems.append(f"{table.source} was denoised, so its values are logs. Leave out --scale.")
-    elif table.scale not in (None, scale):
-        effect = "; they will be logged again" if table.scale == "log" else ""
-        findings.notices.append(
-            f"{table.source} holds {table.scale} values, but --scale says {scale}{effect}."
+    elif table.scale == "log" and scale != "log":
+        findings.problems.append(
+            f"{table.source} holds logs, which --scale {scale} would log again. Leave out --scale, or read the "
+            "original file with it."
         )
+    elif table.scale not in (None, scale):
+        findings.notices.append(f"{table.source} holds {table.scale} values, but --scale says {scale}.")
     elif scale != "log" and not seen.is_whole and seen.low >= 0 and seen.high < _LARGEST_LOG:
         findings.notices.append(
             f"The values run from {span}, as logs do. If they are logs, give --scale log."

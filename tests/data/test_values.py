@@ -11,6 +11,7 @@ from omicsgpu.data.options import OPTIONS, ReadOptions
 from omicsgpu.data.read import read
 from omicsgpu.data.store import write_store
 from omicsgpu.messages import InputError
+from tests import cohorts
 from tests.data.tables import (
     COUNTS,
     GENES,
@@ -129,9 +130,10 @@ def test_store_with_a_new_sheet_or_scale_equals_the_file(write, tmp_path):
             assert (again.scale, again.roles, list(again.sheet)) == (direct.scale, {}, ["arm"])
 
 
-def test_store_of_logs_is_never_logged_again_in_silence():
+def test_store_of_logs_is_never_logged_again():
     logs = read(np.log2(frame()), scale="log")
-    assert noticed(read(logs, scale="counts"), "logged again")
+    with pytest.raises(InputError, match="would log again"):
+        read(logs, scale="counts")
     with pytest.raises(InputError, match="negative"):
         read(read(np.log2(frame()) - 9, scale="log"), scale="linear")
 
@@ -158,3 +160,9 @@ def test_every_flag_is_a_keyword():
     assert set(ReadOptions.__annotations__) == flags | {"known_features", "default_scale"}
     with pytest.raises(TypeError, match="'sheet'"):
         read(frame(), sheet="s.tsv")
+
+
+def test_a_new_sheet_without_patients_keeps_the_old_ones():
+    values, sheet = cohorts.frames(paired=True)
+    relabelled = read(cohorts.read(values, sheet), samples=sheet[["sample", "label"]][:4:-1])
+    assert list(relabelled.sheet["patient"]) == list(sheet["patient"][5:])
