@@ -4,6 +4,7 @@ import argparse
 import gc
 import json
 import logging
+import os
 import re
 import sys
 import tempfile
@@ -84,6 +85,7 @@ def main() -> int:
     except OmicsgpuError as error:
         sys.exit(str(error))
     warnings.simplefilter("ignore")
+    os.environ["TQDM_DISABLE"] = "1"
     logging.getLogger("omicsgpu").setLevel(logging.ERROR)
     options.scratch.mkdir(parents=True, exist_ok=True)
     cases = GPU_CASES * device.is_cuda + CASES

@@ -1,5 +1,6 @@
 """Measuring time and memory, and the cohorts to measure on."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 import omicsgpu as og
 from omicsgpu.data.matrix import blocks
@@ -100,12 +102,24 @@ def timed(function: Callable[[], Any]) -> Timing:
     return _steady(lambda: timed_once(function))
 
 
-def command(*words: object) -> Timing:
-    """The whole process of an omicsgpu command."""
+def timed_at_best(function: Callable[[], Any]) -> Timing:
+    """For a peer that takes turns between NumPy's BLAS and SciPy's, and may be faster on one thread."""
+    with threadpool_limits(1):
+        alone = timed(function)
+    return min(alone, timed(function), key=lambda timing: timing.seconds)
 
+
+def command(*words: object, before: Callable[[], object] = tuple) -> Timing:
+    """The whole process of an omicsgpu command. `before` prepares each run, off the clock."""
+    return python("-m", "omicsgpu", *words, before=before)
+
+
+def python(*words: object, before: Callable[[], object] = tuple) -> Timing:
     def once() -> Timing:
+        before()
+        getattr(os, "sync", tuple)()  # An earlier run's writes must not be flushed on this one's time.
         start = time.perf_counter()
-        arguments = [sys.executable, "-m", "omicsgpu", *map(str, words)]
+        arguments = [sys.executable, *map(str, words)]
         with (
             subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child,
             _watching(psutil.Process(child.pid), children=True) as sizes,
@@ -177,10 +191,10 @@ class Data:
     @cached_property
     def logs(self) -> np.ndarray:
         """Log-CPM in float32, samples × features."""
-        return np.log2(
-            (self.counts + np.float32(0.5))
-            * (1e6 / (self.cohort.library_size[:, None] + 1)).astype(np.float32)
-        )
+        logs = self.counts.astype(np.float32)
+        logs += 0.5
+        logs *= 1e6 / (self.cohort.library_size[:, None] + 1)
+        return np.log2(logs, out=logs)
 
     def table(self, suffix: str) -> Path:
         ids, values = (self.cohort.feature_ids, self.cohort.sample_ids), self.cohort.values

@@ -12,7 +12,18 @@ import pandas as pd
 
 import omicsgpu as og
 from benchmarks import peers
-from benchmarks.harness import EXONS, Data, Row, Timing, command, require, require_close, timed, timed_once
+from benchmarks.harness import (
+    EXONS,
+    Data,
+    Row,
+    Timing,
+    command,
+    python,
+    require,
+    require_close,
+    timed,
+    timed_once,
+)
 from omicsgpu.options import NORMALIZATIONS
 
 _LEARNED = 0.8
@@ -56,9 +67,20 @@ def dca_svm(data: Data) -> Iterator[Row]:
         f"PyWavelets + scikit-learn, scaled from {n_timed} of the folds",
         f"dca-svm, {repeats} × 5 folds",
     )
-    whole = fold.times(5 * repeats)
+    whole, imports = (
+        fold.times(5 * repeats),
+        python("-c", "import pandas, pywt, sklearn.decomposition, sklearn.svm"),
+    )
+    started = Timing(None, whole.seconds + imports.seconds, 0)
     yield Row(
-        f"`evaluate` {name}", ours, peer, whole, data.gram_floor, data.target(150), None, data.target(400)
+        f"`evaluate` {name}",
+        ours,
+        f"{peer}, with imports",
+        started,
+        None,
+        data.target(150),
+        None,
+        data.target(400),
     )
     warm = timed(lambda: og.evaluate(data.store, methods="dca-svm", repeats=repeats, device=data.device.name))
     require_close(warm.result.predictions["score"], ours.result["score"], 1e-6)
@@ -71,9 +93,12 @@ def dca_svm(data: Data) -> Iterator[Row]:
     auto = _evaluate(data, "auto", "--repeats", repeats)
     require(np.mean(auto.result["predicted"] == auto.result["label"]) > _LEARNED, "auto learned nothing")
     name = f"`evaluate` auto, {repeats} × 5 folds"
-    yield Row(
-        name, auto, "two folds of that peer", fold.times(2), ratio=data.target(1), megabytes=data.target(1500)
-    )
+    if data.shape == EXONS:
+        yield Row(
+            name, auto, "two folds of that peer", fold.times(2), None, data.target(1), None, data.target(1500)
+        )
+    else:
+        yield Row(name, auto)
 
 
 def svm(data: Data) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from sklearn.gaussian_process import GaussianProcessClassifier, kernels
 
 import omicsgpu as og
 from benchmarks import peers
-from benchmarks.harness import Data, Row, Timing, require, require_close, timed
+from benchmarks.harness import Data, Row, Timing, require, require_close, timed, timed_at_best
 from omicsgpu.data.design import design_of
 from omicsgpu.device.threads import core_count
 from omicsgpu.engine.stream import Engine
@@ -27,7 +27,7 @@ def levels(data: Data) -> int:
 def wavelets(data: Data) -> Iterator[Row]:
     for axis, X in ((0, data.logs), (1, np.ascontiguousarray(data.logs.T))):
         settings = {"wavelet": "db8", "mode": "symmetric", "axis": axis}
-        floor = timed(X.copy).seconds
+        floor = timed(partial(np.copyto, np.empty_like(X), X)).seconds
         ours, peer = (timed(partial(f.wavedec, X, level=levels(data), **settings)) for f in (og, pywt))
         for actual, expected in zip(ours.result, peer.result, strict=True):
             require_close(actual, expected, 1e-5)
@@ -35,7 +35,7 @@ def wavelets(data: Data) -> Iterator[Row]:
         back, peer = (timed(partial(f.waverec, ours.result, **settings)) for f in (og, pywt))
         require_close(back.result, peer.result, 1e-5)
         yield Row(f"waverec, axis {axis}", back, "PyWavelets", peer, floor)
-    if data.shape[0] > 200 and not data.quick and peers.installed("ptwt"):
+    if data.shape[0] > 200 and X.size < 10**8 and peers.installed("ptwt"):
         import ptwt
         import torch
 
@@ -45,7 +45,7 @@ def wavelets(data: Data) -> Iterator[Row]:
 
 
 def dca(data: Data) -> Iterator[Row]:
-    ours = timed(lambda: og.dca(data.logs, order="given", device=data.device.name))
+    ours = timed(partial(og.dca, data.logs, order="given", device=data.device.name))
     peer = timed(lambda: peers.dca(data.logs))
     # The peer's randomised PCA only approaches the first component of the fine bands, whose spectrum is flat.
     shown = slice(None, None, 1 + data.shape[1] // 5000)
@@ -55,7 +55,7 @@ def dca(data: Data) -> Iterator[Row]:
 
 
 def feature_scores(data: Data) -> Iterator[Row]:
-    ours = timed(lambda: og.feature_scores(data.logs, data.tumor, device=data.device.name))
+    ours = timed(partial(og.feature_scores, data.logs, data.tumor, device=data.device.name))
     peer = timed(lambda: peers.two_sample_tests(data.logs, data.tumor))
     require_close(ours.result["ttest"], peer.result[0], 1e-4)
     require_close(ours.result["roc"], peer.result[1], 1e-6)
@@ -90,7 +90,8 @@ def selection(data: Data) -> Iterator[Row]:
 
 
 def voom(data: Data) -> Iterator[Row]:
-    ours = timed(lambda: og.Voom("tmm", device=data.device.name).weights(data.counts, data.tumor))
+    counts = data.counts
+    ours = timed(lambda: og.Voom("tmm", device=data.device.name).weights(counts, data.tumor))
     if peer := peers.r_voom(data.counts, data.tumor, data.scratch):
         require_close(ours.result, peer[0], 1e-6)
         target = 5 if data.counts.size > 10**7 else None
@@ -107,12 +108,15 @@ def gaussian_process(data: Data) -> Iterator[Row]:
         )
         ours = timed(lambda X=X: og.GPClassifier(device=data.device.name).fit(X, y))  # type: ignore[misc]
         probabilities = ours.result.predict_proba(X)[:, 1]
-        peer = timed(partial(GaussianProcessClassifier(kernels.ConstantKernel() * kernels.RBF(4)).fit, X, y))
+        peer = timed_at_best(
+            partial(GaussianProcessClassifier(kernels.ConstantKernel() * kernels.RBF(4)).fit, X, y)
+        )
         require(
             np.abs(probabilities - peer.result.predict_proba(X)[:, 1]).mean() < 0.1, "differs from Laplace"
         )
         yield Row(name, ours, "scikit-learn's Laplace", peer, ratio=data.target(1, (700, 10)))
-        if not data.quick and peers.installed("GPy"):
-            peer = timed(partial(peers.gpy_probabilities, X, y))
+        # GPy runs EP once, at its starting hyperparameters. With few samples that is far from the optimum.
+        if data.shape[0] > 100 and not data.quick and peers.installed("GPy"):
+            peer = timed_at_best(partial(peers.gpy_probabilities, X, y))
             require(np.abs(probabilities - peer.result).mean() < 0.1, "differs from GPy")
             yield Row(name, ours, "GPy's EP", peer, ratio=data.target(10, (700, 10)))

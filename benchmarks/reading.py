@@ -23,7 +23,8 @@ def _text(path: Path, separator: str = "\t") -> pd.DataFrame:
 
 def convert(data: Data) -> Iterator[Row]:
     table, out = data.table(".tsv"), data.path(".converted.h5")
-    ours, peer = command("convert", table, "--out", out), timed(lambda: _text(table))
+    ours = command("convert", table, "--out", out, before=partial(out.unlink, missing_ok=True))
+    peer = timed(lambda: _text(table))
     require_close(og.read(out).library_size, peer.result.sum(), 0)
     yield Row(
         "`convert` TSV",

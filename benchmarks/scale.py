@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 import omicsgpu as og
 from benchmarks import peers
@@ -41,6 +43,14 @@ def workers(data: Data) -> Iterator[Row]:
         return
     from omicsgpu.engine.cluster import connected
 
+    values = data.logs[:, :60_000].astype(np.float64)
+    threaded = []
+    for n_threads in (1, 2):
+        with threadpool_limits(n_threads):
+            threaded.append(timed(lambda: values @ values.T))
+    yield Row(
+        "what this machine allows: a Gram product on two threads", threaded[1], "one thread", threaded[0]
+    )
     timings = []
     for n_workers in (1, 2):
         with connected(None, n_workers, data.device.name, data.device) as cluster:

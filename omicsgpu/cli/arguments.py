@@ -181,7 +181,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
             "--n-samples": _number("how many samples", required=True),
             "--n-features": _number("how many features", required=True),
             **_out("FILE.h5", "the store"),
-            "--n-markers": _number("features that differ by class (default: 1%%, from 10 to 500)"),
+            "--n-markers": _number("features that differ by class (default: 1%%, and at least 10)"),
             "--n-classes": _number("default: 2"),
             "--imbalance": _number("a tumour class's size over the normal class's (default: 3)", float),
             "--fold-change": _number("of the markers (default: 3)", float),

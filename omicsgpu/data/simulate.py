@@ -32,7 +32,7 @@ def simulated_cohort(
     """Negative binomial counts with varied depth, correlated features and planted markers.
 
     Args:
-        n_markers: how many features differ by class; by default 1%, from 10 to 500. They are named
+        n_markers: how many features differ by class; by default 1%, and at least 10. They are named
             `marker_...`, and each is raised or lowered by `fold_change` in one tumour class.
         imbalance: the size of each tumour class over that of the class `normal`.
     """
@@ -41,7 +41,7 @@ def simulated_cohort(
     require_whole("n_features", n_features, 1)
     require_whole("seed", seed, 0)
     if n_markers is None:
-        n_markers = min(max(n_features // 100, 10), 500, n_features)
+        n_markers = min(max(n_features // 100, 10), n_features)
     require_whole("n_markers", n_markers, 0)
     if n_markers > n_features:
         raise InputError(f"n_markers ({n_markers}) cannot exceed n_features ({n_features}).")

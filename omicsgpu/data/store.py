@@ -14,8 +14,9 @@ import numpy as np
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.files import PathLike, replacing
-from omicsgpu.data.matrix import blocks, spans
+from omicsgpu.data.matrix import spans
 from omicsgpu.device.memory import size_text
+from omicsgpu.device.threads import ordered_map
 from omicsgpu.messages import InputError, track
 from omicsgpu.version import __version__
 
@@ -29,8 +30,10 @@ def write_store(cohort: Cohort, path: PathLike, values: Iterable[np.ndarray] | N
     """Write a cohort. `values` are float64 blocks of features, in order, to store in place of its own."""
     shape = cohort.values.shape
     dtype = cohort.values.dtype if values is None else np.dtype(np.float64)
-    if values is None:
-        values = track(blocks(cohort.values), "Writing the store", len(spans(shape)))
+    stored = values
+    if stored is None:
+        cuts = spans(shape)
+        stored = track(ordered_map(cohort.values.__getitem__, cuts), "Writing the store", len(cuts))
     chunks = (spans(shape, _CHUNK_VALUES)[0].stop, shape[1])
     about = {
         "scale": cohort.scale,
@@ -45,10 +48,11 @@ def write_store(cohort: Cohort, path: PathLike, values: Iterable[np.ndarray] | N
     with replacing(path) as temporary, _created(temporary, n_bytes + n_bytes // 500 + (1 << 17)) as file:
         stamp(file, STORE, FORMAT_VERSION)
         dataset = file.create_dataset("values", shape, dtype, chunks=chunks, fill_time="never")
-        start, library_size = 0, np.zeros(shape[1])
-        for block in values:
+        start, library_size = 0, cohort.library_size * (values is None)
+        for block in stored:
             dataset[start : start + len(block)] = block
-            library_size += block.sum(axis=0, dtype=np.float64)
+            if values is not None:
+                library_size += block.sum(axis=0)
             start += len(block)
         file["library_size"] = library_size
         for name, text in texts.items():

@@ -1,14 +1,17 @@
 """Sharing work among the CPU's cores."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import copy_context
+from functools import lru_cache
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,6 +22,24 @@ _WORKER = "omicsgpu-worker"
 def core_count() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@lru_cache(maxsize=1)
+def _blas(n_modules: int) -> ThreadpoolController:
+    """The BLAS libraries that are loaded. Finding them takes milliseconds, and only an import adds one."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+def lapack_has_the_cores() -> AbstractContextManager[object]:
+    """Keep NumPy's BLAS to one thread while it takes turns with SciPy's LAPACK.
+
+    Their wheels each bring a pool of threads that spin while they wait, which makes the other three times slower.
+    """
+    import scipy.linalg  # noqa: F401
+
+    libraries = _blas(len(sys.modules))
+    own = [library.filepath for library in libraries.lib_controllers if "numpy" in library.filepath]
+    return libraries.select(filepath=own).limit(limits=1)
 
 
 def ordered_map(function: Callable[[T], R], items: Sequence[T], *, workers: int | None = None) -> Iterator[R]:
@@ -33,7 +54,7 @@ def ordered_map(function: Callable[[T], R], items: Sequence[T], *, workers: int 
         yield from map(function, items)
         return
     pending: deque[Future[R]] = deque()
-    with threadpool_limits(cores // workers, "blas"), ThreadPoolExecutor(workers, _WORKER) as pool:
+    with _blas(len(sys.modules)).limit(limits=cores // workers), ThreadPoolExecutor(workers, _WORKER) as pool:
         for item in items:
             pending.append(pool.submit(copy_context().run, function, item))
             if len(pending) > workers:

@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module, util
+from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -63,7 +64,13 @@ class Cluster:
             self.folder / f"{uuid4().hex}.h5",
             (np.full(n, "", object) for n in source.values.shape),
         )
-        write_store(Cohort(source.values, features, samples, source.scale, np.zeros(len(samples))), path)
+        # Workers tell one store from another by its library sizes, which nothing else reads from this one.
+        write_store(
+            Cohort(
+                source.values, features, samples, source.scale, np.random.default_rng().random(len(samples))
+            ),
+            path,
+        )
         return replace(source, values=open_store(path).values)
 
     def run_length(self, n_items: int) -> int:
@@ -77,8 +84,11 @@ class Cluster:
         # As a task of its own, the job reaches each worker once, and is made again if its worker dies.
         job = self.client.submit(cloudpickle.loads, cloudpickle.dumps((task, items, budget())), pure=False)
         pending: deque[Any] = deque()
-        for start in range(0, len(items), run):
-            pending.append(self.client.submit(_run, job, start, start + run, pure=False))
+        # Left to itself, the scheduler keeps every task on the worker that holds the job.
+        seats = [worker for worker, n_threads in self.client.nthreads().items() for _ in range(n_threads)]
+        for start, seat in zip(range(0, len(items), run), cycle(seats or [None]), strict=False):
+            placing = {"workers": [seat], "allow_other_workers": True} if seat else {}
+            pending.append(self.client.submit(_run, job, start, start + run, pure=False, **placing))
             if len(pending) > 2 * self.n_threads:
                 yield from self._result(pending.popleft())
         while pending:

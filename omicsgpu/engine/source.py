@@ -84,7 +84,12 @@ class Source:
         return self.on_device[0] if self.on_device else self.values
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Source, (self.values, self.scale, self.library_size, self.feature_ids, self.sample_ids)
+        return Source, (self.values, self.scale, self.library_size, self._id_numbers, self.sample_ids)
+
+    @cached_property
+    def _id_numbers(self) -> np.ndarray | None:
+        """A worker needs only the order of the IDs, and numbers travel far faster than text."""
+        return None if self.feature_ids is None else self.id_order(np.arange(self.n_features))
 
     @cached_property
     def shift(self) -> np.ndarray | None:

@@ -31,6 +31,8 @@ _BYTES_PER_VALUE = 48
 """A chunk's input, its float64 values and their temporaries."""
 _FOLD_SQUARES = 5
 """How many samples × samples matrices fitting one fold takes, beside the Gram matrix."""
+_THREADED_SAMPLES = 120
+"""Smaller folds spend their time in Python, where threads only get in each other's way."""
 _CHUNKS_PER_TASK = 4
 
 
@@ -120,7 +122,7 @@ class Engine:
         cuts = self.spans(source)
         if self.cluster is None:
             return track(self._here(source, function, cuts), description, len(cuts))
-        task = partial(Engine(self.cluster.device)._here, source, function)
+        task = partial(Engine(self.cluster.device)._here, replace(source, feature_ids=None), function)
         return track(self.cluster.map(task, cuts, _CHUNKS_PER_TASK), description, len(cuts))
 
     def _summary_task(
@@ -134,7 +136,10 @@ class Engine:
         """Compute all the summaries in one pass. A worker merges its own run of chunks before it answers."""
         if self.cluster is None:
             return _merged(summaries, self.chunks(source, partial(_summaries_of, summaries), description))
-        cuts, task = self.spans(source), partial(Engine(self.cluster.device)._summary_task, source, summaries)
+        cuts, task = (
+            self.spans(source),
+            partial(Engine(self.cluster.device)._summary_task, replace(source, feature_ids=None), summaries),
+        )
         run = self.cluster.run_length(len(cuts))
         return _merged(summaries, track(self.cluster.map(task, cuts, run), description, -(-len(cuts) // run)))
 
@@ -150,8 +155,12 @@ class Engine:
         return result
 
     def _each_here(self, function: Callable[[T], R], n_samples: int, items: Sequence[T]) -> Iterator[R]:
+        # SciPy brings a BLAS of its own, which must be loaded by now for its threads to be limited.
+        import scipy.linalg  # noqa: F401
+
         square = 8 * n_samples**2
-        workers = 1 if self.device.is_cuda else (budget().host - square) // (_FOLD_SQUARES * square)
+        threaded = not self.device.is_cuda and n_samples >= _THREADED_SAMPLES
+        workers = (budget().host - square) // (_FOLD_SQUARES * square) if threaded else 1
         with checked_linalg(self.device):
             yield from ordered_map(function, items, workers=workers)
 

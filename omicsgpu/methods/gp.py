@@ -17,6 +17,7 @@ import numpy as np
 from omicsgpu.device.arrays import Array, Device, device_of, to_host
 from omicsgpu.device.linalg import inverse_cholesky, log_ndtr
 from omicsgpu.device.memory import budget
+from omicsgpu.device.threads import lapack_has_the_cores
 from omicsgpu.messages import InputError
 from omicsgpu.methods.expectation_propagation import ConvergenceError, propagate, site_variances
 
@@ -103,7 +104,8 @@ def fit_gps(
     room = budget().device if device.is_cuda else budget().host
     size = max(1, min(BATCH_ENTRIES[device.name], room // 128) // entries)
     batches = (tasks[start : start + size] for start in range(0, len(tasks), size))
-    latents = [latent for batch in batches for latent in _fit_batch(batch, device, length_scale, signal_sd)]
+    with lapack_has_the_cores():
+        latents = [one for batch in batches for one in _fit_batch(batch, device, length_scale, signal_sd)]
     return [
         GaussianProcess(*fold, *map(np.array, zip(*latents[start : start + len(positives)], strict=True)))
         for fold, start in zip(folds, range(0, len(tasks), len(positives)), strict=True)

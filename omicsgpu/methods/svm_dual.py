@@ -12,7 +12,7 @@ from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.messages import logger
 
 TOLERANCE = 1e-8
-_LIBSVM_TOLERANCE = 1e-5
+_LIBSVM_TOLERANCE = 1e-4
 _LIBSVM_SWEEPS = 1000
 _CUML_ACCEPTED = 1e-2
 

@@ -26,8 +26,11 @@ class Trend:
     fitted: np.ndarray
 
     def weights(self, log_counts: np.ndarray) -> np.ndarray:
+        """The weights of fitted log counts, samples × features."""
+        # Interpolation is several times faster where each value lies near the last, as along rising depth.
+        order, weights = np.argsort(log_counts.mean(axis=1)), np.empty_like(log_counts)
         # A line that dips to zero, as it can through features with no residual, would give infinite weights.
-        weights = np.interp(log_counts, self.knots, np.maximum(self.fitted, 1e-6))
+        weights[order] = np.interp(log_counts[order].T, self.knots, np.maximum(self.fitted, 1e-6)).T
         weights *= weights
         weights *= weights
         return np.reciprocal(weights, out=weights)

@@ -48,9 +48,12 @@ def _table(
             values, is_range = Spool(len(chosen)), isinstance(part.index, pd.RangeIndex)
             unnamed = part.index.name is None and part.index.dtype.kind in "iu"
         block = part.iloc[:, chosen]
-        numbers = np.empty(block.shape)
-        plain = ~is_object[chosen]
-        numbers[:, plain] = block.iloc[:, plain].to_numpy(np.float64, na_value=np.nan)
+        plain, dtypes = ~is_object[chosen], set(block.dtypes)
+        if plain.all() and len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
+            numbers = block.to_numpy()
+        else:
+            numbers = np.empty(block.shape)
+            numbers[:, plain] = block.iloc[:, plain].to_numpy(np.float64, na_value=np.nan)
         for column in np.flatnonzero(~plain).tolist():
             numbers[:, column], bad = _numbers(block.iloc[:, column])
             faults += [Fault(values.shape[0] + row, column, str(block.iat[row, column])[:40]) for row in bad]

@@ -19,7 +19,7 @@ from omicsgpu.data.table import Axis, Fault, Table, annotations_notice, numbered
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.messages import InputError, counted, listing, track
 
-PIECE_CHARACTERS = 1 << 19
+PIECE_CHARACTERS = 1 << 20
 _MAX_FAULTS = 200_000
 _MAX_HEAD_LINES = 10_000
 _ENOUGH_HEAD = ((200, 0), (40, 1 << 18), (6, 1 << 22))
