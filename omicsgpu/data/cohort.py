@@ -23,7 +23,7 @@ DENOISED_MARK = "feature_denoised_by_omicsgpu"
 class Cohort:
     """Expression profiles, ready to stream. Make one with `omicsgpu.read`.
 
-    Names and sheet columns are object arrays of `str`.
+    Names and sheet columns are arrays whose items are `str`.
 
     Attributes:
         values: features × samples, finite, before any normalisation.
@@ -65,7 +65,10 @@ class Cohort:
 
         # The stored dtype may be as small as uint8, which would wrap around in the user's arithmetic.
         values = self.values[:].astype(np.float64 if self.values.dtype.kind == "f" else np.int64)
-        index, columns = pd.Index(self.sample_ids, name="sample"), pd.Index(self.feature_ids, name="feature")
+        index, columns = (
+            pd.Index(self.sample_ids, name="sample"),
+            pd.Index(self.feature_ids.astype(object), name="feature"),
+        )
         return pd.DataFrame(values.T, index=index, columns=columns, copy=False)
 
     def select(self, samples: np.ndarray) -> Cohort:

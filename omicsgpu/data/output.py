@@ -6,7 +6,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from omicsgpu.data.files import PathLike, replacing
+from omicsgpu.data.matrix import spans
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_BATCH_CELLS = 1 << 19
 _FORMULA = re.compile(r"=|\s*[-+@=](?![\d.]*$|[-+/]*$)")
 
 
@@ -30,17 +32,35 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
-def _separator(path: PathLike) -> str:
-    return "," if str(path).lower().removesuffix(".gz").endswith(".csv") else "\t"
+def _write_rows(path: Path, header: Iterable[str], batches: Iterable[Sequence[np.ndarray]]) -> None:
+    """Stream batches of columns: tab-separated, or comma-separated for a `.csv` name, and gzipped for `.gz`.
+
+    Numbers get every digit that they need, and NaN an empty cell.
+    """
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    separator, first = "," if path.name.lower().removesuffix(".gz").endswith(".csv") else "\t", io.StringIO()
+    csv.writer(first, delimiter=separator, lineterminator="\n").writerow(map(as_text, header))
+    with pa.output_stream(path) as stream:
+        stream.write(first.getvalue().encode())
+        for batch in batches:
+            words = {
+                at: list(map(as_text, column))
+                for at, column in enumerate(batch)
+                if column.dtype.kind in "OUT"
+            }
+            special = any(re.search(f'["\r\n{separator}]', "".join(column)) for column in words.values())
+            options = arrow_csv.WriteOptions(
+                include_header=False, delimiter=separator, quoting_style="needed" if special else "none"
+            )
+            columns = [pa.array(words.get(at, column), from_pandas=True) for at, column in enumerate(batch)]
+            arrow_csv.write_csv(pa.table(columns, names=[""] * len(columns)), stream, options)
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Tab-separated, or comma-separated for a `.csv` name; gzipped for `.gz`."""
-    names = [name for name in table if table[name].dtype.kind not in "biuf"]
-    safe = table.assign(
-        **{name: table[name].map({c: as_text(c) for c in table[name].unique()}) for name in names}
-    )
-    safe.to_csv(path, sep=_separator(path), index=False, lineterminator="\n")
+    parts = (table.iloc[span] for span in spans(table.shape, _BATCH_CELLS))
+    _write_rows(path, table.columns, ([column.to_numpy() for _, column in part.items()] for part in parts))
 
 
 def _plain(value: Any) -> Any:
@@ -71,18 +91,13 @@ def write_together(folder: PathLike, writers: Mapping[str, Callable[[Path], obje
 def write_matrix(
     path: PathLike, corner: str, feature_ids: np.ndarray, sample_ids: np.ndarray, blocks: Iterable[np.ndarray]
 ) -> None:
-    """Stream blocks of features to a text table, with every digit that a value needs."""
-    import pyarrow as pa
-    from pyarrow import csv as arrow_csv
+    """Stream blocks of features to a text table."""
 
-    separator, header, start = _separator(path), io.StringIO(), 0
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow([corner, *map(as_text, sample_ids)])
-    names = [as_text(name) for name in feature_ids]
-    quoting = "needed" if re.search(f'["\r\n{separator}]', "".join(names)) else "none"
-    options = arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
-    with replacing(path) as temporary, pa.output_stream(temporary) as stream:
-        stream.write(header.getvalue().encode())
+    def batches() -> Iterator[list[np.ndarray]]:
+        start = 0
         for block in blocks:
-            columns = [names[start : start + len(block)], *np.ascontiguousarray(block.T)]
-            arrow_csv.write_csv(pa.table(columns, names=[""] * len(columns)), stream, options)
+            yield [feature_ids[start : start + len(block)], *np.ascontiguousarray(block.T)]
             start += len(block)
+
+    with replacing(path) as temporary:
+        _write_rows(temporary, [corner, *sample_ids], batches())

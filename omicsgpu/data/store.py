@@ -145,6 +145,14 @@ class StoredMatrix:
         return self._dataset[features]
 
 
+def _packed(names: h5py.Dataset) -> np.ndarray:
+    """Millions of names take a quarter of the memory as NumPy's strings that they would as Python's."""
+    packed = np.empty(len(names), np.dtypes.StringDType())
+    for span in spans((len(names), 1), _CHUNK_VALUES // 4):
+        packed[span] = names.astype("T")[span]
+    return packed
+
+
 def open_store(path: PathLike) -> Cohort:
     """Open a store. Its values stay on disk, and the file stays open while the cohort lives."""
     file = open_versioned(path, STORE, FORMAT_VERSION)
@@ -158,7 +166,9 @@ def open_store(path: PathLike) -> Cohort:
             roles=about["roles"],
             denoised=about["denoised"],
             notices=tuple(about["notices"]),
-            **{name: file[name].asstr()[:] for name in _NAMES},
+            feature_ids=_packed(file["feature_ids"]),
+            sample_ids=file["sample_ids"].asstr()[:],
+            zero_features=file["zero_features"].asstr()[:],
         )
     except (KeyError, OSError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is a damaged store ({error}). Make it again with convert.") from error

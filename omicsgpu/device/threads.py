@@ -2,12 +2,11 @@
 
 import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import lru_cache
 from typing import TypeVar
 
@@ -16,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WORKER = "omicsgpu-worker"
+_in_worker = ContextVar("in_worker", default=False)
 
 
 def core_count() -> int:
@@ -42,6 +41,15 @@ def lapack_has_the_cores() -> AbstractContextManager[object]:
     return libraries.select(filepath=own).limit(limits=1)
 
 
+def as_worker(function: Callable[[T], R], item: T) -> R:
+    """Call a function that has this one thread to itself, so that `ordered_map` starts no more within it."""
+    token = _in_worker.set(True)
+    try:
+        return function(item)
+    finally:
+        _in_worker.reset(token)
+
+
 def ordered_map(function: Callable[[T], R], items: Sequence[T], *, workers: int | None = None) -> Iterator[R]:
     """Yield `function(item)` in the items' order, from at most `workers` threads.
 
@@ -50,13 +58,16 @@ def ordered_map(function: Callable[[T], R], items: Sequence[T], *, workers: int 
     """
     cores = core_count()
     workers = min(cores if workers is None else workers, cores, len(items))
-    if workers <= 1 or threading.current_thread().name.startswith((_WORKER, "Dask-")):
+    if workers <= 1 or _in_worker.get():
         yield from map(function, items)
         return
     pending: deque[Future[R]] = deque()
-    with _blas(len(sys.modules)).limit(limits=cores // workers), ThreadPoolExecutor(workers, _WORKER) as pool:
+    with (
+        _blas(len(sys.modules)).limit(limits=cores // workers),
+        ThreadPoolExecutor(workers, "omicsgpu-worker") as pool,
+    ):
         for item in items:
-            pending.append(pool.submit(copy_context().run, function, item))
+            pending.append(pool.submit(copy_context().run, as_worker, function, item))
             if len(pending) > workers:
                 yield pending.popleft().result()
         while pending:

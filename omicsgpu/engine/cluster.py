@@ -21,6 +21,7 @@ from omicsgpu.data.matrix import Subset
 from omicsgpu.data.store import StoredMatrix, open_store, write_store
 from omicsgpu.device.arrays import CPU, CUDA, Device, cuda_problem
 from omicsgpu.device.memory import Budget, budget, within
+from omicsgpu.device.threads import as_worker
 from omicsgpu.engine.source import Source
 from omicsgpu.messages import DeviceError, InputError, OmicsgpuError
 from omicsgpu.version import __version__
@@ -42,7 +43,7 @@ def _run(
 ) -> list[R]:
     task, items, limits = job
     with within(limits):
-        return list(task(items[start:stop]))
+        return as_worker(lambda run: list(task(run)), items[start:stop])
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,8 +100,7 @@ class Source:
         """Numbers that sort some features as their IDs do."""
         if self.feature_ids is None:
             return features
-        ids = self.feature_ids[features].tolist()
-        return np.argsort(sorted(range(len(ids)), key=ids.__getitem__))
+        return np.argsort(np.argsort(self.feature_ids[features], kind="stable"))
 
     def sample_names(self, samples: np.ndarray) -> list[str]:
         return (

@@ -29,6 +29,8 @@ _CHUNK_FEATURES = 2048
 """With many samples a chunk grows to this, so that adding up the Gram matrices costs less than making them."""
 _BYTES_PER_VALUE = 48
 """A chunk's input, its float64 values and their temporaries."""
+_BYTES_PER_FEATURE = 200
+"""Names, and the scores that a pass collects."""
 _FOLD_SQUARES = 5
 """How many samples × samples matrices fitting one fold takes, beside the Gram matrix."""
 _THREADED_SAMPLES = 120
@@ -102,6 +104,7 @@ class Engine:
 
     def spans(self, source: Source) -> list[slice]:
         room = min(budget().host, budget().device) if self.device.is_cuda else budget().host
+        room = max(room - _BYTES_PER_FEATURE * source.n_features, room // 4)
         best = max(_CHUNK_VALUES[self.working_device.name], _CHUNK_FEATURES * source.n_samples)
         return spans(source.values.shape, min(best, room // (4 * _BYTES_PER_VALUE)))
 

@@ -267,7 +267,7 @@ class GRA:
             training.study.scan(_AllScores(screen), screen.features, "Scoring features"), axis=1
         )
         auc = 0.5 + scores[CRITERIA.index("roc")]
-        scores = np.abs(scores)
+        np.abs(scores, out=scores)
         return screen.features, scores, auc, self.grade(scores, scores.min(axis=1), scores.max(axis=1))
 
 

@@ -37,7 +37,7 @@ _MODULES = {
 def _encoded(value: Any, arrays: h5py.Group) -> Any:
     if isinstance(value, np.ndarray):
         name = str(len(arrays))
-        if value.dtype.kind in "OU":
+        if value.dtype.kind in "OUT":
             arrays.create_dataset(name, data=value.astype(object), dtype=h5py.string_dtype())
         else:
             arrays.create_dataset(name, data=value, fletcher32=value.ndim > 0 and value.size > 0)

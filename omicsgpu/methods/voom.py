@@ -1,6 +1,6 @@
 """voom's precision weights and limma's moderated t (Law et al. 2014; Smyth 2004), on the host."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -113,22 +113,25 @@ def false_discovery_rate(p: np.ndarray) -> np.ndarray:
     >>> false_discovery_rate(np.array([0.01, 0.04, 0.03]))
     array([0.03, 0.04, 0.04])
     """
-    from scipy.stats import false_discovery_control
-
-    return false_discovery_control(p, axis=None).reshape(p.shape)
+    falling, adjusted = np.argsort(p, axis=None)[::-1], np.empty(p.size)
+    adjusted[falling] = np.minimum.accumulate(p.ravel()[falling] * p.size / np.arange(p.size, 0, -1))
+    return adjusted.reshape(p.shape)
 
 
 @dataclass(frozen=True, eq=False)
 class ModeratedT:
-    """Each class against the rest: classes × features."""
+    """Some classes, each against the rest: features × classes."""
 
     t: np.ndarray
     p: np.ndarray
     trend: Trend | None
 
 
-def moderated_t(source: Source, engine: Engine, shift: np.ndarray | None, model: LinearModel) -> ModeratedT:
+def moderated_t(
+    source: Source, engine: Engine, shift: np.ndarray | None, model: LinearModel, classes: np.ndarray
+) -> ModeratedT:
     """limma's test, with voom's weights where the source holds counts."""
+    model = replace(model, contrasts=model.contrasts[classes])
     trend = None if shift is None else fit_trend(source, engine, shift, model)
     parts = engine.on_cpu().chunks(source, partial(_fit_chunk, model, trend, shift), "Testing features")
     estimates, errors, variances = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
@@ -137,4 +140,4 @@ def moderated_t(source: Source, engine: Engine, shift: np.ndarray | None, model:
     posterior = prior + (variances - prior) * degrees / (degrees + prior_degrees)
     t = estimates / (errors * np.sqrt(np.maximum(posterior, 1e-5 * prior)))
     total = min(degrees + prior_degrees, degrees * len(variances))
-    return ModeratedT(t, 2 * special.stdtr(total, -np.abs(t)), trend)
+    return ModeratedT(t.T, 2 * special.stdtr(total, -np.abs(t.T)), trend)

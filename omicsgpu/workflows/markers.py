@@ -135,15 +135,16 @@ def markers(
         hashes.add(run.design.cohort, *request.inputs)
         design, splits = run.design, protocol.splits(run.design)
         whole, *trainings = run.trainings([Split.everyone(len(design.labels)), *splits])
-        table = marker_table(design, whole, selector)
-        exhibits = MarkerExhibits.of(whole, table.features, top, table.trend)
         rankings = selector.select(trainings, max([top, *panel_sizes]))
         panels = _panel_table(design, trainings, splits, rankings, panel_sizes, seed)
+        table = marker_table(design, whole, selector)
+        exhibits = MarkerExhibits.of(whole, table.features, top, table.trend)
     chosen = np.concatenate([ranking[:top] for ranking in rankings])
-    times = np.bincount(chosen, minlength=design.cohort.n_features)
-    rows = table.rows.assign(selected=times[table.features] / len(splits))
+    table.rows["selected"] = np.bincount(chosen, minlength=design.cohort.n_features)[table.features] / len(
+        splits
+    )
     about = run.describe(criterion=criterion, folds=folds, repeats=splits[-1].repeat, model=table.terms)
-    result = Markers(rows, panels, about | {"inputs": hashes.records()}, exhibits)
+    result = Markers(table.rows, panels, about | {"inputs": hashes.records()}, exhibits)
     if out is not None:
         result.save(out, report)
     return result
