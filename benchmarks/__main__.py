@@ -71,7 +71,9 @@ def _write(run: results.Record, folder: Path, device: str) -> None:
     (folder / f"{device}.json").write_text(
         json.dumps(run, ensure_ascii=False).replace('{"case"', '\n{"case"') + "\n", "utf-8"
     )
-    heading = f"# Measurements: {device}\n\nWritten by `python -m benchmarks`. See [Performance](../performance.md).\n\n"
+    heading = (
+        f"# Measurements: {device}\n\nBy `python -m benchmarks`; see [Performance](../performance.md).\n\n"
+    )
     (folder / f"{device}.md").write_text(
         f"{heading}![Time against size]({device}.png)\n\n{results.markdown(run)}", "utf-8"
     )
