@@ -29,7 +29,8 @@ def measurements() -> tuple[np.ndarray, np.ndarray]:
     runs = {}
     for row in rows:
         if match := re.fullmatch(r"evaluate (dca-)?svm, (?:(\d+) × )?5 folds", row["name"]):
-            runs[(*row["shape"], 5 * int(match[2] or 1), bool(match[1]))] = row["seconds"]
+            n, p = row["shape"]
+            runs[n, p, 5 * int(match[2] or 1), bool(match[1])] = row["seconds"]
     return np.array([terms(*run) for run in runs]), np.array(list(runs.values()))
 
 
