@@ -18,6 +18,7 @@ from benchmarks.harness import EXONS, Data, Row, Timing, require_close, timed_on
 from benchmarks.primitives import levels
 from omicsgpu.device.arrays import CUDA
 from omicsgpu.device.kernels import LaunchError
+from omicsgpu.engine.criteria import CRITERIA, Contrasts, criteria
 from omicsgpu.engine.wavelets_cuda import launch_settings
 from omicsgpu.engine.wavelets_plan import LaunchSettings
 
@@ -53,11 +54,18 @@ def _kernel(function: Callable[[], Any]) -> Timing:
 
 
 def _require_pywavelets(bands: list[Any], host: np.ndarray, axis: int, level: int) -> None:
+    """All bands on one scale: a small detail carries the rounding error of the large values that it came from."""
     some = np.s_[:, -_CHECKED:] if axis == 0 else np.s_[-_CHECKED:]
-    for actual, expected in zip(
-        bands, pywt.wavedec(host[some], "db8", "periodization", level, axis), strict=True
-    ):
-        require_close(actual[some].get(), expected, 1e-5)
+    expected = pywt.wavedec(host[some].astype(np.float64), "db8", "periodization", level, axis)
+    actual = [band[some].get() for band in bands]
+    require_close(np.concatenate(actual, axis), np.concatenate(expected, axis), 1e-5)
+
+
+def _require_restored(signal: Any, host: np.ndarray) -> None:
+    """In the first and last blocks of the launch. A signal of odd length comes back one longer."""
+    signal = signal[: host.shape[0], : host.shape[1]]
+    for corner in (np.s_[:_CHECKED, :_CHECKED], np.s_[-_CHECKED:, -_CHECKED:]):
+        require_close(signal[corner].get(), host[corner], 1e-5)
 
 
 def wavelet_kernels(data: Data) -> Iterator[Row]:
@@ -69,7 +77,7 @@ def wavelet_kernels(data: Data) -> Iterator[Row]:
         first, ours = first_and_steady(partial(og.wavedec, X, "db8", "periodization", level, axis))
         _require_pywavelets(ours.result, host, axis, level)
         back = _kernel(partial(og.waverec, ours.result, "db8", "periodization", axis))
-        require_close(back.result[:50, :50].get(), host[:50, :50], 1e-5)
+        _require_restored(back.result, host)
         yield Row(f"wavedec, axis {axis}: first call, with any compiling", first)
         for name, timing, limit in (("wavedec", ours, 1e-3), ("waverec", back, None)):
             targets = (0.7, limit) if exons else (None, None)
@@ -99,8 +107,9 @@ def _rapids_rank_sums(X: Any, y: np.ndarray) -> Callable[[], Any]:
     assert package is not None
     path = next(Path(str(package.origin)).parent.glob("_cuda/_wilcoxon_cuda.*so"))
     spec = util.spec_from_file_location("_wilcoxon_cuda", path)
-    assert spec is not None
+    assert spec is not None and spec.loader is not None
     module, columns, codes = util.module_from_spec(spec), cupy.asfortranarray(X), cupy.asarray(y, np.int32)
+    spec.loader.exec_module(module)
     sums, ties = cupy.empty((2, X.shape[1])), cupy.empty(X.shape[1])
 
     def run() -> Any:
@@ -125,6 +134,10 @@ def criteria_kernels(data: Data) -> Iterator[Row]:
         sort,
         seconds=0.01 if exons else None,
     )
+    values, contrasts = X.T.astype(np.float64, order="C"), Contrasts([1 + y])
+    alone = _kernel(partial(criteria, values, contrasts))
+    require_close(alone.result[CRITERIA.index("roc"), :, 0].get(), ours.result["roc"], 1e-12)
+    yield Row("the criteria's kernels alone", alone)
     if peers.installed("rapids_singlecell"):
         peer, ones = _kernel(_rapids_rank_sums(X, y)), y.sum()
         require_close(
@@ -148,7 +161,7 @@ def sweep(data: Data) -> Iterator[Row]:
                 forward = _kernel(partial(og.wavedec, X, "db8", "periodization", levels(data), axis))
                 _require_pywavelets(forward.result, host, axis, levels(data))
                 back = _kernel(partial(og.waverec, forward.result, "db8", "periodization", axis))
-                require_close(back.result[:50, :50].get(), host[:50, :50], 1e-5)
+                _require_restored(back.result, host)
                 seconds[str(values)] = [replace(timing, result=None) for timing in (forward, back)]
             except LaunchError as error:
                 print(f"  ({values} cannot launch: {error})")

@@ -1,8 +1,20 @@
 #!/usr/bin/env bash
-# Level 5: the kernel tests on a real GPU, then compute-sanitizer, then the benchmarks. Needs no network.
-# Set PYTHON to choose the interpreter. Arguments go to the benchmarks.
+# Level 5: the checks on a real GPU. Needs no network. Set PYTHON to choose the interpreter.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+
+usage="Usage: $0 [tests] [memcheck] [racecheck] [benchmarks] [OPTIONS OF THE BENCHMARKS]
+With no part named, all four run. Each is stopped, and fails, after LIMIT (570s; 0 for no limit)."
+parts=()
+while [[ $# -gt 0 ]]; do
+    case $1 in
+        tests | memcheck | racecheck | benchmarks) parts+=("$1") && shift ;;
+        -h | --help) echo "$usage" && exit ;;
+        -*) break ;;
+        *) echo "Unknown part '$1'. $usage" >&2 && exit 2 ;;
+    esac
+done
+[[ ${#parts[@]} -gt 0 ]] || parts=(tests memcheck racecheck benchmarks)
 
 python=${PYTHON:-python3}
 export OMICSGPU_REAL_GPU=1
@@ -11,22 +23,35 @@ export OMICSGPU_REAL_GPU=1
 import sys
 from omicsgpu.device.arrays import cuda_problem
 sys.exit(f"No usable GPU: {cuda_problem()}" if cuda_problem() else 0)'
-if ! command -v compute-sanitizer >/dev/null; then
+if [[ ${parts[*]} == *check* ]] && ! command -v compute-sanitizer >/dev/null; then
     echo "compute-sanitizer is not on the PATH. It comes with the CUDA toolkit." >&2
     exit 1
 fi
 
-"$python" -m pytest -q -m kernel
-
+# Only the files that use the GPU's fixtures, since the others import packages that these tests do not need.
+mapfile -t gpu_tests < <(grep -rlE --include='test_*.py' '[( ](cuda|cuml|device)[,)]' tests | sort)
+sanitized_tests=(tests/test_wavelets.py tests/test_criteria.py tests/test_transfer.py)
 # CuPy's memory pool would hide an overrun inside one of its large allocations.
 pytest_without_pool='
 import sys, cupy, pytest
 cupy.cuda.set_allocator(None)
 sys.exit(pytest.main(sys.argv[1:]))'
-sanitized_tests=(tests/test_wavelets.py tests/test_transfer.py)
-for tool in memcheck racecheck; do
-    compute-sanitizer --tool "$tool" --error-exitcode 1 \
-        "$python" -c "$pytest_without_pool" -q -m kernel "${sanitized_tests[@]}"
-done
 
-"$python" -m benchmarks --device cuda "$@"
+limited() { timeout --foreground --verbose --kill-after 10 "${LIMIT:-570s}" "$@"; }
+
+failed=()
+for part in "${parts[@]}"; do
+    echo "== $part"
+    case $part in
+        tests) limited "$python" -m pytest -q -m kernel --continue-on-collection-errors "${gpu_tests[@]}" ;;
+        benchmarks) limited "$python" -m benchmarks --device cuda --minutes 7 "$@" ;;
+        *)
+            limited compute-sanitizer --tool "$part" --error-exitcode 1 \
+                "$python" -c "$pytest_without_pool" -q -m kernel "${sanitized_tests[@]}"
+            ;;
+    esac || failed+=("$part")
+done
+if [[ ${#failed[@]} -gt 0 ]]; then
+    echo "Failed: ${failed[*]}" >&2
+    exit 1
+fi

@@ -14,6 +14,10 @@ _ITERATIONS_PER_SAMPLE = 1000
 @cache
 def cuml_available() -> bool:
     """Whether cuML can be used. One that is installed but fails to import gets a notice, once."""
+    # Importing cuML gives CuPy an allocator with no pool. Every array would then cost a cudaMalloc and a
+    # cudaFree, which waits for the device, and the memory budget would not count it.
+    cuda = CUDA.xp.cuda
+    allocator = cuda.get_allocator()
     try:
         import_module("cuml")
         import_module("cuml.svm")
@@ -24,6 +28,9 @@ def cuml_available() -> bool:
                 "solves the SVM. Install the cuML built for your CUDA version, or remove it."
             )
         return False
+    finally:
+        if cuda.get_allocator() is not allocator:
+            cuda.set_allocator(allocator)
     return True
 
 

@@ -40,6 +40,15 @@ class _Memory:
 
 
 runtime = _Memory()
+_allocators = [object()]
+
+
+def get_allocator():
+    return _allocators[0]
+
+
+def set_allocator(allocator=None):
+    _allocators[0] = allocator
 
 
 class Device:

@@ -62,3 +62,13 @@ def test_a_broken_cuml_is_reported(stand_in, monkeypatch, tmp_path, caplog, code
     monkeypatch.delitem(sys.modules, "cuml")
     assert not cuml_available()
     assert "cannot be imported" in caplog.text and "libcuml_absent" in caplog.text
+
+
+def test_importing_cuml_leaves_cupy_its_memory_pool(stand_in, monkeypatch, tmp_path):
+    (tmp_path / "cuml.py").write_text("import cupy; cupy.cuda.set_allocator(print)")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cuml")
+    monkeypatch.setitem(sys.modules, "cuml.svm", sys)
+    allocator = stand_in.cuda.get_allocator()
+    assert cuml_available()
+    assert stand_in.cuda.get_allocator() is allocator

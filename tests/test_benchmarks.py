@@ -1,0 +1,100 @@
+"""The benchmarks run, and refuse wrong answers. Nothing here looks at a time."""
+
+import json
+import logging
+import sys
+from dataclasses import replace
+
+import pytest
+
+import omicsgpu as og
+from benchmarks import __main__ as command
+from benchmarks import gpu
+from benchmarks.harness import Data, WrongAnswerError
+from omicsgpu.device.arrays import CUDA
+from omicsgpu.engine.wavelets_cuda import launch_settings
+from omicsgpu.engine.wavelets_plan import LaunchSettings
+
+pytestmark = pytest.mark.filterwarnings("ignore:Level value")
+
+
+@pytest.fixture
+def data(stand_in, monkeypatch, tmp_path):
+    monkeypatch.setattr(gpu, "REPEATS", 1)
+    monkeypatch.setattr(gpu, "SWEEPS", {0: {"column_threads": [64, 2048]}, 1: {"row_threads": [64]}})
+    monkeypatch.setattr(gpu.peers, "installed", lambda name: False)
+    return Data((25, 60), tmp_path, CUDA, quick=True)
+
+
+def plant(monkeypatch, name, spoil):
+    function = getattr(og, name)
+    monkeypatch.setattr(og, name, lambda *arguments, **options: spoil(function(*arguments, **options)))
+
+
+def test_wavelet_rows(data):
+    assert [row.name for row in gpu.wavelet_kernels(data)] == [
+        "upload, from pageable memory",
+        "wavedec, axis 0: first call, with any compiling",
+        "wavedec, axis 0, on the device",
+        "waverec, axis 0, on the device",
+        "wavedec, axis 1: first call, with any compiling",
+        "wavedec, axis 1, on the device",
+        "waverec, axis 1, on the device",
+        "wavedec, axis 1, on the device",
+    ]
+
+
+def test_criteria_rows(data):
+    assert [row.name for row in gpu.criteria_kernels(data)] == [
+        "feature_scores: first call, with any compiling",
+        "feature_scores, on the device",
+        "the criteria's kernels alone",
+    ]
+
+
+def test_the_sweep_passes_over_settings_that_cannot_launch(data, monkeypatch, capsys):
+    def wavedec(*arguments, real=og.wavedec):
+        if launch_settings.get().column_threads == 2048:
+            raise gpu.LaunchError("too many threads")
+        return real(*arguments)
+
+    monkeypatch.setattr(og, "wavedec", wavedec)
+    assert [row.name.split(": ")[0] for row in gpu.sweep(data)] == [
+        f"{name}, axis {axis}, best" for axis in (0, 1) for name in ("wavedec", "waverec")
+    ]
+    assert "{'column_threads': 2048} cannot launch" in capsys.readouterr().out
+    assert launch_settings.get() == LaunchSettings()
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "spoil"),
+    [
+        (gpu.wavelet_kernels, "wavedec", lambda bands: [*bands[:-1], -bands[-1]]),
+        (gpu.wavelet_kernels, "waverec", lambda signal: signal + 0.01),
+        (gpu.criteria_kernels, "feature_scores", lambda scores: {"roc": scores["roc"] + 0.01}),
+        (gpu.sweep, "wavedec", lambda bands: [*bands[:-1], -bands[-1]]),
+        (gpu.sweep, "waverec", lambda signal: signal + 0.01),
+    ],
+)
+def test_a_wrong_answer_gets_no_time(data, monkeypatch, case, name, spoil):
+    plant(monkeypatch, name, spoil)
+    with pytest.raises(WrongAnswerError, match="differs"):
+        list(case(data))
+
+
+def test_the_command_writes_json_a_table_and_a_plot(monkeypatch, tmp_path):
+    (case,) = (case for case in command.CASES if case.run.__name__ == "dca")
+    monkeypatch.setattr(command, "CASES", [replace(case, quick=case.quick[:1])])
+    monkeypatch.setattr(sys, "argv", ["benchmarks", "--out", str(tmp_path), "--scratch", str(tmp_path)])
+    # The command changes these two for the whole process.
+    monkeypatch.setenv("TQDM_DISABLE", "1")
+    monkeypatch.setattr(logging.getLogger("omicsgpu"), "setLevel", lambda level: None)
+
+    assert command.main() == 0
+
+    run = json.loads((tmp_path / "cpu.json").read_text("utf-8"))
+    assert [(row["case"], row["name"], row["shape"]) for row in run["rows"]] == [("dca", "dca", [58, 714])]
+    assert run["failed"] == []
+    assert run["machine"]["gpu"] is None
+    assert "| dca | 58 × 714 |" in (tmp_path / "cpu.md").read_text("utf-8")
+    assert (tmp_path / "cpu.png").read_bytes().startswith(b"\x89PNG")
