@@ -4,10 +4,10 @@ import numpy as np
 
 from omicsgpu.data import screen
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.columns import is_annotation, usual
+from omicsgpu.data.columns import is_annotation, playing
 from omicsgpu.data.features import TOTALS, sort_rows
 from omicsgpu.data.matrix import Subset
-from omicsgpu.data.names import bare, repeated, text_of, texts
+from omicsgpu.data.names import bare, repeated, tcga_columns, text_of, texts
 from omicsgpu.data.options import ReadOptions
 from omicsgpu.data.sheet import Sheet, blanked, join
 from omicsgpu.data.table import Axis, Findings, Table
@@ -91,9 +91,16 @@ def _choose_samples(
         with findings.gathering():
             kept, samples = join(sheet, own, table.source, options, findings)
             # Losing the patients in silence would let one patient's samples fall into different folds.
-            roles = [role for role in ("group", "batch") if not usual(samples.notes, role)]
-            if carried := {name: notes[name][kept] for role in roles for name in usual(notes, role)}:
-                samples = Axis(samples.names, {**carried, **samples.notes})
+            if "patient" in (coded := tcga_columns(own.names)) and not tcga_columns(samples.names):
+                notes = notes if playing(notes, "group", None) else {**notes, "patient": coded["patient"]}
+            carried = {
+                name: notes[name][kept]
+                for role, asked in (("group", options.get("group")), ("batch", options.get("batch")))
+                if not playing(samples.notes, role, asked)
+                for name in playing(notes, role, asked)
+            }
+            if carried:
+                samples = Axis(samples.names, {**samples.notes, **carried})
                 findings.notices.append(
                     f"Kept {listing(carried)} from {table.source}, as the sheet has none."
                 )

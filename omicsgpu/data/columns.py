@@ -44,12 +44,16 @@ _IDENTIFIER = re.compile(
     r"(?:(?:ensembl|entrez|hugo|hgnc|ncbi|external|refseq|gene|feature|probe(?:set)?|transcript|tx|isoform"
     r"|exon|mirna|target|tracking|sample|barcode|row|symbol|name|id|index|accession)s?)+(?:ref|version)?"
 )
+_LOG_FOLD = re.compile(r"log2\W?_?(?:fc|fold.?change)\W?", re.IGNORECASE).fullmatch
 _ANNOTATIONS = frozenset(
     {
         *("chr", "chrom", "chromosome", "seqnames", "start", "end", "stop", "strand", "width", "position"),
         *("length", "genelength", "effectivelength", "efflength", "gccontent", "description"),
         *("chromstart", "chromend", "startposition", "endposition", "chromosomename", "transcriptlength"),
         *("biotype", "genebiotype", "genetype", "locus", "notes", "remarks", "comment", "comments"),
+        *("genechr", "genestart", "geneend", "genestartbp", "geneendbp", "genestrand", "taxid"),
+        *("exonlength", "lengthbp", "basemean", "foldchange", "logfc", "logcpm", "lfcse", "stat", "aveexpr"),
+        *("pvalue", "pval", "padj", "adjpval", "qvalue", "fdr"),
         *USUAL_NAMES["label"][0],
         *(name for role in ("group", "batch") for tier in USUAL_NAMES[role] for name in tier),
     }
@@ -73,6 +77,12 @@ def usual(sheet: Columns, role: str) -> list[str]:
         if found:
             return sorted(found, key=lambda name: (tier.index(bare(name)), name))
     return []
+
+
+def playing(sheet: Columns, role: str, asked: str | None) -> list[str]:
+    """The columns with any entries that have the name asked for, or with none asked for, a usual one."""
+    found = usual(sheet, role) if asked is None else [name for name in sheet if bare(name) == bare(asked)]
+    return [name for name in found if any(entry.lower() not in MISSING for entry in sheet[name])]
 
 
 def cleaned(column: np.ndarray) -> np.ndarray:
@@ -111,7 +121,11 @@ def is_identifier(heading: str) -> bool:
 def is_annotation(heading: str, options: ReadOptions) -> bool:
     """Whether a matrix's column describes its rows, even though it may hold numbers."""
     if not heading or any(map(str.isdigit, heading)):
-        return heading in (options.get("label"), options.get("group"), options.get("batch"))
+        return bool(_LOG_FOLD(heading)) or heading in (
+            options.get("label"),
+            options.get("group"),
+            options.get("batch"),
+        )
     key = bare(heading)
     return key in _ANNOTATIONS or is_identifier(heading) or key in map(bare, named_columns(options))
 

@@ -74,6 +74,9 @@ def design_of(cohort: Cohort) -> Design:
     positive = _positive(list(classes), np.bincount(labels), cohort.roles.get("positive"))
     columns["group"], people = entries_for(cohort, "group")
     columns["batch"], runs = entries_for(cohort, "batch")
+    if people is not None and (alone := cohort.sample_ids[people == ""].tolist()):
+        lacking = f"{counted(len(alone), 'sample')} with no entry in {columns['group']!r}"
+        notices.append(notice(f"Took {lacking} to be unrelated to all others: {listing(alone)}."))
     patients, batches = (None if entries is None else codes_of(entries) for entries in (people, runs))
     groups = _join_twins(cohort, np.arange(len(order)) if patients is None else patients, notices)
     confounded = runs is not None and _confounded(runs, names, notices)
@@ -94,6 +97,18 @@ def design_of(cohort: Cohort) -> Design:
 def labels_of(cohort: Cohort) -> np.ndarray:
     """Each sample's cleaned label, in the cohort's order; "" where it has none."""
     return _labels(cohort, [])[1]
+
+
+def require_role(cohort: Cohort, role: str) -> None:
+    """Refuse a role that names no column of the sheet, or no class."""
+    if role == "label":
+        _label_column(cohort)
+    elif role == "positive":
+        names = cleaned(_given_labels(cohort, _label_column(cohort)))
+        classes, sizes = np.unique(names[names != ""], return_counts=True)
+        _positive(list(classes), sizes, cohort.roles[role])
+    else:
+        entries_for(cohort, role)
 
 
 def refuse_denoised(cohort: Cohort) -> None:
@@ -126,7 +141,7 @@ def entries_for(cohort: Cohort, role: str) -> tuple[str | None, np.ndarray | Non
 
 def _labels(cohort: Cohort, notices: list[str]) -> tuple[str, np.ndarray]:
     column = _label_column(cohort)
-    given = cohort.sheet[column] if column in cohort.sheet else tcga_columns(cohort.sample_ids)["label"]
+    given = _given_labels(cohort, column)
     names = cleaned(given)
     if not any(names):
         raise InputError(
@@ -137,6 +152,10 @@ def _labels(cohort: Cohort, notices: list[str]) -> tuple[str, np.ndarray]:
     if merged := sorted({entry for entry, name in zip(given, names, strict=True) if name and entry != name}):
         notices.append(notice(f"Merged labels that differ only in case or spacing: {listing(merged)}."))
     return column, names
+
+
+def _given_labels(cohort: Cohort, column: str) -> np.ndarray:
+    return cohort.sheet[column] if column in cohort.sheet else tcga_columns(cohort.sample_ids)["label"]
 
 
 def _label_column(cohort: Cohort) -> str:

@@ -1,15 +1,19 @@
 """Reading a cohort from whatever the user has. docs/inputs.md describes the formats and the rules."""
 
 import os
+from collections.abc import Collection
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import h5py
+import numpy as np
 
 from omicsgpu.data.assemble import assemble
 from omicsgpu.data.cohort import SCALES, Cohort
-from omicsgpu.data.columns import usual
+from omicsgpu.data.columns import playing, usual
+from omicsgpu.data.design import require_role
 from omicsgpu.data.names import bare, text_of, texts
 from omicsgpu.data.options import OPTIONS, ReadOptions
 from omicsgpu.data.orientation import orientation_of
@@ -34,6 +38,7 @@ from omicsgpu.messages import InputError, counted, notice, require_choice
 __all__ = ["ReadOptions", "examine", "read"]
 
 _ROLES = ("label", "group", "batch", "positive")
+_CHOICES = {**{option.name: option.choices for option in OPTIONS}, "default_scale": SCALES}
 
 
 def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
@@ -61,10 +66,15 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
     """
     findings = Findings()
     cohort = examine(data, options, findings)
+    # Where the sheet could not be joined, that is the problem, and the want of its columns only follows.
+    if cohort is not None and (options.get("samples") is None or "sheet" in findings.facts):
+        for role in _roles(options):
+            with findings.gathering():
+                require_role(cohort, role)
     for message in dict.fromkeys(findings.notices):
         notice(message)
     if cohort is None or findings.problems:
-        raise InputError("\n".join(findings.problems))
+        raise InputError("\n".join(dict.fromkeys(findings.problems)))
     return cohort
 
 
@@ -74,13 +84,13 @@ def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | Non
         raise TypeError(
             f"Unknown option {min(unknown)!r}. Choose from {', '.join(ReadOptions.__annotations__)}."
         )
-    choices = {**{option.name: option.choices for option in OPTIONS}, "default_scale": SCALES}
+    checked = {}
     for name, value in options.items():
         with findings.gathering():
-            if value is not None and (allowed := choices.get(name)):
-                require_choice(f"--{name.replace('_', '-')}", value, allowed)
+            checked[name] = None if value is None else _checked(name, value)
     if findings.problems:
         return None
+    options = cast(ReadOptions, checked)
     sheet = None
     with findings.gathering():
         if options.get("samples") is not None:
@@ -98,6 +108,24 @@ def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | Non
     return None
 
 
+def _checked(name: str, value: Any) -> Any:
+    """An option's value. A number that names a column or a class becomes text."""
+    flag = f"--{name.replace('_', '-')}"
+    if isinstance(value, str) and not value.strip():
+        raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
+    if choices := _CHOICES.get(name):
+        require_choice(flag, value, choices)
+    elif name == "known_features":
+        if isinstance(value, str) or not isinstance(value, Collection):
+            raise InputError(f"{name} must be a collection of feature IDs, not {type(value).__name__}.")
+    elif name != "samples":
+        is_truth = isinstance(value, bool | np.bool_)
+        if not (name == "positive" if is_truth else isinstance(value, str | Real)) or not text_of(value):
+            raise InputError(f"{flag} must be one name, as text, not {type(value).__name__}.")
+        return text_of(value)
+    return value
+
+
 def _roles(options: ReadOptions) -> dict[str, str]:
     return {name: text_of(value) for name, value in options.items() if name in _ROLES and value is not None}
 
@@ -107,8 +135,15 @@ def _revised(
 ) -> Cohort:
     """A cohort under new options. Its values are passed over only for a new sheet or a new scale."""
     findings.facts.update(format=kind, orientation="as stored", scale=f"{cohort.scale}, as stored")
-    # The roles name columns of the old sheet, and the positive class belongs to the old labels.
-    roles, new = dict(cohort.roles) if sheet is None else {}, _roles(options)
+    roles, new = dict(cohort.roles), _roles(options)
+    if sheet is not None:
+        # A new sheet brings new classes, but the samples' patients and batches stay what they were.
+        roles = {
+            role: name
+            for role, name in roles.items()
+            if role in ("group", "batch")
+            and (playing(sheet.columns, role, name) or not playing(sheet.columns, role, None))
+        }
     old_labels = [roles["label"]] if "label" in roles else usual(cohort.sheet, "label")
     if "label" in new and bare(new["label"]) not in map(bare, old_labels):
         roles.pop("positive", None)
@@ -120,7 +155,7 @@ def _revised(
         table = Table(
             source, kind, cohort.values, rows, columns, scale=cohort.scale, denoised=cohort.denoised
         )
-        result = assemble(table, sheet, options, findings)
+        result = assemble(table, sheet, cast(ReadOptions, {**options, **roles, **new}), findings)
         result = replace(result, zero_features=texts(sorted([*cohort.zero_features, *result.zero_features])))
     findings.notices[:] = [message for message in findings.notices if message not in cohort.notices]
     return replace(result, roles={**roles, **new}, notices=(*cohort.notices, *findings.notices))
@@ -139,6 +174,8 @@ def _table_of(data: Any, sheet: Sheet | None, options: ReadOptions, findings: Fi
             "The data must be a path, a list of paths, a Cohort, a DataFrame or an AnnData, "
             f"not {'an empty list' if not given else type(given[0]).__name__}."
         )
+    if "" in given:
+        raise InputError("The path of the data is empty. Name a file or a folder.")
     paths = [
         file
         for path in map(Path, given)

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from omicsgpu import train
 from omicsgpu.data.design import design_of, labels_of
 from omicsgpu.data.read import read
 from omicsgpu.messages import InputError
+from tests import cohorts
 from tests.data.tables import (
     COUNTS,
     GENES,
@@ -302,3 +304,64 @@ def test_anndata_by_its_attributes():
     assert list(labels_of(cohort)) == LABELS
     assert noticed(cohort, "--dataset")
     assert_holds(read(data, dataset="half", scale="linear"), COUNTS / 2)
+
+
+def test_statistics_and_positions_are_no_samples(write):
+    extra = ["baseMean", "log2FoldChange", "lfcSE", "stat", "pvalue", "padj", "FDR", "gene_chr", "gene_start"]
+    header, *rows = rows_of()
+    assert_holds(read(write("m.tsv", [header + extra, *(row + [1.5] * len(extra) for row in rows)])))
+
+
+def test_measures_in_the_samples_names(write):
+    names = [f"{sample}_{measure}" for measure in ("FPKM", "count") for sample in SAMPLES]
+    path = write("m.tsv", rows_of(np.hstack([COUNTS / 4, COUNTS]), samples=names))
+    assert_holds(read(path))
+    assert_holds(read(path, measure="fpkm"), COUNTS / 4)
+    assert_holds(read(write("one.tsv", rows_of(samples=names[6:]))), samples=names[6:])
+
+
+def test_legacy_files_are_named_by_their_barcodes(write):
+    paths = [
+        write(
+            f"f{at}.txt",
+            [["barcode", "gene", "raw_counts", "RPKM"]]
+            + [[barcode, row[0], row[1 + at], 0.5] for row in rows_of()[1:]],
+        )
+        for at, barcode in enumerate(BARCODES)
+    ]
+    by_barcode = read(paths)
+    assert_holds(by_barcode, samples=BARCODES)
+    by_file = read(paths, samples=pd.Series(LABELS, [path.name for path in paths]))
+    assert list(by_file.sheet["patient"]) == [barcode[:12] for barcode in BARCODES]
+
+
+def test_one_sample_with_no_name(write):
+    vector = write("s7.csv", rows_of(COUNTS[:, :1], samples=['"x"'], corner='""'), ",")
+    assert_holds(read(vector), COUNTS[:, :1], samples=["s7"])
+    for size in (1, 6):
+        path = write("row.tsv", [GENES, *COUNTS.T[:size].tolist()])
+        assert_holds(read(path, known_features=GENES), COUNTS[:, :size], samples="123456"[:size])
+
+
+def test_sheet_with_a_column_for_each_sample(write):
+    sheet = write("s.csv", [["sample", *SAMPLES], ["condition", *LABELS]], ",")
+    assert list(labels_of(read(write("m.tsv", rows_of()), samples=sheet))) == LABELS
+
+
+def test_per_sample_files_are_predicted_as_the_matrix_is(write):
+    values, sheet = cohorts.frames()
+    values = np.rint(2 ** (values + 8)).astype(int)
+    model = train(values, samples=sheet, method="svm")
+    expected = model.predict(values[:2]).filter(like="p_")
+    gdc, firehose = [], []
+    for at, barcode in enumerate(BARCODES[:2]):
+        rows = [[gene, count, 1] for gene, count in values.iloc[at].items()]
+        gdc.append(write(f"gdc/{at}/u{at}.tsv", [["gene_id", "unstranded", "stranded_first"], *rows]))
+        headers = [["Hybridization REF", barcode, barcode], ["gene", "raw_counts", "RPKM"]]
+        firehose.append(write(f"firehose/{at}.txt", headers + rows))
+    listed = pd.DataFrame({"File Name": [path.name for path in gdc], "Sample ID": BARCODES[:2]})
+    for paths, options in ((gdc, {"samples": listed}), (firehose, {})):
+        for size in (1, 2):
+            table = model.predict(paths[:size], **options)
+            assert list(table["sample"]) == list(BARCODES[:size])
+            np.testing.assert_allclose(table.filter(like="p_"), expected[:size], rtol=1e-12)

@@ -38,6 +38,7 @@ STAR = Format(
 )
 HTSEQ = Format("HTSeq or DEXSeq", one_sample=True, files=r"htseq[._]counts?(?:\.txt)?")
 FIREHOSE = Format("Firehose or legacy TCGA")
+SUFFIXED = Format("several measures for each sample")
 PLAIN = Format("delimited text", fixed=False)
 
 FORMATS = (

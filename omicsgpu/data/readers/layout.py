@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,8 @@ from omicsgpu.messages import InputError, counted, listing
 
 _BLANK, _ABSENT, _NUMBER, _TEXT = range(4)
 _NO_NAME = ("", "x", "x1", "v1", "unnamed0")
-_NO_SAMPLE = (*SCALE_OF_MEASURE, "value", "values", "reads", "expression", "v2")
+_NO_SAMPLE = (*SCALE_OF_MEASURE, "value", "values", "reads", "expression", "v2", "x")
+_SAMPLE_AND_MEASURE = re.compile(r"(.+?)[-_. ]((?:read_?|raw_?)?counts?|[fr]pkm|tpm|cpm)", re.IGNORECASE)
 
 
 @dataclass
@@ -71,7 +72,7 @@ def layout_of(head: list[str], path: Path, options: ReadOptions) -> Layout:
     if not body:
         raise _no_values(layout)
     _sort_columns(body, _kinds(body, kind_of, width), n_annotations, layout, options)
-    _name_columns(rows, layout, options)
+    _name_columns(rows, body, layout, options)
     sampled = layout.value_columns[:2000].tolist()
     layout.decimal = options.get("decimal") or decimal_of(
         {row[column] for row in body for column in sampled}, layout.separator, path
@@ -276,14 +277,29 @@ def _id_column(body: list[list[str]], is_text: np.ndarray, is_note: np.ndarray, 
     best = min(found, key=flaws, default=None)
     if best is not None and not all(flaws(best)[:2]):
         return best
-    if all(row[0].isdigit() for row in body) and len({row[0] for row in body}) == len(body):
+    # A first heading that is numbered like the next ones stands over values, as they do.
+    first, *others = (re.sub(r"\d+", "0", heading) for heading in header[:20])
+    if first not in others and _counts_rows(body, 0) and len({row[0] for row in body}) == len(body) > 1:
         layout.notices.append(f"The numbers in the first column, {header[0]!r}, were taken as names.")
         return 0
     layout.notices.append("No column holds names, so the rows are numbered.")
     return None
 
 
-def _name_columns(rows: list[list[str]], layout: Layout, options: ReadOptions) -> None:
+def _cut_off_measures(header: np.ndarray, layout: Layout) -> np.ndarray | None:
+    """Where each sample has columns like `A_count` and `A_FPKM`, their measures; the header keeps `A`."""
+    columns = layout.value_columns
+    found = list(takewhile(bool, map(_SAMPLE_AND_MEASURE.fullmatch, header[columns])))
+    samples, kinds = ([match[part] for match in found if match] for part in (1, 2))
+    if len(set(kinds)) < 2 or not len(columns) == len(found) == len(set(samples)) * len(set(kinds)):
+        return None
+    measures = header.copy()
+    header[columns], measures[columns] = samples, kinds
+    layout.format = formats.SUFFIXED
+    return measures
+
+
+def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, options: ReadOptions) -> None:
     """Choose the measure, name the columns of values, and keep what the file says about them."""
     header, path = texts(layout.header), layout.path
     below = [texts(_fitted(row, len(header))) for row in layout.below]
@@ -296,6 +312,8 @@ def _name_columns(rows: list[list[str]], layout: Layout, options: ReadOptions) -
         }
     if len(layout.value_columns) == 1 and bare(header[layout.value_columns[0]]) in _NO_SAMPLE:
         measures = header
+    elif measures is None:
+        measures = _cut_off_measures(header, layout)
     if measures is not None:
         held = measures[layout.value_columns]
         layout.measure = formats.choose_measure(held.tolist(), options.get("measure"), path)
@@ -311,7 +329,9 @@ def _name_columns(rows: list[list[str]], layout: Layout, options: ReadOptions) -
     if len(names) == 1:
         aliases = of_file, texts([path.absolute().parent.name])
     if measures is header:
-        names = of_file.repeat(len(names))
+        # Legacy TCGA files repeat their sample's barcode down the first column.
+        barcodes = {row[0] for row in body} if bare(header[0]) == "barcode" else set()
+        names = (texts(barcodes) if len(barcodes) == 1 and layout.id_column else of_file).repeat(len(names))
     elif all(name.lower().endswith((".bam", ".sam", ".cram")) for name in names):
         short = texts(map(sample_of_path, names))
         if len(set(short)) == len(short):

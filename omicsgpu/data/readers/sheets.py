@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +103,10 @@ def _from_rows(lines: list[str], path: Path, notices: list[str]) -> Sheet:
     for line, row in numbered:
         if any(cell.count("\n") > 1 and cell.count(separator) > 1 for cell in row) and line == len(lines):
             raise InputError(f"A quote in {path} is never closed, in the row of {row[0][:30]!r}. Close it.")
+    if _is_turned([row for _, row in numbered]):
+        notices.append(f"Read {path} with a column for each sample.")
+        turned = zip_longest(*(row for _, row in numbered), fillvalue="")
+        numbered = [(at + 1, list(column)) for at, column in enumerate(turned) if any(column)]
     at = _header_at([row for _, row in numbered])
     body = [(line, row) for line, row in numbered[at + 1 :] if row[1:] or not is_comment(row[0])]
     if not body:
@@ -133,6 +138,14 @@ def _from_rows(lines: list[str], path: Path, notices: list[str]) -> Sheet:
     return Sheet(
         str(path), {name: texts(column) for name, heading, column in columns if heading or any(column)}
     )
+
+
+def _is_turned(rows: list[list[str]]) -> bool:
+    """Whether the headings run down the first column, with the sample IDs along the first row."""
+    if not rows or len(filled(rows[0])) < 3 or bare(rows[0][0]) not in ("", *SAMPLE_HEADINGS):
+        return False
+    across, down = ([bare(cell) for cell in cells] for cells in (rows[0], (row[0] for row in rows)))
+    return ROLE_NAMES.isdisjoint(across) and any(down.count(name) == 1 for name in ROLE_NAMES & set(down))
 
 
 def _header_at(rows: list[list[str]]) -> int:
