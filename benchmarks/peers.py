@@ -1,7 +1,9 @@
 """What a user would write with the usual libraries."""
 
+import os
 import subprocess
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -67,6 +69,12 @@ def two_sample_tests(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return np.abs(stats.ttest_ind(ones, zeros, equal_var=False).statistic), np.abs(
         u / len(ones) / len(zeros) - 0.5
     )
+
+
+def two_sample_tests_in_blocks(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    blocks = np.array_split(X, 1 + X.size // 10**6, axis=1)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return np.hstack(list(pool.map(lambda block: two_sample_tests(np.asfortranarray(block), y), blocks)))
 
 
 def illico_auc(X: np.ndarray, y: np.ndarray, n_threads: int) -> np.ndarray:

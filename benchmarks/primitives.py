@@ -56,10 +56,13 @@ def dca(data: Data) -> Iterator[Row]:
 
 def feature_scores(data: Data) -> Iterator[Row]:
     ours = timed(partial(og.feature_scores, data.logs, data.tumor, device=data.device.name))
-    peer = timed(lambda: peers.two_sample_tests(data.logs, data.tumor))
-    require_close(ours.result["ttest"], peer.result[0], 1e-4)
-    require_close(ours.result["roc"], peer.result[1], 1e-6)
-    yield Row("feature_scores", ours, "SciPy", peer, ratio=data.target(25))
+    # In one call, SciPy needs about 80 bytes for each value.
+    whole = {"SciPy": peers.two_sample_tests} if data.logs.size < 2.5e8 else {}
+    for name, tests in {**whole, "SciPy in blocks, on all cores": peers.two_sample_tests_in_blocks}.items():
+        peer = timed(partial(tests, data.logs, data.tumor))
+        require_close(ours.result["ttest"], peer.result[0], 1e-4)
+        require_close(ours.result["roc"], peer.result[1], 1e-6)
+        yield Row("feature_scores", ours, name, peer, ratio=data.target(25) if name in whole else None)
     if peers.installed("illico"):
         peer = timed(lambda: peers.illico_auc(data.logs, data.tumor, core_count()))
         require_close(ours.result["roc"], peer.result, 1e-6)
@@ -75,14 +78,14 @@ def selection(data: Data) -> Iterator[Row]:
         return GRA().select(training_folds(study, [design.labels] * 150, design.groups, splits, "cpm"), 10)
 
     ours, train = timed(select), splits[0].train
-    peer = timed(lambda: peers.two_sample_tests(data.logs[train], data.tumor[train]))
+    peer = timed(lambda: peers.two_sample_tests_in_blocks(data.logs[train], data.tumor[train]))
     leaders = np.argsort(-peer.result[0])[:30], np.argsort(-peer.result[1])[:30]
     require(np.isin(ours.result[0], np.concatenate(leaders)).mean() >= 0.8, "the top 10 are not SciPy's best")
     name = "top 10 by GRA, 30 × 5 folds"
     yield Row(
         name,
         ours,
-        "SciPy, 1 fold × 150",
+        "SciPy in blocks, on all cores, 1 fold × 150",
         peer.times(150),
         ratio=data.target(100),
         megabytes=data.target(1000),

@@ -7,6 +7,8 @@ import numpy as np
 
 from omicsgpu.messages import InputError, counted
 
+_REPAIRS = 200
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
@@ -50,6 +52,8 @@ def require_enough(labels: np.ndarray, groups: np.ndarray, classes: Sequence[str
     raise InputError(
         f"Too few {unit}s for {n_folds} folds in {len(small)} of the {len(classes)} classes: "
         f"{', '.join(small[:5])}. {fix} that class's labels empty in the sample sheet."
+        + " Samples with equal values count as one patient."
+        * (unit == "patient")
     )
 
 
@@ -74,6 +78,15 @@ def assign_folds(
         chosen = np.lexsort((before.sum(axis=2).ravel(), crowding.ravel()))[: len(members)] % n_folds
         fold_of[members] = chosen
         filled += np.bincount(chosen, minlength=n_folds)[:, None] * kind
+    # Where patients have several classes, the dealing can put all of a small class into one fold.
+    for _ in range(_REPAIRS):
+        cornered = [
+            held for held in map(np.flatnonzero, counts.T) if len(held) > 1 and not np.ptp(fold_of[held])
+        ]
+        if not cornered:
+            break
+        moved = rng.choice(cornered[0])
+        fold_of[moved] = (fold_of[moved] + rng.integers(1, n_folds)) % n_folds
     return fold_of[row]
 
 

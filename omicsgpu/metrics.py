@@ -57,7 +57,8 @@ def confusion_metrics(confusion: np.ndarray, positive: int | None) -> dict[str, 
     """Every metric but AUC, from counts of shape (..., true class, predicted class).
 
     With no positive class, the one-against-rest metrics are averaged over the classes that occur.
-    The PPV of a class that is never predicted is 0, and likewise NPV and MCC.
+    The PPV of a class that is never predicted is 0, and likewise NPV and MCC. A metric that needs a
+    class of which there is no sample is NaN.
     """
     hits = np.diagonal(confusion, axis1=-2, axis2=-1)
     actual, called = confusion.sum(axis=-1), confusion.sum(axis=-2)
@@ -66,9 +67,9 @@ def confusion_metrics(confusion: np.ndarray, positive: int | None) -> dict[str, 
     by_class = {
         "sensitivity": _ratio(hits, actual, np.nan),
         "specificity": _ratio(rejections, total - actual, np.nan),
-        "ppv": _ratio(hits, called),
-        "npv": _ratio(rejections, total - called),
-        "f1": _ratio(2 * hits, actual + called),
+        "ppv": np.where(actual > 0, _ratio(hits, called), np.nan),
+        "npv": np.where(actual < total, _ratio(rejections, total - called), np.nan),
+        "f1": np.where(actual > 0, _ratio(2 * hits, actual + called), np.nan),
     }
     metrics = {
         name: _defined_mean(np.where(actual > 0, values, np.nan), -1)
@@ -77,12 +78,15 @@ def confusion_metrics(confusion: np.ndarray, positive: int | None) -> dict[str, 
         for name, values in by_class.items()
     }
     spread = (actual * (total - actual)).sum(axis=-1) * (called * (total - called)).sum(axis=-1)
+    varied = np.count_nonzero(actual, axis=-1) > 1
     lift = _ratio(confusion * total[..., None], actual[..., :, None] * called[..., None, :])
     information = (confusion * np.log2(np.where(lift > 0, lift, 1))).sum(axis=(-2, -1))
     return metrics | {
         "accuracy": _ratio(hits.sum(axis=-1), total[..., 0], np.nan),
         "balanced_accuracy": _defined_mean(by_class["sensitivity"], -1),
-        "mcc": _ratio((hits * total - actual * called).sum(axis=-1), np.sqrt(spread)),
+        "mcc": np.where(
+            varied, _ratio((hits * total - actual * called).sum(axis=-1), np.sqrt(spread)), np.nan
+        ),
         "mutual_information": _ratio(np.maximum(information, 0), total[..., 0], np.nan),
     }
 

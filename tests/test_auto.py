@@ -126,3 +126,15 @@ def test_the_methods_need_no_scikit_learn():
 def test_real_cohorts(shared, name, options, least):
     result = og.evaluate(cohorts.real(shared, name, **options), methods="auto", repeats=2)
     assert cohorts.mean(result, "auto") > least
+
+
+def test_a_small_class_is_called_as_often_as_a_large_one():
+    rng, labels = np.random.default_rng(0), np.arange(510) % 11 == 0
+    new_labels, shares = np.arange(400) % 2 == 0, []
+    for _ in range(4):
+        train, new = (
+            rng.standard_normal((len(y), 300)) + y[:, None] * (np.arange(300) < 20)
+            for y in (labels[:110], new_labels)
+        )
+        shares.append(og.AutoClassifier().fit(train, labels[:110]).predict(new).mean())
+    assert 0.42 < np.mean(shares) < 0.58

@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import pytest
-from imblearn.ensemble import RUSBoostClassifier
 from numpy.testing import assert_allclose
 from scipy.stats import entropy
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -220,6 +219,8 @@ def test_full_size_rusboost_is_imbalanced_learns():
     train, test = cohorts.read(values[:32], sheet[:32]), cohorts.read(values[8:], sheet[8:])
     rows = og.evaluate(train, test=test, methods="rusboost", seed=3).predictions
     tree = DecisionTreeClassifier(min_samples_leaf=5, random_state=3)
+    from imblearn.ensemble import RUSBoostClassifier
+
     peer = RUSBoostClassifier(tree, n_estimators=1000, learning_rate=0.1, random_state=3)
     peer.fit(values[:32], sheet["label"][:32])
     assert len(peer.estimators_) > 8
@@ -319,8 +320,8 @@ def test_names_have_other_spellings():
     ("methods", "message"),
     [
         ("snr-forest", "Unknown method 'snr-forest'.*pls-lr.*relieff.*adaboost"),
-        (["svm", "rusboost"], r"needs imbalanced-learn.*omicsgpu\[compare\]"),
-        ("relieff-gp", r"needs fast-select.*omicsgpu\[compare\]"),
+        (["svm", "rusboost"], r"needs imbalanced-learn.*\.\[compare\]"),
+        ("relieff-gp", r"needs fast-select.*\.\[compare\]"),
         ([SVC], r"write SVC\(\)"),
         ([PCA()], "not PCA"),
         (None, "not None"),

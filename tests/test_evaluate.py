@@ -10,6 +10,7 @@ from sklearn.svm import SVC
 
 import omicsgpu as og
 from omicsgpu.data.design import design_of
+from omicsgpu.engine import stream
 from omicsgpu.engine.stream import Engine
 from omicsgpu.evaluation.runner import training_folds
 from omicsgpu.folds import Split
@@ -125,20 +126,14 @@ def test_cuda_gives_the_cpus_predictions(cuda, monkeypatch, normalize, n_classes
     cohorts.assert_same_predictions(on_gpu.predictions, on_cpu.predictions)
 
 
-def test_the_svms_read_the_matrix_once_however_many_folds():
-    class Counting:
-        def __init__(self, values):
-            self.values, self.shape, self.dtype, self.n_read = values, values.shape, values.dtype, 0
-
-        def __getitem__(self, rows):
-            self.n_read += len(self.values[rows])
-            return self.values[rows]
-
-    cohort = cohorts.cohort(40, 30_000)
-    counting = Counting(cohort.values[:])
-    og.evaluate(dataclasses.replace(cohort, values=counting), methods=["svm", "dca-svm"], repeats=3)
-    # The search for duplicate samples looks at the first few features too.
-    assert 30_000 <= counting.n_read < 33_000
+def test_the_svms_stream_the_matrix_once_however_many_folds(monkeypatch):
+    streamed, chunk = [], stream.Chunk
+    monkeypatch.setattr(
+        stream, "Chunk", lambda span, raw, scale: streamed.append(len(raw)) or chunk(span, raw, scale)
+    )
+    cohorts.small_chunks(monkeypatch, 700)
+    og.evaluate(cohorts.cohort(40, 3000), methods=["svm", "dca-svm"], repeats=3, device="cpu")
+    assert sorted(streamed) == [200, 700, 700, 700, 700]
 
 
 def test_scores_are_higher_for_the_positive_class():

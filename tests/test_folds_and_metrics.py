@@ -102,3 +102,14 @@ def test_a_perfect_result_has_wilsons_interval_on_patients_however_many_repeats(
     for repeats in (1, 8):
         result = og.evaluate(cohorts.cohort(effect=4, paired=True), methods="svm", repeats=repeats)
         assert tuple(result.metrics.loc["svm", "accuracy"]) == pytest.approx((1, *wilson(1, 20)))
+
+
+def test_no_training_fold_loses_a_class():
+    rng, n_designs = np.random.default_rng(0), 0
+    for _ in range(600):
+        labels, groups = np.r_[0, 1, rng.integers(2, size=4)], rng.integers(4, size=6)
+        if all(len(set(groups[labels == label])) > 1 for label in (0, 1)):
+            n_designs += 1
+            splits = repeated_folds(labels, groups, n_folds=2, repeats=1, seed=0)
+            assert [set(labels[split.train]) for split in splits] == [{0, 1}] * 2
+    assert n_designs > 300

@@ -118,7 +118,7 @@ def test_missing_features(normalize, counts):
 def test_missing_counts_get_training_means_and_the_library_is_corrected():
     cohort, new, _ = halves()
     preparation, rows = og.train(cohort, method="svm").preparation, np.r_[np.arange(200), np.full(100, -1)]
-    [samples] = preparation.samples(og.read(new), rows, og.workflows.setup.Engine())
+    [(samples, _)] = preparation.samples(og.read(new), rows, og.workflows.setup.Engine())
     assert_allclose(samples.study.source.library_size, new.sum(axis=1), rtol=0.15)
     means = og.Voom().fit_transform(cohort.to_frame()).mean(axis=0)
     common = np.flatnonzero((means > 9) & (rows < 0))
@@ -166,3 +166,32 @@ def test_a_real_model_flags_other_tissue_and_few_of_its_own(shared):
     model = og.train(values[:150], scale="log", method="svm")
     assert np.mean(model.predict(values[150:])["flags"] != "") < 0.1
     assert np.mean(model.predict(kidney)["flags"] != "") > 0.9
+
+
+def test_one_samples_missing_values_touch_no_other_sample():
+    cohort, new, _ = halves()
+    model, gapped = og.train(cohort, method="svm"), new.astype(float)
+    gapped.iloc[2, :150] = np.nan
+    with pytest.raises(og.InputError, match=r"'s005' has no value for 'g0000'.*--allow-missing"):
+        model.predict(gapped)
+    table, alone = (
+        model.predict(gapped, allow_missing=True),
+        model.predict(new.iloc[2:3, 150:], allow_missing=True),
+    )
+    cohorts.assert_same_predictions(table.drop(2), model.predict(new).drop(2), 1e-10)
+    cohorts.assert_same_predictions(table[2:3].reset_index(drop=True), alone, 1e-10)
+
+
+def test_a_small_cohort_claims_no_certainty():
+    cohort, new, _ = halves(24, effect=3)
+    assert og.train(cohort, method="plda").predict(new)["p_tumor"].between(1 / 14, 13 / 14).all()
+
+
+def test_new_files_are_read_by_the_measure_used_in_training(tmp_path):
+    counts, sheet = cohorts.frames(counts=True)
+    for name, row in counts.iterrows():
+        lines = [f"N_{kind}\t0\t0\t0" for kind in ("unmapped", "multimapping", "noFeature", "ambiguous")]
+        lines += [f"{gene}\t{count + 70}\t70\t{count}" for gene, count in row.items()]
+        (tmp_path / f"{name}.ReadsPerGene.out.tab").write_text("\n".join(lines))
+    model = og.train(tmp_path, samples=sheet, measure="stranded_second", method="svm")
+    cohorts.assert_same_predictions(model.predict(tmp_path), model.predict(counts), 1e-10)

@@ -97,8 +97,9 @@ def test_permutations_respect_patients_and_batches(seed):
     design = design_of(cohorts.read(values, sheet))
     sheet = sheet.assign(before=design.labels, after=Shuffler.of(design).draw(rng))
     mixed = sheet.groupby("patient")["before"].transform("nunique") > 1
-    within = sheet[mixed].groupby(["patient", "batch"])[["before", "after"]].sum()
-    assert within["before"].equals(within["after"])
+    for key in ("patient", "batch"):
+        within = sheet[mixed].groupby(key)[["before", "after"]].sum()
+        assert within["before"].equals(within["after"])
     patients = (
         sheet[~mixed]
         .groupby("patient")
@@ -197,3 +198,48 @@ def test_the_audits_noise_has_the_gram_matrix_of_real_noise(n_features):
     grams = np.array([(z := audit.noise(n_features, 6, rng)).T @ z for _ in range(4000)]) / n_features
     assert_allclose(grams.mean(axis=0), np.eye(6), atol=0.06)
     assert_allclose(grams.var(axis=0) * n_features, 1 + np.eye(6), rtol=0.2)
+
+
+@pytest.mark.parametrize("batches", [list("ab" * 5 + "a" * 10 + "ba" * 5 + "b" * 10), [""] * 40, range(40)])
+def test_split_pairs_and_unknown_batches_can_be_permuted(batches):
+    values, sheet = cohorts.frames(effect=2, paired=True)
+    cohort = cohorts.read(values, sheet.assign(batch=batches))
+    assert og.evaluate(cohort, methods="svm", repeats=1, permutations=19).permutations["svm"].p == 0.05
+
+
+def test_training_samples_in_the_test_cohort_are_left_out():
+    values, sheet = cohorts.frames(effect=0)
+    test = {
+        "test_samples": sheet.assign(sample="new " + sheet["sample"]),
+        "test_scale": "log",
+        "methods": "svm",
+    }
+    training, renamed = cohorts.read(values[::2], sheet), values.add_prefix("new ", axis=0).iloc[:, ::-1]
+    assert list(og.evaluate(training, test=renamed, **test).predictions["sample"]) == list(
+        renamed.index[1::2]
+    )
+    with pytest.raises(og.InputError, match="Every test sample"):
+        og.evaluate(training, test=renamed[::2], **test)
+
+
+def test_a_distant_test_cohort_of_one_class_gets_notices_and_no_false_metrics():
+    values, sheet = cohorts.frames(effect=2)
+    result = og.evaluate(
+        cohorts.read(values[::2], sheet), test=cohorts.read(values[21::2] + 6, sheet), methods="svm"
+    )
+    assert all(
+        words in " ".join(result.about["notices"]) for words in ("no sample of 'normal'", "--normalize rank")
+    )
+    assert result.metrics.loc["svm"].loc[["specificity", "npv", "mcc", "auc"]].isna().all(axis=None)
+
+
+def test_an_interval_counts_only_the_patients_who_were_tested():
+    result = og.evaluate(cohorts.cohort(60, effect=4), methods="svm", folds="halves", repeats=1)
+    assert result.metrics.loc[("svm", "accuracy"), "low"] == pytest.approx(0.886, abs=1e-3)
+
+
+@pytest.mark.parametrize("normal", ["HealthyControl", "NormalTissue", "NonTumor"])
+def test_a_rare_control_class_in_camel_case_is_not_positive(normal):
+    values, sheet = cohorts.frames()
+    design = design_of(cohorts.read(values[10:], sheet.replace({"normal": normal})))
+    assert design.classes[design.positive] == "tumor"

@@ -35,7 +35,9 @@ def assemble(table: Table, sheet: Sheet | None, options: ReadOptions, findings: 
         values = Subset(table.values, features=rows, samples=columns)
         seen = screen.survey(values)
     names, scale = names[rows], None
-    screen.report_missing(values, seen, names, samples.names, source, findings)
+    gapped = bool(options.get("keep_missing")) and seen.is_complete.any() and not seen.is_complete.all()
+    if not gapped:
+        screen.report_missing(values, seen, names, samples.names, source, findings)
     if seen.is_complete.any():
         scale = screen.scale_of(table, seen, options, findings)
         screen.report_negatives(values, seen, names, samples.names, source, scale or "log", findings)
@@ -48,10 +50,10 @@ def assemble(table: Table, sheet: Sheet | None, options: ReadOptions, findings: 
     if len(zero):
         findings.dropped.append(f"{counted(len(zero), 'feature')} with nothing but zeros")
         findings.notices.append(f"Left out {findings.dropped[-1]}.")
-    kept = seen.is_complete & ~seen.is_zero
+    kept = (seen.is_complete | gapped) & ~seen.is_zero
     values = Subset(table.values, features=rows[kept], samples=columns)
     return Cohort(
-        values=values if findings.problems else screen.compact(values, seen),
+        values=values if findings.problems or gapped else screen.compact(values, seen),
         feature_ids=names[kept],
         sample_ids=samples.names,
         scale=scale or "",

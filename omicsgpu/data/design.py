@@ -202,7 +202,9 @@ def _positive(classes: list[str], sizes: np.ndarray, asked: str | None) -> int |
         return keys.index(folded(asked))
     if len(classes) > 2:
         return None
-    normal = [bool(_NORMAL.search(re.sub(r"[-_.]", " ", key))) for key in keys]
+    normal = [
+        bool(_NORMAL.search(folded(re.sub(r"[-_.]|(?<=[a-z])(?=[A-Z][a-z])", " ", name)))) for name in classes
+    ]
     if normal[0] != normal[1]:
         return normal.index(False)
     # A tie goes to the later name, which is the positive one in 0/1, no/yes and false/true.

@@ -42,3 +42,4 @@ class ReadOptions(TypedDict, total=False):
     decimal: str | None
     known_features: Collection[str] | None
     default_scale: str | None
+    keep_missing: bool

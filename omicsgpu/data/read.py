@@ -60,6 +60,7 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
         decimal: `point` or `comma`.
         known_features: feature IDs by which to tell the orientation where no sheet does.
         default_scale: the scale to use where `scale` would otherwise be needed.
+        keep_missing: keep features that have missing values, which only `predict` can use.
 
     Raises:
         InputError: with every problem that was found, one to a line.
@@ -118,7 +119,7 @@ def _checked(name: str, value: Any) -> Any:
     elif name == "known_features":
         if isinstance(value, str) or not isinstance(value, Collection):
             raise InputError(f"{name} must be a collection of feature IDs, not {type(value).__name__}.")
-    elif name != "samples":
+    elif name not in ("samples", "keep_missing"):
         is_truth = isinstance(value, bool | np.bool_)
         if not (name == "positive" if is_truth else isinstance(value, str | Real)) or not text_of(value):
             raise InputError(f"{flag} must be one name, as text, not {type(value).__name__}.")

@@ -18,7 +18,8 @@ def expression(raw: Array, scale: str, shift: np.ndarray | None = None) -> Array
     Counts become log2(x + 0.5), linear values log2(x + 1), and log values stay as they are.
     """
     device = device_of(raw)
-    values = raw.astype(np.float64)
+    # The kernels want each feature contiguous; on the CPU, turning a chunk would cost more than it saves.
+    values = raw.astype(np.float64, order="C" if device.is_cuda else "K")
     if scale in _PSEUDOCOUNT:
         values += _PSEUDOCOUNT[scale]
         device.xp.log2(values, out=values)

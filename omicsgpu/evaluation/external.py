@@ -9,14 +9,35 @@ from omicsgpu.data.alignment import MISSING, locate, restricted
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import codes_of
 from omicsgpu.data.design import Design, entries_for, labels_of, refuse_denoised
+from omicsgpu.data.matrix import spans
 from omicsgpu.data.names import folded
 from omicsgpu.engine.source import Source
 from omicsgpu.evaluation.results import Outcome
 from omicsgpu.folds import Split
 from omicsgpu.messages import InputError, counted, listing
 from omicsgpu.methods.base import Method, Study
+from omicsgpu.methods.novelty import Novelty
 from omicsgpu.methods.preparation import Preparation, require_counts
 from omicsgpu.metrics import Prediction
+
+_DISTINCTIVE_FEATURES = 20
+"""On fewer features, two samples can be equal by chance."""
+
+
+def _copies(training: Cohort, test: Cohort, rows: np.ndarray) -> np.ndarray:
+    """Which test samples equal a training sample on the shared features, going by a randomly weighted sum."""
+    if len(rows) < _DISTINCTIVE_FEATURES:
+        return np.zeros(test.n_samples, bool)
+    weights, placed = (
+        np.random.default_rng(0).random(len(rows)),
+        np.zeros(test.n_features + len(test.zero_features)),
+    )
+    placed[rows] = weights
+    ours, theirs = (
+        np.sum([each[span] @ cohort.values[span] for span in spans(cohort.values.shape)], axis=0)
+        for cohort, each in ((training, weights), (test, placed))
+    )
+    return np.array([np.isclose(ours, total, rtol=1e-13, atol=0).any() for total in theirs])
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,18 +88,36 @@ class External:
         design = replace(design, cohort=restricted(design.cohort, shared))
         require_counts(Source.of(design.cohort))
 
+        rows = rows[shared]
+
         own, theirs = (entries_for(cohort, "group")[1] for cohort in (design.cohort, test))
-        both = set(design.cohort.sample_ids) & set(test.sample_ids)
-        if own is not None and theirs is not None:
-            both |= (set(own) & set(theirs)) - {""}
-        if both:
+        both = set() if own is None or theirs is None else (set(own) & set(theirs)) - {""}
+        # A TCGA barcode names one person everywhere. Any other name may be shared by chance.
+        seen = _copies(design.cohort, test, rows)
+        if theirs is not None:
+            seen |= np.array([name in both and name.upper().startswith("TCGA") for name in theirs])
+        if seen.all():
+            raise InputError(
+                "Every test sample, or its patient, is in the training cohort too. Give --test another cohort."
+            )
+        if seen.any():
             notify(
-                f"Both cohorts have samples or patients named {listing(sorted(both))}. "
+                f"Left out the test samples that training has too, or whose patient it has: {listing(test.sample_ids[seen])}."
+            )
+        test, labels = test.select(np.flatnonzero(~seen)), labels[~seen]
+        theirs = None if theirs is None else theirs[~seen]
+        if alike := (set(design.cohort.sample_ids) & set(test.sample_ids)) | (
+            both & set(() if theirs is None else theirs)
+        ):
+            notify(
+                f"Both cohorts have samples or patients named {listing(sorted(alike))}. "
                 "If they are the same people, this is no external test."
             )
-        return cls(
-            design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs), rows[shared]
-        )
+        if absent := [name for code, name in enumerate(design.classes) if code not in labels]:
+            notify(
+                f"The test cohort has no sample of {listing(absent)}, so the metrics say nothing of that class."
+            )
+        return cls(design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs), rows)
 
     def validate(self, study: Study, normalize: str, methods: Mapping[str, Method], seed: int) -> Outcome:
         """Fit each method on the whole training cohort, and predict each test sample alone."""
@@ -86,10 +125,16 @@ class External:
         preparation, whole = Preparation.fit(study, design.cohort, design.labels, design.groups, normalize)
         study.prepare(summary for method in methods.values() for summary in method.summaries([whole]))
         fits = {name: method.fit([whole])[0].portable(whole) for name, method in methods.items()}
-        blocks = [
-            {name: fit.predict(samples) for name, fit in fits.items()}
-            for samples in preparation.samples(self.cohort, self.rows, study.engine.locally())
-        ]
+        novelty = Novelty.fit(whole) if normalize != "rank" and np.bincount(design.labels).min() > 1 else None
+        blocks, n_far = [], 0
+        for samples, _ in preparation.samples(self.cohort, self.rows, study.engine.locally()):
+            blocks.append({name: fit.predict(samples) for name, fit in fits.items()})
+            n_far += 0 if novelty is None else int(novelty.is_far(samples).sum())
+        if 2 * n_far > len(self.labels):
+            study.notify(
+                f"{n_far:,} of the {len(self.labels):,} test samples lie far from the training data. "
+                "If the cohorts' units differ, use --normalize rank."
+            )
         predictions = {name: [Prediction.joined([block[name] for block in blocks])] for name in fits}
         splits = [Split(1, 1, np.empty(0, int), np.arange(len(self.labels)))]
         outcome = Outcome.of(design, splits, predictions, seed)

@@ -24,41 +24,59 @@ class Shuffler:
 
     A patient with several classes is a stratum in each batch, whose units are samples. The other patients
     are units, in one stratum for each batch (or set of batches, for a patient who is in several).
+
+    Attributes:
+        peers: patients × samples, for each set of patients with the same several classes and several batches.
+            They also exchange their labels whole, which keeps each batch's count of each class.
     """
 
     unit_of: np.ndarray
     unit_labels: np.ndarray
     strata: np.ndarray
+    peers: list[np.ndarray]
 
     @classmethod
     def of(cls, design: Design) -> "Shuffler":
         batches = np.zeros_like(design.labels) if design.batches is None else design.batches
-        members = defaultdict(list)
-        for sample, group in enumerate(design.groups.tolist()):
-            members[group].append(sample)
+        # Samples with no batch, or one of their own, are as alike as far as anyone knows.
+        batches = np.where(np.bincount(batches)[batches] > 1, batches, -1)
+        members, peers = defaultdict(list), defaultdict(list)
+        for sample in np.lexsort((design.labels, batches)).tolist():
+            members[design.groups[sample]].append(sample)
         units: list[tuple[object, list[int]]] = []
         for group, samples in members.items():
-            if len(set(design.labels[samples])) > 1:
-                units += [((group, batches[sample]), [sample]) for sample in samples]
-            else:
+            if len(set(design.labels[samples])) == 1:
                 units.append((frozenset(batches[samples]), samples))
+                continue
+            units += [((group, batches[sample]), [sample]) for sample in samples]
+            if len(set(batches[samples])) > 1:
+                peers[tuple(batches[samples]), tuple(sorted(design.labels[samples]))].append(samples)
+        # Units are numbered by their samples alone, so that the labels do not steer the random draws.
+        units.sort(key=lambda unit: min(unit[1]))
         unit_of, codes = np.empty(len(batches), int), dict[object, int]()
         for unit, (_, samples) in enumerate(units):
             unit_of[samples] = unit
         strata = np.array([codes.setdefault(stratum, len(codes)) for stratum, _ in units])
         labels = design.labels[[samples[0] for _, samples in units]]
-        if len(set(zip(strata, labels, strict=True))) == len(codes):
+        mixed = [
+            np.array(rows) for rows in peers.values() if np.ptp(design.labels[np.array(rows)], axis=0).any()
+        ]
+        if not mixed and len(set(zip(strata, labels, strict=True))) == len(codes):
             raise InputError(
-                "Class and batch cannot be told apart: within a batch there are no labels to exchange, so there "
-                "is no permutation test. With --batch none it would test class and batch together."
+                f"{'Class and batch cannot be told apart: no' if design.confounded else 'No'} labels can be exchanged "
+                "within patients and batches, so there is no permutation test. With --batch none it would test "
+                "class and batch together."
             )
-        return cls(unit_of, labels, strata)
+        return cls(unit_of, labels, strata, mixed)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         labels = np.empty_like(self.unit_labels)
         shuffled = np.lexsort((rng.random(len(labels)), self.strata))
         labels[np.argsort(self.strata, kind="stable")] = self.unit_labels[shuffled]
-        return labels[self.unit_of]
+        labels = labels[self.unit_of]
+        for rows in self.peers:
+            labels[rows] = labels[rng.permutation(rows)]
+        return labels
 
 
 @dataclass(frozen=True, eq=False)

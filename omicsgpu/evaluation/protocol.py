@@ -54,4 +54,9 @@ class Protocol:
             return [Split(1, fold, *pair) for fold, pair in enumerate(zip(trains, tests, strict=True), 1)]
         seed = [self.seed, number] if number else self.seed
         splits = repeated_folds(labels, design.groups, n_folds=self._n_folds, repeats=self.repeats, seed=seed)
+        if any(len(np.unique(labels[split.train])) < len(design.classes) for split in splits):
+            raise InputError(
+                "The patients cannot be split so that every training fold has every class. Add patients, or leave "
+                "the smallest class's labels empty in the sample sheet."
+            )
         return splits[::2] if self.folds == "halves" else splits

@@ -68,10 +68,13 @@ class Outcome:
 
     def metrics_table(self) -> pd.DataFrame:
         """`mean`, `low` and `high`, indexed by method and metric."""
+        tested = np.unique(np.concatenate([split.test for split in self.splits]))
         rows = {
             (name, metric): interval
             for name, resampled in self.resampled.items()
-            for metric, interval in intervals(resampled, self.labels, self.groups, self.positive).items()
+            for metric, interval in intervals(
+                resampled, self.labels[tested], self.groups[tested], self.positive
+            ).items()
         }
         index = pd.MultiIndex.from_tuples(rows, names=["method", "metric"])
         return pd.DataFrame(list(rows.values()), index=index, columns=["mean", "low", "high"])

@@ -24,7 +24,7 @@ Interval = tuple[float, float, float]
 
 def _permuted(test: PermutationTest | None) -> str:
     if test is None:
-        return "Not run: class and batch cannot be told apart, so no labels can be exchanged within a batch."
+        return "Not run: no labels can be exchanged within patients and batches."
     result = f"{test.observed:.1%} against {test.permuted.mean():.1%} on {len(test.permuted):,} permutations"
     verdict = "is above chance" if test.p <= 0.05 else "has not been shown to be above chance"
     return f"The SVM {verdict}: {result}, p = {test.p:.3g}."
@@ -87,12 +87,19 @@ def meanings(
 
 
 def verdict(
-    scores: Mapping[str, Interval], test: PermutationTest | None, *, chance: float, n_duplicates: int
+    scores: Mapping[str, Interval],
+    test: PermutationTest | None,
+    *,
+    chance: float,
+    confounded: bool,
+    n_duplicates: int,
 ) -> str:
     """The answer to "is this accuracy real?", for the plain SVM."""
     opening = f"The leak-free SVM has a balanced accuracy of {scores['svm'][0]:.1%}"
-    if test is None:
+    if confounded:
         return f"{opening}, but class and batch cannot be told apart, so it may reflect the batch alone."
+    if test is None:
+        return f"{opening}, but the patients and batches allow no permutation test of it."
     if test.p > 0.05:
         return f"{opening}, which has not been shown to be above chance (p = {test.p:.3g})."
     doubts = [

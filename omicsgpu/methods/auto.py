@@ -22,7 +22,7 @@ from omicsgpu.methods.linear import FeatureMap, SampleMap, training_gram
 from omicsgpu.methods.low_counts import candidates, eligibility_summaries
 from omicsgpu.methods.ridge import PanelModels, fit_panel_models, kernel_ridge
 from omicsgpu.methods.screening import WeightedPanel, weighted_panels
-from omicsgpu.methods.tuning import FOLDS_AT_ONCE, fit_blend, inner_folds, softmax
+from omicsgpu.methods.tuning import FOLDS_AT_ONCE, fit_blend, fit_offsets, inner_folds, softmax
 from omicsgpu.metrics import Prediction
 
 _GRAM = GramSummary()
@@ -102,14 +102,15 @@ def _fit_blend(features: np.ndarray, rows: np.ndarray, plan: _Plan) -> tuple[Ble
     models, chosen = panel_models(np.arange(len(training)), plan.panels[0])
     duals, intercepts = kernel_ridge(gram, training.labels)
     n_models = len(models.weights) + len(duals)
-    coefficients = np.full(n_models, _UNTUNED_SLOPE / n_models)
+    coefficients, offset = np.full(n_models, _UNTUNED_SLOPE / n_models), np.zeros(training.n_classes)
     if plan.splits:
         scores = np.concatenate(list(map(held_out, plan.splits, plan.panels[1:])), axis=1)
-        coefficients = fit_blend(
-            scores, training.labels[np.concatenate([split.test for split in plan.splits])]
-        )
+        labels = training.labels[np.concatenate([split.test for split in plan.splits])]
+        offsets = fit_offsets(scores, labels)
+        coefficients = fit_blend(scores + offsets[:, None], labels)
+        offset = coefficients @ offsets
     on_panel, on_all = np.split(coefficients, [len(models.weights)])
-    dense = SampleMap(_GRAM, training.positions, np.tensordot(on_all, duals, 1), on_all @ intercepts)
+    dense = SampleMap(_GRAM, training.positions, np.tensordot(on_all, duals, 1), on_all @ intercepts + offset)
     blend = Blend(models.blended(on_panel), dense)
     return blend, blend.panel.scores(chosen)
 

@@ -18,10 +18,14 @@ def _evidence(prediction: Prediction) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """softmax(slope × evidence + offsets): Platt's scaling for any number of classes, with equal priors."""
+    """softmax(slope × evidence + offsets): Platt's scaling for any number of classes, with equal priors.
+
+    No probability falls below `least`: however far out a new score lies, n patients cannot rule a class out.
+    """
 
     slope: float
     offsets: np.ndarray
+    least: float
 
     @classmethod
     def fit(cls, prediction: Prediction, labels: np.ndarray, n_independent: np.ndarray) -> "Calibration":
@@ -42,7 +46,8 @@ class Calibration:
             return -(weights * targets * logs).sum() + parameters @ parameters / (2 * _PRIOR_SD**2), gradient
 
         best = minimize(loss, np.zeros(n_classes + 1), jac=True, method="BFGS", options={"gtol": 1e-9}).x
-        return cls(float(np.exp(best[0])), best[1:])
+        return cls(float(np.exp(best[0])), best[1:], 1 / float(n_independent.sum() + n_classes))
 
     def apply(self, prediction: Prediction) -> Prediction:
-        return Prediction(softmax(self.slope * _evidence(prediction) + self.offsets), True)
+        sure = softmax(self.slope * _evidence(prediction) + self.offsets)
+        return Prediction(self.least + (1 - self.least * len(self.offsets)) * sure, probabilistic=True)

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from omicsgpu.device.arrays import device_of, to_host
+from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.engine.source import Chunk
 from omicsgpu.methods.base import Samples, Training
 from omicsgpu.methods.linear import combine
@@ -22,21 +22,22 @@ _LEAST_MARGIN = 1.5
 """The limit is that quantile of the training distances, and at least this many times their median."""
 
 
-def _squares(means: np.ndarray, labels: np.ndarray, shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:
-    return np.square(to_host(chunk.expression(shift)) - means[chunk.span][:, labels])
+def _squares(means: np.ndarray, labels: np.ndarray, shift: np.ndarray | None, chunk: Chunk) -> Array:
+    put = device_of(chunk.raw).put
+    return (chunk.expression(shift) - put(means[chunk.span]).take(put(labels), axis=1)) ** 2
 
 
 def _within_sums(means: np.ndarray, labels: np.ndarray, shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:
-    return _squares(means, labels, shift, chunk).sum(axis=1)
+    return to_host(_squares(means, labels, shift, chunk).sum(axis=1))
 
 
 def _left_out(
     means: np.ndarray, labels: np.ndarray, shift: np.ndarray | None, floor: float, chunk: Chunk
 ) -> np.ndarray:
     squares, sizes = _squares(means, labels, shift, chunk), np.bincount(labels)
-    stretch = (sizes / (sizes - 1))[labels]
+    stretch = device_of(squares).put((sizes / (sizes - 1))[labels])
     variances = (squares.sum(axis=1, keepdims=True) - stretch * squares) / (len(labels) - len(sizes) - 1)
-    return stretch**4 * np.square(squares / (variances + floor)).sum(axis=0)
+    return to_host(stretch**4 * ((squares / (variances + floor)) ** 2).sum(axis=0))
 
 
 def _distances(novelty: "Novelty", shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -59,23 +60,43 @@ class Preparation:
             shares = combine(unlogged, 1 / (n_samples * source.library_size[:, None]))[:, 0]
         return cls(cohort.feature_ids, cohort.scale, normalize, scaling, means, shares), whole
 
-    def samples(self, cohort: Cohort, rows: np.ndarray, engine: Engine) -> Iterator[Samples]:
-        """The cohort's samples in blocks, each normalised alone. `rows` are this model's features in the cohort.
+    def samples(
+        self, cohort: Cohort, rows: np.ndarray, engine: Engine
+    ) -> Iterator[tuple[Samples, np.ndarray]]:
+        """The cohort's samples in runs, each normalised alone, with the features that the run has values for.
 
-        Library sizes and ranks are taken over those features only, so other features change nothing.
+        `rows` are this model's features in the cohort. Library sizes and ranks are taken over those
+        features only, so other features change nothing.
         """
         if self.scaling is not None and cohort.scale != "counts":
-            raise InputError(f"The model scales counts by {self.normalize}, and these values are not counts.")
-        present = rows != MISSING
+            raise InputError(
+                f"--normalize {self.normalize} scales counts, and the new values are on the {cohort.scale} scale. "
+                "Give counts, or train with --normalize rank."
+            )
         for block in spans((cohort.n_samples, len(rows)), allowance(_BLOCK_BYTES) // 8):
-            values = gather(cohort, rows[present], block)
-            sizes = values.sum(axis=0, dtype=np.float64) if cohort.scale == "counts" else None
-            source = Source(values, cohort.scale, sizes, sample_ids=cohort.sample_ids[block])
-            require_counts(source)
-            source = ranked(source) if self.normalize == "rank" else source
-            source = source if present.all() else self._completed(source, present)
-            shift = source.shift if self.scaling is None else shift_of(source, self.scaling.factors(source))
-            yield Samples(Study(source, engine), np.arange(source.n_samples), shift)
+            values, names = gather(cohort, rows[rows != MISSING], block), cohort.sample_ids[block]
+            usable = np.isfinite(values) & ((values >= 0) | (cohort.scale == "log"))
+            changes = np.flatnonzero((usable[:, 1:] != usable[:, :-1]).any(axis=0)) + 1
+            for start, stop in pairwise([0, *changes, len(names)]):
+                present = rows != MISSING
+                present[present] = usable[:, start]
+                if not present.any():
+                    raise InputError(
+                        f"{listing(names[start:stop])} has no value for any feature. Leave it out."
+                    )
+                run = values[usable[:, start], start:stop]
+                yield self._normalised(run, names[start:stop], cohort.scale, present, engine), present
+
+    def _normalised(
+        self, values: np.ndarray, names: np.ndarray, scale: str, present: np.ndarray, engine: Engine
+    ) -> Samples:
+        sizes = values.sum(axis=0, dtype=np.float64) if scale == "counts" else None
+        source = Source(values, scale, sizes, sample_ids=names)
+        require_counts(source)
+        source = ranked(source) if self.normalize == "rank" else source
+        source = source if present.all() else self._completed(source, present)
+        shift = source.shift if self.scaling is None else shift_of(source, self.scaling.factors(source))
+        return Samples(Study(source, engine), np.arange(source.n_samples), shift)
 
     def _completed(self, source: Source, present: np.ndarray) -> Source:
         """Fill the missing features with the input values that normalise to their training means."""

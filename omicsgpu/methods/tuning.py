@@ -67,6 +67,19 @@ def fit_slopes(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.exp(log_slopes)
 
 
+def fit_offsets(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """What centres each model's held-out scores (models × samples × classes) between the classes.
+
+    With many features, a small class's held-out scores lean toward the large class, however the fit was
+    weighted. An offset is shrunk by its own sampling error, so a model with no such lean keeps about none.
+    """
+    weights, scores = balancing_weights(labels), scores - scores.mean(axis=2, keepdims=True)
+    means = np.stack([scores[:, labels == label].mean(axis=1) for label in range(scores.shape[2])], axis=1)
+    leans = means.mean(axis=1)
+    noise = np.square(scores - means[:, labels]).sum(axis=2) @ weights**2
+    return -leans * np.maximum(1 - noise / (np.square(leans).sum(axis=1) + _NO_SCORE**2), 0)[:, None]
+
+
 def fit_blend(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each model's coefficient in a sum that gives log odds, from models × samples × classes held out.
 

@@ -150,6 +150,6 @@ def feature_scores(
     classes, training = labelled(study, y)
     require_two_classes(classes)
     features, scores, _, grades = GRA.weighted(weights, coefficient).scores(training)
-    best = grades.argmax(axis=1)
-    columns = dict(zip(CRITERIA, scores[:, features, best], strict=True)) | {"gra": grades[features, best]}
-    return pd.DataFrame(columns, index=getattr(X, "columns", None))
+    best = (slice(None), 0) if len(classes) == 2 else (features, grades.argmax(axis=1))
+    columns = {name: column[best] for name, column in zip((*CRITERIA, "gra"), (*scores, grades), strict=True)}
+    return pd.DataFrame(columns, index=getattr(X, "columns", None), copy=False)

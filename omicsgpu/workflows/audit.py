@@ -161,7 +161,13 @@ def audit(
         [(name, title, *scores.get(name, [np.nan] * 3), words[name]) for name, title in CHECKS.items()],
         columns=["check", "title", "balanced_accuracy", "low", "high", "meaning"],
     )
-    answer = verdict(scores, test, chance=chance, n_duplicates=int((duplicates["kept_together"] == 0).sum()))
+    answer = verdict(
+        scores,
+        test,
+        chance=chance,
+        confounded=design.confounded,
+        n_duplicates=int((duplicates["kept_together"] == 0).sum()),
+    )
     result = Audit(
         answer,
         checks,

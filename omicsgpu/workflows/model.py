@@ -1,6 +1,7 @@
 """`predict` and `load_model`: a trained model, and what it says of new samples."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -61,7 +62,12 @@ class Model:
             reading = {"default_scale": "log", **reading}
         elif not knows_scale:
             reading = {**reading, "scale": reading.get("scale") or self.preparation.scale}
-        return read(data, known_features=self.features, **reading)
+        reading = {**reading, "known_features": self.features, "keep_missing": True}
+        if measure := not knows_scale and not reading.get("measure") and self.about["settings"]["measure"]:
+            # Files that offer the measure used in training are read by it. Others have only one to offer.
+            with suppress(InputError):
+                return read(data, **{**reading, "measure": measure})
+        return read(data, **reading)
 
     def _locate(self, cohort: Cohort, allow_missing: bool) -> np.ndarray:
         rows = locate(self.features, cohort)
@@ -85,24 +91,25 @@ class Model:
 
         Args:
             data: a cohort, or anything that `read` takes. Features are matched by ID.
-            allow_missing: give missing features their training means, and flag every sample.
+            allow_missing: give missing features their training means, and flag the samples that lacked them.
         """
         reading, resources, _ = sorted_options(options)
         # One sample's score is too little work to be worth waking a GPU for.
         resources["device"] = resources.get("device", "auto").replace("auto", "cpu")
         with running(**resources) as engine:
             cohort = self._read(data, reading)
-            rows, scores, far = self._locate(cohort, allow_missing), [], []
-            for samples in self.preparation.samples(cohort, rows, engine.locally()):
+            rows, scores, far, filled = self._locate(cohort, allow_missing), [], list[bool](), []
+            for samples, present in self.preparation.samples(cohort, rows, engine.locally()):
+                if not (allow_missing or present.all()):
+                    raise InputError(
+                        f"Sample {cohort.sample_ids[len(far)]!r} has no value for {listing(self.features[~present])}. "
+                        "Use --allow-missing to fill in their training means."
+                    )
                 scores.append(self.calibration.apply(self.classifier.predict(samples)).scores)
                 far += self.novelty.is_far(samples).tolist()
+                filled += [not present.all()] * len(samples)
         other_scale = self.preparation.normalize != "rank" and cohort.scale != self.preparation.scale
-        for_all = {
-            "missing_features": MISSING in rows,
-            "other_scale": other_scale,
-            "denoised": cohort.denoised,
-        }
-        common = [flag for flag, raised in for_all.items() if raised]
+        common = ["other_scale"] * other_scale + ["denoised"] * cohort.denoised
         if any(far):
             notice(
                 f"Far from the training data, so not to be trusted: {listing(cohort.sample_ids[far])}. "
@@ -117,7 +124,10 @@ class Model:
                     f"p_{name}": column
                     for name, column in zip(self.classes, prediction.scores.T, strict=True)
                 },
-                "flags": [";".join(["far_from_training"] * is_far + common) for is_far in far],
+                "flags": [
+                    ";".join(["far_from_training"] * is_far + ["missing_features"] * is_filled + common)
+                    for is_far, is_filled in zip(far, filled, strict=True)
+                ],
             }
         )
 

@@ -61,10 +61,13 @@ def train(
         classifier, novelty = fit.portable(whole), Novelty.fit(whole)
     labels = np.concatenate([design.labels[split.test] for split in splits])
     calibration = Calibration.fit(Prediction.joined(predictions), labels, patients)
-    about = run.describe(method=method, folds=folds, repeats=_REPEATS) | {
-        "priors": dict.fromkeys(design.classes, 1 / len(design.classes)),
-        "metrics": nested(Outcome.of(design, splits, {method: predictions}, seed).metrics_table()),
-    }
+    metrics = nested(Outcome.of(design, splits, {method: predictions}, seed).metrics_table())
+    if metrics[method]["auc"]["low"] <= 0.5:
+        run.study.notify(
+            "The out-of-fold AUC is compatible with chance, so this model may have learned nothing."
+        )
+    about = run.describe(method=method, folds=folds, repeats=_REPEATS, measure=options.get("measure"))
+    about |= {"priors": dict.fromkeys(design.classes, 1 / len(design.classes)), "metrics": metrics}
     model = Model(json.loads(json_text(about)), preparation, classifier, calibration, novelty)
     if out is not None:
         model.save(out)
