@@ -102,7 +102,7 @@ class External:
             )
         if seen.any():
             notify(
-                f"Left out the test samples that training has too, or whose patient it has: {listing(test.sample_ids[seen])}."
+                f"Left out test samples or patients that training has too: {listing(test.sample_ids[seen])}."
             )
         test, labels = test.select(np.flatnonzero(~seen)), labels[~seen]
         theirs = None if theirs is None else theirs[~seen]
