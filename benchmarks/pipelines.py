@@ -123,6 +123,9 @@ def permutations(data: Data) -> Iterator[Row]:
     ours = _evaluate(data, "svm", "--repeats", 1, "--permutations", 1000)
     test = json.loads((data.path(".out") / "metrics.json").read_text())["permutations"]["svm"]
     require(abs(np.mean(test["permuted"]) - 0.5) < 0.02, "permuted labels do not score chance")
+    if data.shape != EXONS:
+        yield Row("`evaluate` svm, 1,000 permutations", ours)
+        return
     fold, n_timed = _peer_fold(data, ours.result, denoise=False)
     peer = f"five folds of LinearSVC, scaled from {n_timed}"
     yield Row("`evaluate` svm, 1,000 permutations", ours, peer, fold.times(5), ratio=data.target(1))

@@ -114,9 +114,9 @@ def gaussian_process(data: Data) -> Iterator[Row]:
         peer = timed_at_best(
             partial(GaussianProcessClassifier(kernels.ConstantKernel() * kernels.RBF(4)).fit, X, y)
         )
-        require(
-            np.abs(probabilities - peer.result.predict_proba(X)[:, 1]).mean() < 0.1, "differs from Laplace"
-        )
+        # Laplace's approximation is far less sure than EP where the classes separate, so the calls are compared.
+        theirs = peer.result.predict_proba(X)[:, 1]
+        require(np.mean((probabilities > 0.5) == (theirs > 0.5)) > 0.85, "calls other classes than Laplace")
         yield Row(name, ours, "scikit-learn's Laplace", peer, ratio=data.target(1, (700, 10)))
         # GPy runs EP once, at its starting hyperparameters. With few samples that is far from the optimum.
         if data.shape[0] > 100 and not data.quick and peers.installed("GPy"):

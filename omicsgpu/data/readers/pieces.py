@@ -143,7 +143,12 @@ def _only_digits(data: np.ndarray, stops: np.ndarray, ends: np.ndarray, columns:
 def _words(data: np.ndarray, ends: np.ndarray, column: int) -> str:
     starts, stops = _starts(ends, np.array([column]))[:, 0], ends[:, column] + 1
     finishes = np.cumsum(stops - starts)
-    words = data[np.arange(finishes[-1]) + (stops - finishes).repeat(stops - starts)]
+    # An index for each byte of the names is quicker in a wide table, and a mask over all bytes in a narrow one.
+    if 16 * finishes[-1] < len(data):
+        words = data[np.arange(finishes[-1]) + (stops - finishes).repeat(stops - starts)]
+    else:
+        runs = np.diff(np.stack([starts, stops], axis=-1).ravel(), prepend=0)
+        words = data[: stops[-1]][np.tile([False, True], len(starts)).repeat(runs)]
     words[finishes - 1] = _NEWLINE
     return words.tobytes().decode()
 
