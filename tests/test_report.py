@@ -229,7 +229,7 @@ def test_every_protocol_is_described_down_to_six_samples(tmp_path, settings, phr
     values, sheet = frames(12 if "methods" in settings else 6, 30, counts=True)
     data = read(values, sheet.assign(batch=sheet["sample"]))
     if "test" in settings:
-        settings = {"test": data.select(np.array(settings["test"]))}
+        settings = {"test": read(values + 1, sheet).select(np.array(settings["test"]))}
     text = words(og.evaluate(data, **{"methods": ["svm", "dca-svm"], "repeats": 1, **settings}), tmp_path)
     assert phrase in text and not re.search(r"\bnan\b|\bNone\b", text)
 

@@ -157,7 +157,7 @@ def test_stores_and_counts_are_read_without_pandas_or_pyarrow(write, tmp_path):
 
 def test_every_flag_is_a_keyword():
     flags = {option.name for option in OPTIONS}
-    assert set(ReadOptions.__annotations__) == flags | {"known_features", "default_scale"}
+    assert set(ReadOptions.__annotations__) == flags | {"known_features", "default_scale", "keep_missing"}
     with pytest.raises(TypeError, match="'sheet'"):
         read(frame(), sheet="s.tsv")
 
