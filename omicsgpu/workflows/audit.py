@@ -41,7 +41,7 @@ class Audit(Reported):
         verdict: the answer, in a sentence.
         checks: each check's balanced accuracy, interval and meaning; NaN where it could not be run.
         duplicates: pairs of samples that are equal or nearly so.
-        permutation: the SVM's permutation test; None where batch equals class.
+        permutation: the SVM's permutation test; None where no labels can be exchanged.
         about: the cohort, settings, device, versions and notices.
         signals: what the figure of DCA draws from.
     """
