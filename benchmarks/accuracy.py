@@ -26,10 +26,10 @@ from sklearn.svm import SVC
 from benchmarks.accuracy_tasks import SETS, Task
 from omicsgpu.engine.stream import Engine
 from omicsgpu.evaluation.runner import cross_validate, training_folds
-from omicsgpu.folds import Split, groups_per_class, repeated_folds
-from omicsgpu.methods.auto import Auto
 from omicsgpu.methods.base import Study
+from omicsgpu.methods.classify.auto import Auto
 from omicsgpu.methods.tuning import balancing_weights
+from omicsgpu.study.splits import Split, groups_per_class, repeated_folds
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 Answer = tuple[np.ndarray, np.ndarray]

@@ -14,7 +14,7 @@ import pandas as pd
 
 from omicsgpu.data.simulate import simulated_cohort
 from omicsgpu.engine.source import Source, expression
-from omicsgpu.folds import Split, groups_per_class, repeated_folds
+from omicsgpu.study.splits import Split, groups_per_class, repeated_folds
 
 SCALES = {
     "alon_colon": "linear",

@@ -18,9 +18,9 @@ from benchmarks.harness import EXONS, Data, Row, Timing, require_close, timed_on
 from benchmarks.primitives import levels
 from omicsgpu.device.arrays import CUDA
 from omicsgpu.device.kernels import LaunchError
-from omicsgpu.engine.criteria import CRITERIA, Contrasts, criteria
-from omicsgpu.engine.wavelets_cuda import launch_settings
-from omicsgpu.engine.wavelets_plan import LaunchSettings
+from omicsgpu.primitives.criteria import CRITERIA, Contrasts, criteria
+from omicsgpu.primitives.wavelets_cuda import launch_settings
+from omicsgpu.primitives.wavelets_plan import LaunchSettings
 
 REPEATS = 20
 SWEEPS: dict[int, dict[str, list[int]]] = {

@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 
 import omicsgpu as og
 from omicsgpu.data.matrix import blocks
-from omicsgpu.data.output import write_matrix
 from omicsgpu.device.arrays import Device
+from omicsgpu.io.output import write_matrix
 
 Shape = tuple[int, int]
 SMALL, GENES, EXONS, MANY = (58, 714), (543, 20_532), (875, 239_886), (5_000, 60_000)

@@ -15,8 +15,8 @@ from omicsgpu.data.design import design_of
 from omicsgpu.device.threads import core_count
 from omicsgpu.engine.stream import Engine
 from omicsgpu.evaluation.runner import training_folds
-from omicsgpu.folds import repeated_folds
-from omicsgpu.methods.gra import GRA
+from omicsgpu.methods.select.gra import GRA
+from omicsgpu.study.splits import repeated_folds
 from omicsgpu.workflows.setup import study_of
 
 

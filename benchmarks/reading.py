@@ -10,7 +10,7 @@ import pandas as pd
 
 import omicsgpu as og
 from benchmarks.harness import Data, Row, command, require_close, timed
-from omicsgpu.data.output import write_matrix
+from omicsgpu.io.output import write_matrix
 
 
 def _frame(data: Data) -> pd.DataFrame:

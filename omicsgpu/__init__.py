@@ -10,14 +10,14 @@ from omicsgpu.version import __version__
 
 _MODULES = {
     "data.cohort": ("Cohort",),
-    "data.read": ("read",),
+    "io.read": ("read",),
     "estimators.classifiers": ("DCASVM", "GPClassifier", "LinearSVM"),
     "estimators.transformers": ("DCA", "GRASelector", "Voom"),
     "estimators.tuned": ("AutoClassifier", "PoissonLDA"),
     "messages": ("DeviceError", "InputError", "OmicsgpuError"),
-    "workflows.arrays": ("dca", "feature_scores", "wavedec", "waverec"),
+    "workflows.functions": ("dca", "feature_scores", "wavedec", "waverec"),
     "workflows.audit": ("Audit", "audit"),
-    "workflows.model": ("Model", "load_model", "predict"),
+    "workflows.predict": ("Model", "load_model", "predict"),
     "workflows.train": ("train",),
     "workflows.check": ("check",),
     "workflows.demo": ("demo",),

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
 from itertools import islice
+from threading import Event
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -11,6 +12,7 @@ Tracker = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 
 logger = logging.getLogger("omicsgpu")
 tracker: ContextVar[Tracker | None] = ContextVar("tracker", default=None)
+interruption: ContextVar[Event | None] = ContextVar("interruption", default=None)
 
 
 class OmicsgpuError(Exception):
@@ -60,6 +62,13 @@ def require_whole(name: str, value: Any, minimum: int) -> None:
     """Refuse an option's value unless it is a whole number, `minimum` or more."""
     if not hasattr(value, "__index__") or value < minimum:
         raise InputError(f"{name} must be a whole number, {minimum} or more, not {value!r}.")
+
+
+def checkpoint() -> None:
+    """Stop here if the run has been interrupted. Long loops call this, since a signal reaches the main thread only."""
+    event = interruption.get()
+    if event is not None and event.is_set():
+        raise KeyboardInterrupt
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:

@@ -9,12 +9,12 @@ from sklearn.linear_model import Ridge
 import omicsgpu as og
 from omicsgpu.engine.source import Source
 from omicsgpu.engine.stream import Engine
-from omicsgpu.methods import auto
 from omicsgpu.methods.base import Study
-from omicsgpu.methods.ridge import kernel_ridge, penalties
-from omicsgpu.methods.screening import rank_weights, weighted_panels
+from omicsgpu.methods.classify import auto
+from omicsgpu.methods.classify.ridge import kernel_ridge, penalties
+from omicsgpu.methods.select.weighted_panels import rank_weights, weighted_panels
 from omicsgpu.methods.tuning import balancing_weights
-from omicsgpu.workflows.arrays import array_study, labelled
+from omicsgpu.workflows.functions import array_study, labelled
 from tests import cohorts
 
 
@@ -111,7 +111,7 @@ def test_panels_too_large_to_read_together_give_the_same_result(monkeypatch):
 
 
 def test_the_methods_need_no_scikit_learn():
-    code = "import sys, omicsgpu.methods.auto, omicsgpu.methods.plda; sys.exit('sklearn' in sys.modules)"
+    code = "import sys, omicsgpu.methods.catalogue; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

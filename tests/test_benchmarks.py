@@ -12,8 +12,8 @@ from benchmarks import __main__ as command
 from benchmarks import gpu
 from benchmarks.harness import Data, WrongAnswerError
 from omicsgpu.device.arrays import CUDA
-from omicsgpu.engine.wavelets_cuda import launch_settings
-from omicsgpu.engine.wavelets_plan import LaunchSettings
+from omicsgpu.primitives.wavelets_cuda import launch_settings
+from omicsgpu.primitives.wavelets_plan import LaunchSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:Level value")
 

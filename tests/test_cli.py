@@ -11,7 +11,7 @@ import pytest
 import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.device import arrays
-from omicsgpu.metrics import METRICS
+from omicsgpu.evaluation.metrics import METRICS
 from omicsgpu.workflows import doctor
 from tests import cohorts
 

@@ -23,14 +23,15 @@ import omicsgpu as og
 from omicsgpu.data.design import design_of
 from omicsgpu.engine.stream import Engine
 from omicsgpu.evaluation.runner import training_folds
-from omicsgpu.folds import Split
-from omicsgpu.methods import peers, selection
 from omicsgpu.methods.catalogue import MethodSettings, method_named, methods_named
-from omicsgpu.methods.information_gain import InformationGain, information_gain
-from omicsgpu.methods.library import seeded_clone
-from omicsgpu.methods.low_counts import candidates
-from omicsgpu.methods.neighbours import ReliefF, Simba
-from omicsgpu.methods.selection import NFS, SNR
+from omicsgpu.methods.classify import peers
+from omicsgpu.methods.classify.library import seeded_clone
+from omicsgpu.methods.select import scoring as selection
+from omicsgpu.methods.select.information_gain import InformationGain, information_gain
+from omicsgpu.methods.select.low_counts import candidates
+from omicsgpu.methods.select.neighbours import ReliefF, Simba
+from omicsgpu.methods.select.scoring import NFS, SNR
+from omicsgpu.study.splits import Split
 from omicsgpu.workflows.setup import study_of
 from tests import cohorts
 

@@ -12,9 +12,9 @@ from scipy import stats
 
 from omicsgpu.device.arrays import CPU, Device, to_host
 from omicsgpu.device.kernels import kernel_source
-from omicsgpu.engine import criteria_cpu, criteria_cuda
-from omicsgpu.engine.criteria import CRITERIA, Contrasts, criteria, gra_grade
 from omicsgpu.messages import InputError
+from omicsgpu.primitives import criteria_cpu, criteria_cuda
+from omicsgpu.primitives.criteria import CRITERIA, Contrasts, criteria, gra_grade
 from tests.gpu.criteria_checks import check_criteria, check_grades, mixed_features, random_lanes, scored
 
 # The CPU walks a few lanes one at a time and many together; the GPU shares a lane among fewer threads.

@@ -13,9 +13,9 @@ from omicsgpu.data.design import design_of
 from omicsgpu.engine import stream
 from omicsgpu.engine.stream import Engine
 from omicsgpu.evaluation.runner import training_folds
-from omicsgpu.folds import Split
 from omicsgpu.methods.catalogue import MethodSettings, method_named
 from omicsgpu.options import NORMALIZATIONS
+from omicsgpu.study.splits import Split
 from omicsgpu.workflows.setup import study_of
 from tests import cohorts
 

@@ -6,8 +6,8 @@ from scipy.stats import binomtest
 from sklearn import metrics as peer
 
 import omicsgpu as og
-from omicsgpu.folds import repeated_folds
-from omicsgpu.metrics import Prediction, weighted_metrics, wilson
+from omicsgpu.evaluation.metrics import Prediction, weighted_metrics, wilson
+from omicsgpu.study.splits import repeated_folds
 from tests import cohorts
 
 

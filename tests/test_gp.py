@@ -12,8 +12,8 @@ from omicsgpu.device.arrays import CPU, CUDA
 from omicsgpu.device.linalg import inverse_cholesky
 from omicsgpu.messages import InputError
 from omicsgpu.methods import expectation_propagation as ep
-from omicsgpu.methods import gp
-from omicsgpu.methods.gp import fit_gps
+from omicsgpu.methods.classify import gp
+from omicsgpu.methods.classify.gp import fit_gps
 
 
 def blobs(n_samples, n_features=4, shift=1.0, n_classes=2, seed=0):

@@ -11,9 +11,9 @@ import omicsgpu as og
 from omicsgpu.data.design import design_of
 from omicsgpu.engine.stream import Engine
 from omicsgpu.evaluation.runner import training_folds
-from omicsgpu.folds import repeated_folds
-from omicsgpu.methods import gra
-from omicsgpu.methods.low_counts import candidates
+from omicsgpu.methods.select import gra
+from omicsgpu.methods.select.low_counts import candidates
+from omicsgpu.study.splits import repeated_folds
 from omicsgpu.workflows.setup import study_of
 from tests import cohorts
 

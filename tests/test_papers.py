@@ -9,7 +9,7 @@ import omicsgpu as og
 from benchmarks.papers import __main__ as command
 from benchmarks.papers import gra_gp
 from benchmarks.papers.trial import trial
-from omicsgpu.methods.plda import PLDA
+from omicsgpu.methods.classify.plda import PLDA
 from tests import cohorts
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import omicsgpu as og
-from omicsgpu.methods.poisson_sizes import POWERS, SIZE_FACTORS
+from omicsgpu.methods.classify.poisson_sizes import POWERS, SIZE_FACTORS
 from tests import cohorts
 
 KINDS = dict(zip(("mle", "deseq", "quantile"), SIZE_FACTORS, strict=True))

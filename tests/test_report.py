@@ -21,11 +21,11 @@ from sklearn.naive_bayes import GaussianNB
 import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.evaluation import hashes
+from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.evaluation.permutation import PermutationTest
-from omicsgpu.evaluation.results import Outcome
-from omicsgpu.folds import Split
-from omicsgpu.metrics import Prediction
+from omicsgpu.evaluation.results import Validation
 from omicsgpu.report.curves import GRID, HeldOut
+from omicsgpu.study.splits import Split
 from tests.cohorts import cohort, files, frames, mean, read
 
 NAMES = ["<script>alert(1)</script>", "$x^$", "=1+1", "Опухоль 肿瘤 " + "very long name " * 6 + "end"]
@@ -175,7 +175,7 @@ def test_the_browser_check_sees_a_request_and_an_error(browser, tmp_path):
 
 
 def test_the_curves_and_counts_agree_with_the_tables(plain):
-    held_out, table = HeldOut(plain.exhibits.outcome), plain.predictions.query("method == 'svm'")
+    held_out, table = HeldOut(plain.exhibits.validation), plain.predictions.query("method == 'svm'")
     sensitivity, precision, share = held_out.mean_curves("svm")
     folds = [fold for _, fold in table.groupby(["repeat", "fold"])]
     average = np.mean([average_precision_score(fold["label"] == "tumor", fold["score"]) for fold in folds])
@@ -190,7 +190,7 @@ def test_calibration_weights_the_classes_equally_for_equal_priors():
     labels, everyone = np.array([0] * 9 + [1]), np.arange(10)
     guesses = {"auto": [Prediction(np.full((10, 2), 0.5), True)]}
     splits = [Split(1, 1, everyone[:0], everyone)]
-    held_out = HeldOut(Outcome(("a", "b"), 1, everyone, labels, everyone, splits, guesses, 0, 0))
+    held_out = HeldOut(Validation(("a", "b"), 1, everyone, labels, everyone, splits, guesses, 0, 0))
     assert held_out.calibration("auto", equal_priors=True).ravel() == pytest.approx([0.5, 0.5, 1])
     assert held_out.calibration("auto", equal_priors=False).ravel() == pytest.approx([0.5, 0.1, 1])
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.svm import SVC
 
 import omicsgpu as og
-from omicsgpu.methods.svm_dual import solve_dual, violation
+from omicsgpu.primitives.svm_dual import solve_dual, violation
 
 
 def problem(n_samples, n_features, n_classes=2, seed=0, scale=1.0):

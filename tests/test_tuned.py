@@ -13,12 +13,12 @@ from omicsgpu.device.arrays import choose_device
 from omicsgpu.engine.source import Source
 from omicsgpu.engine.stream import Engine
 from omicsgpu.evaluation.runner import held_out, training_folds
-from omicsgpu.folds import repeated_folds
-from omicsgpu.methods.auto import Auto
 from omicsgpu.methods.base import Study
-from omicsgpu.methods.plda import PLDA
+from omicsgpu.methods.classify.auto import Auto
+from omicsgpu.methods.classify.plda import PLDA
 from omicsgpu.methods.tuning import fit_blend, fit_slopes, inner_folds, softmax
-from omicsgpu.workflows.arrays import array_study, labelled
+from omicsgpu.study.splits import repeated_folds
+from omicsgpu.workflows.functions import array_study, labelled
 from tests import cohorts
 from tests.cohorts import small_chunks
 

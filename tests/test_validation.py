@@ -13,7 +13,7 @@ import omicsgpu as og
 from omicsgpu.data.design import design_of
 from omicsgpu.evaluation import audit
 from omicsgpu.evaluation.permutation import Shuffler
-from omicsgpu.methods.dca import DCASettings
+from omicsgpu.transforms.dca import DCASettings
 from tests import cohorts
 from tests.test_dca import algorithm_1, profiles
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omicsgpu.device.arrays import CUDA, Device, to_host
-from omicsgpu.engine import wavelets_cpu
-from omicsgpu.engine.wavelets import MODES, orthogonal_wavelet, wavedec, waverec
 from omicsgpu.messages import InputError
+from omicsgpu.primitives import wavelets_cpu
+from omicsgpu.primitives.wavelets import MODES, orthogonal_wavelet, wavedec, waverec
 from tests.gpu.checks import assert_matches, check_both, check_wavedec, check_waverec, launched_with, noise
 
 WAVELETS = [*(f"db{n}" for n in range(1, 21)), "db38", "sym4", "sym20", "coif1", "coif17", "dmey", "haar"]

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from benchmarks.papers import dca_svm, figures, gra_gp, published
 from benchmarks.papers.trial import cohort_in, table
-from omicsgpu.data.read import read
+from omicsgpu.io.read import read
 from omicsgpu.messages import OmicsgpuError
 
 T = TypeVar("T")

@@ -10,12 +10,12 @@ from scipy.fft import dct
 from benchmarks.papers import published
 from benchmarks.papers.trial import outcomes, predicted, table, trial
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.read import read
 from omicsgpu.device.arrays import to_host
 from omicsgpu.evaluation.audit import Probes, coordinates, noise, published_dca
-from omicsgpu.methods.dca import DCASettings
-from omicsgpu.methods.linear import training_gram
-from omicsgpu.metrics import Prediction
+from omicsgpu.evaluation.metrics import Prediction
+from omicsgpu.io.read import read
+from omicsgpu.methods.classify.affine import training_gram
+from omicsgpu.transforms.dca import DCASettings
 
 COHORTS = {"Breast": "tcga_brca_paired", "Kidney": "tcga_kirc_paired", "Prostate": "tcga_prad_paired"}
 _DCA = DCASettings()

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.papers.trial import trial
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.methods.gra import GRA
+from omicsgpu.methods.select.gra import GRA
 from omicsgpu.report.canvas import COLOURS
 
 _MARKERS = "o^sDv"

@@ -10,12 +10,12 @@ from benchmarks.papers import published
 from benchmarks.papers.trial import outcomes, predicted, table, trial
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.evaluation.audit import Probes
+from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.evaluation.runner import held_out
-from omicsgpu.methods.gra import GRA
-from omicsgpu.methods.panel import GP, PanelMethod, fit_panels
-from omicsgpu.methods.plda import _Lane, _scores
-from omicsgpu.methods.poisson_sizes import best_powers, fit_sizings, powered, sizes_of
-from omicsgpu.metrics import Prediction
+from omicsgpu.methods.classify.panel import GP, PanelMethod, fit_panels
+from omicsgpu.methods.classify.plda import _Lane, _scores
+from omicsgpu.methods.classify.poisson_sizes import best_powers, fit_sizings, powered, sizes_of
+from omicsgpu.methods.select.gra import GRA
 
 COHORTS = {"montpick": "Mont-Pick", "cervical": "Cervical"}
 SELECTORS = ("relieff-gp", "simba-gp", "snr-gp", "infogain-gp")

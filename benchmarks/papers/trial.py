@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.read import read
 from omicsgpu.evaluation.audit import Probes
+from omicsgpu.evaluation.metrics import Prediction, weighted_metrics
 from omicsgpu.evaluation.runner import cross_validate
-from omicsgpu.folds import Split
+from omicsgpu.io.read import read
 from omicsgpu.methods.catalogue import MethodSettings, methods_named
-from omicsgpu.metrics import Prediction, weighted_metrics
+from omicsgpu.study.splits import Split
 from omicsgpu.workflows.run import Request
 
 Predictions = dict[str, list[Prediction]]

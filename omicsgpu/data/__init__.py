@@ -1,1 +1,1 @@
-"""Cohorts, the HDF5 store, readers, sample sheets and the simulator."""
+"""A cohort, its design, its matrix and the store."""

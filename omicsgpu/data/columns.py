@@ -20,7 +20,7 @@ USUAL_NAMES: dict[str, tuple[tuple[str, ...], ...]] = {
         ("label", "labels", "class", "classes", "classlabel"),
         (
             *("condition", "group", "phenotype", "diagnosis", "status", "disease", "diseasestate"),
-            *("diseasestatus", "outcome", "response", "subtype", "treatment", "type", "target"),
+            *("diseasestatus", "validation", "response", "subtype", "treatment", "type", "target"),
             *("sampletype", "tissuetype"),
         ),
     ),

@@ -1,13 +1,12 @@
 """The special function and the factorisation that NumPy and CuPy do not share."""
 
 import ctypes
-from collections.abc import Callable
-from functools import cache
 from importlib import import_module
 
 import numpy as np
 
 from omicsgpu.device.arrays import Array, checked_linalg, device_of
+from omicsgpu.device.lapack import routine
 
 
 def log_ndtr(values: Array) -> Array:
@@ -34,7 +33,7 @@ def inverse_cholesky(matrices: Array, diagonals: Array) -> Array:
 
     factors = np.multiply(matrices, np.tri(n, dtype=bool), dtype=np.float64, order="C")
     np.einsum("bii->bi", factors)[...] += diagonals
-    potrf, trtri = _lapack("dpotrf", 5), _lapack("dtrtri", 6)
+    potrf, trtri = routine("dpotrf", 5), routine("dtrtri", 6)
     size, info = ctypes.pointer(ctypes.c_int64(n)), ctypes.pointer(ctypes.c_int64(0))
     start = factors.ctypes.data
     for address in range(start, start + factors.nbytes, n * n * factors.itemsize):
@@ -44,14 +43,3 @@ def inverse_cholesky(matrices: Array, diagonals: Array) -> Array:
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
         trtri(b"U", b"N", size, address, size, info)
     return factors
-
-
-@cache
-def _lapack(name: str, n_arguments: int) -> Callable[..., None]:
-    """A routine of SciPy's LAPACK that releases the GIL, which `scipy.linalg.lapack` holds."""
-    capsule = import_module("scipy.linalg.cython_lapack").__pyx_capi__[name]
-    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(get_pointer(capsule, get_name(capsule)))

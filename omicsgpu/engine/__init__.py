@@ -1,1 +1,1 @@
-"""Chunk streaming, and the primitives that have a kernel and a CPU body."""
+"""Streaming a matrix in chunks, here or on a cluster."""

@@ -1,10 +1,10 @@
 """The Gram matrix of the samples, from which DCA and the SVM fit every fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array
+from omicsgpu.device.arrays import Array, Device
 from omicsgpu.engine.source import Chunk
 
 
@@ -22,6 +22,9 @@ class Gram:
     sums: Array
     n_features: int
     centred: bool
+
+    def on(self, device: Device) -> "Gram":
+        return replace(self, products=device.put(self.products), sums=device.put(self.sums))
 
     def block(self, rows: np.ndarray, training: np.ndarray, shift: np.ndarray | None) -> np.ndarray:
         """The inner products of the samples at `rows` with the training samples, after `shift`.

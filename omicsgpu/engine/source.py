@@ -12,8 +12,8 @@ from omicsgpu.device.arrays import Array, device_of
 _PSEUDOCOUNT = {"counts": 0.5, "linear": 1.0}
 
 
-def expression(raw: Array, scale: str, shift: np.ndarray | None = None) -> Array:
-    """Features × samples on the log scale, as a new float64 array, less each sample's `shift`.
+def log_values(raw: Array, scale: str) -> Array:
+    """Input values on the log scale, as a new float64 array.
 
     Counts become log2(x + 0.5), linear values log2(x + 1), and log values stay as they are.
     """
@@ -23,8 +23,13 @@ def expression(raw: Array, scale: str, shift: np.ndarray | None = None) -> Array
     if scale in _PSEUDOCOUNT:
         values += _PSEUDOCOUNT[scale]
         device.xp.log2(values, out=values)
+    return values
+
+
+def expression(raw: Array, scale: str, shift: np.ndarray | None = None) -> Array:
+    values = log_values(raw, scale)
     if shift is not None:
-        values -= device.put(shift)
+        values -= device_of(raw).put(shift)
     return values
 
 
@@ -44,6 +49,9 @@ class Chunk:
     span: slice
     raw: Array
     scale: str
+
+    def logs(self) -> Array:
+        return log_values(self.raw, self.scale)
 
     def expression(self, shift: np.ndarray | None) -> Array:
         return expression(self.raw, self.scale, shift)

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from functools import partial, reduce
-from math import prod
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from omicsgpu.data.matrix import spans
 from omicsgpu.device.arrays import CPU, Array, Device, checked_linalg, device_of, to_host
 from omicsgpu.device.memory import budget
 from omicsgpu.device.threads import ordered_map
+from omicsgpu.engine.resident import device_chunks
 from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.messages import track
 
@@ -108,9 +108,14 @@ class Engine:
         best = max(_CHUNK_VALUES[self.working_device.name], _CHUNK_FEATURES * source.n_samples)
         return spans(source.values.shape, min(best, room // (4 * _BYTES_PER_VALUE)))
 
+    def _working_bytes(self, source: Source, cuts: Sequence[slice]) -> int:
+        """What the device needs beside the matrix: a chunk's work, and one fold's."""
+        chunk = (cuts[0].stop - cuts[0].start) * source.n_samples
+        return _BYTES_PER_VALUE * chunk + 8 * (1 + _FOLD_SQUARES) * source.n_samples**2
+
     def _here(self, source: Source, function: Callable[[Chunk], R], cuts: Sequence[slice]) -> Iterator[R]:
         if self.device.is_cuda:
-            return map(function, _device_chunks(source, cuts))
+            return map(function, device_chunks(source, cuts, self._working_bytes(source, cuts)))
         square = 8 * source.n_samples**2
         # A thread holds a chunk and up to two results; two more are the total and the part being merged.
         each = _BYTES_PER_VALUE * (cuts[0].stop - cuts[0].start) * source.n_samples + 2 * square
@@ -178,24 +183,3 @@ class Engine:
             else self.cluster.map(task, items, self.cluster.run_length(len(items)))
         )
         return list(track(results, description, len(items)))
-
-
-def _device_chunks(source: Source, cuts: Sequence[slice]) -> Iterator[Chunk]:
-    """Chunks on the GPU. After a whole pass the matrix stays there, if it and a subset of it fit with room to work."""
-    from omicsgpu.device.transfer import uploaded
-
-    values = source.nearest_values
-    if device_of(values).is_cuda:
-        yield from (Chunk(span, values[span], source.scale) for span in cuts)
-        return
-    whole = cuts[0].start == 0 and cuts[-1].stop == source.n_features
-    work = _BYTES_PER_VALUE * cuts[0].stop * source.n_samples + 8 * (1 + _FOLD_SQUARES) * source.n_samples**2
-    stays = whole and 2 * prod(values.shape) * values.dtype.itemsize + work <= budget().device
-    kept = None
-    for span, raw in zip(cuts, uploaded(values[span] for span in cuts), strict=True):
-        if stays:
-            kept = device_of(raw).xp.empty(values.shape, raw.dtype) if kept is None else kept
-            kept[span] = raw
-        yield Chunk(span, raw, source.scale)
-    if kept is not None:
-        source.on_device.append(kept)

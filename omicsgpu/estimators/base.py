@@ -9,10 +9,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from omicsgpu.device.arrays import device_of, to_host
+from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.messages import InputError, listing
 from omicsgpu.methods.base import Method, Study, Training
-from omicsgpu.metrics import Prediction
-from omicsgpu.workflows.arrays import array_study, labelled, require_two_classes
+from omicsgpu.workflows.functions import array_study, labelled, require_two_classes
 
 
 def _on_host(array: Any) -> Any:

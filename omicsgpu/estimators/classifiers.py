@@ -9,9 +9,9 @@ import numpy as np
 from omicsgpu.engine.stream import Summary
 from omicsgpu.estimators.base import Classifier, ProbabilisticClassifier
 from omicsgpu.methods.base import Method, Training
-from omicsgpu.methods.dca import DCASettings
-from omicsgpu.methods.panel import GP, PanelMethod
-from omicsgpu.methods.svm import SVM
+from omicsgpu.methods.classify.panel import GP, PanelMethod
+from omicsgpu.methods.classify.svm import SVM
+from omicsgpu.transforms.dca import DCASettings
 
 
 class LinearSVM(Classifier):

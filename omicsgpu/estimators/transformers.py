@@ -10,16 +10,16 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from omicsgpu.device.arrays import checked_linalg, to_host
+from omicsgpu.differential.linear_model import linear_model
+from omicsgpu.differential.voom import chunk_weights, fit_trend
 from omicsgpu.estimators.base import Estimator
 from omicsgpu.messages import logger, require_choice, require_whole
 from omicsgpu.methods.base import Study
-from omicsgpu.methods.dca import DCASettings, fit_subspace, orientation
-from omicsgpu.methods.gra import GRA, ranked_in_turn
-from omicsgpu.methods.linear import FeatureMap, combine, training_gram
-from omicsgpu.methods.linear_model import linear_model
-from omicsgpu.methods.normalise import FITTED, fit_whole, shift_of
-from omicsgpu.methods.voom import chunk_weights, fit_trend
-from omicsgpu.workflows.arrays import labelled, require_two_classes
+from omicsgpu.methods.classify.affine import FeatureMap, combine, training_gram
+from omicsgpu.methods.select.gra import GRA, ranked_in_turn
+from omicsgpu.transforms.dca import DCASettings, fit_subspace, orientation
+from omicsgpu.transforms.scaling import FITTED, fit_whole, shift_of
+from omicsgpu.workflows.functions import labelled, require_two_classes
 
 
 class DCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

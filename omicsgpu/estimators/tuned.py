@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from omicsgpu.estimators.base import ProbabilisticClassifier
-from omicsgpu.methods.auto import Auto
 from omicsgpu.methods.base import Method
-from omicsgpu.methods.plda import PLDA
+from omicsgpu.methods.classify.auto import Auto
+from omicsgpu.methods.classify.plda import PLDA
 
 
 class _Tuned(ProbabilisticClassifier):

@@ -7,18 +7,18 @@ import numpy as np
 
 from omicsgpu.data.design import Design
 from omicsgpu.device.arrays import to_host
-from omicsgpu.engine.eigen import falling_eigh
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.source import Source
+from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.evaluation.runner import cross_validate, held_out, training_folds
-from omicsgpu.folds import Split
 from omicsgpu.methods.base import Study, Training
-from omicsgpu.methods.dca import DCASettings
-from omicsgpu.methods.denoise import denoising
-from omicsgpu.methods.linear import training_gram
-from omicsgpu.methods.panel import PanelMethod, fit_panels
-from omicsgpu.methods.svm import SVM
-from omicsgpu.metrics import Prediction
+from omicsgpu.methods.classify.affine import training_gram
+from omicsgpu.methods.classify.panel import PanelMethod, fit_panels
+from omicsgpu.methods.classify.svm import SVM
+from omicsgpu.primitives.eigen import falling_eigh
+from omicsgpu.study.splits import Split
+from omicsgpu.transforms.dca import DCASettings
+from omicsgpu.transforms.denoise import denoising
 
 _TWIN_SHARE = 0.4
 """Two samples within this share of the distance to their neighbours are taken for one sample, measured twice."""

@@ -8,12 +8,12 @@ import numpy as np
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.design import entries_for
 from omicsgpu.device.arrays import to_host
-from omicsgpu.evaluation.results import Outcome
+from omicsgpu.differential.voom import Trend
+from omicsgpu.evaluation.results import Validation
 from omicsgpu.methods.base import Samples, Study, Training
 from omicsgpu.methods.catalogue import usual_name
-from omicsgpu.methods.dca import DCASettings, sample_order
-from omicsgpu.methods.denoise import denoising
-from omicsgpu.methods.voom import Trend
+from omicsgpu.transforms.dca import DCASettings, sample_order
+from omicsgpu.transforms.denoise import denoising
 
 MOST_MARKERS = 40
 _SIGNAL_SAMPLES = 256
@@ -74,23 +74,25 @@ class EvaluationExhibits:
 
     Attributes:
         names: for each title in the results, the name of the method behind it; "" for an estimator.
-        batches: the batch of each of the outcome's samples.
+        batches: the batch of each of the validation's samples.
     """
 
-    outcome: Outcome
+    validation: Validation
     names: dict[str, str]
     batches: np.ndarray | None
     signals: Signals | None
 
     @classmethod
     def of(
-        cls, outcome: Outcome, predicted: Cohort, methods: object, signals: Callable[[], Signals]
+        cls, validation: Validation, predicted: Cohort, methods: object, signals: Callable[[], Signals]
     ) -> "EvaluationExhibits":
         """`methods` are as the user gave them: a mapping may give any title to any method."""
-        given = methods if isinstance(methods, Mapping) else {title: title for title in outcome.predictions}
+        given = (
+            methods if isinstance(methods, Mapping) else {title: title for title in validation.predictions}
+        )
         names = {title: usual_name(method) for title, method in given.items()}
         batches = entries_for(predicted, "batch")[1]
-        return cls(outcome, names, batches, signals() if "dca-svm" in names.values() else None)
+        return cls(validation, names, batches, signals() if "dca-svm" in names.values() else None)
 
 
 @dataclass(frozen=True, eq=False)

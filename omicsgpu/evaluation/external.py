@@ -12,13 +12,13 @@ from omicsgpu.data.design import Design, entries_for, labels_of, refuse_denoised
 from omicsgpu.data.matrix import spans
 from omicsgpu.data.names import folded
 from omicsgpu.engine.source import Source
-from omicsgpu.evaluation.results import Outcome
-from omicsgpu.folds import Split
+from omicsgpu.evaluation.metrics import Prediction
+from omicsgpu.evaluation.results import Validation
 from omicsgpu.messages import InputError, counted, listing
 from omicsgpu.methods.base import Method, Study
-from omicsgpu.methods.novelty import Novelty
-from omicsgpu.methods.preparation import Preparation, require_counts
-from omicsgpu.metrics import Prediction
+from omicsgpu.model.novelty import Novelty
+from omicsgpu.model.preparation import Preparation, require_counts
+from omicsgpu.study.splits import Split
 
 _DISTINCTIVE_FEATURES = 20
 """On fewer features, two samples can be equal by chance."""
@@ -119,7 +119,7 @@ class External:
             )
         return cls(design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs), rows)
 
-    def validate(self, study: Study, normalize: str, methods: Mapping[str, Method], seed: int) -> Outcome:
+    def validate(self, study: Study, normalize: str, methods: Mapping[str, Method], seed: int) -> Validation:
         """Fit each method on the whole training cohort, and predict each test sample alone."""
         design = self.design
         preparation, whole = Preparation.fit(study, design.cohort, design.labels, design.groups, normalize)
@@ -137,5 +137,5 @@ class External:
             )
         predictions = {name: [Prediction.joined([block[name] for block in blocks])] for name in fits}
         splits = [Split(1, 1, np.empty(0, int), np.arange(len(self.labels)))]
-        outcome = Outcome.of(design, splits, predictions, seed)
-        return replace(outcome, sample_ids=self.cohort.sample_ids, labels=self.labels, groups=self.groups)
+        validation = Validation.of(design, splits, predictions, seed)
+        return replace(validation, sample_ids=self.cohort.sample_ids, labels=self.labels, groups=self.groups)

@@ -8,12 +8,12 @@ from itertools import islice
 import numpy as np
 
 from omicsgpu.data.design import Design
-from omicsgpu.evaluation.protocol import Protocol
+from omicsgpu.evaluation.metrics import Prediction, balanced_accuracy
 from omicsgpu.evaluation.runner import cross_validate, training_folds
-from omicsgpu.folds import Split
+from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.messages import InputError, track
 from omicsgpu.methods.base import Method, Study
-from omicsgpu.metrics import Prediction, balanced_accuracy
+from omicsgpu.study.splits import Split
 
 _FOLDS_AT_ONCE = 250
 
@@ -102,21 +102,21 @@ class PermutationTest:
 def permutation_tests(
     study: Study,
     design: Design,
-    protocol: Protocol,
+    scheme: Scheme,
     normalize: str,
     methods: Mapping[str, Method],
     observed: tuple[Sequence[Split], Mapping[str, Sequence[Prediction]]],
     n_permutations: int,
 ) -> dict[str, PermutationTest]:
     """Each permutation gets folds of its own, as many as the real labels had, and the study's summaries."""
-    shuffler, rng = Shuffler.of(design), np.random.default_rng([protocol.seed, 0, 1])
+    shuffler, rng = Shuffler.of(design), np.random.default_rng([scheme.seed, 0, 1])
     splits, predictions = observed
     step = max(1, _FOLDS_AT_ONCE // len(splits))
     scores: dict[str, list[float]] = {name: [] for name in methods}
     starts = range(1, n_permutations + 1, step)
     for start in track(starts, "Permuting labels", len(starts)):
         labels = [shuffler.draw(rng) for _ in range(start, min(start + step, n_permutations + 1))]
-        drawn = [protocol.draw(design, permuted, number) for number, permuted in enumerate(labels, start)]
+        drawn = [scheme.draw(design, permuted, number) for number, permuted in enumerate(labels, start)]
         flat = [split for own in drawn for split in own]
         known = [permuted for permuted, own in zip(labels, drawn, strict=True) for _ in own]
         trainings = training_folds(study.fork(), known, design.groups, flat, normalize)

@@ -9,9 +9,15 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.data.design import Design
-from omicsgpu.folds import Split
-from omicsgpu.metrics import Prediction, intervals, patient_weights, percentile_interval, weighted_metrics
+from omicsgpu.evaluation.metrics import (
+    Prediction,
+    intervals,
+    patient_weights,
+    percentile_interval,
+    weighted_metrics,
+)
 from omicsgpu.options import BASELINE
+from omicsgpu.study.splits import Split
 
 _COMPARED = ("accuracy", "balanced_accuracy", "auc")
 
@@ -25,7 +31,7 @@ def nested(metrics: pd.DataFrame) -> dict[str, dict[str, dict[str, float]]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Validation:
     """What some methods said of the samples that were held out from them.
 
     Attributes:
@@ -50,7 +56,7 @@ class Outcome:
         splits: Sequence[Split],
         predictions: Mapping[str, Sequence[Prediction]],
         seed: int,
-    ) -> "Outcome":
+    ) -> "Validation":
         samples = design.cohort.sample_ids, design.labels, design.groups
         majority = int(np.bincount(design.labels).argmax())
         return cls(design.classes, design.positive, *samples, splits, predictions, majority, seed)

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from omicsgpu.folds import Split
+from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.methods.base import Fit, Method, Study, Training
-from omicsgpu.methods.normalise import FITTED, fit_scalings, shift_of
-from omicsgpu.metrics import Prediction
+from omicsgpu.study.splits import Split
+from omicsgpu.transforms.scaling import FITTED, fit_scalings, shift_of
 
 
 def training_folds(

@@ -1,1 +1,1 @@
-"""What is learned from a training fold."""
+"""The catalogue of methods, and what they share."""

@@ -1,6 +1,6 @@
 """What every method is given, and what it must give back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
@@ -9,56 +9,20 @@ import numpy as np
 
 from omicsgpu.device.arrays import to_host
 from omicsgpu.engine.profiles import ranked
-from omicsgpu.engine.source import Source, expression
-from omicsgpu.engine.stream import Engine, Summary
-from omicsgpu.messages import notice
-from omicsgpu.metrics import Prediction
+from omicsgpu.engine.source import expression
+from omicsgpu.engine.stream import Summary
+from omicsgpu.evaluation.metrics import Prediction
+from omicsgpu.study import study
 
 T = TypeVar("T")
 
 
 @dataclass(eq=False)
-class Study:
-    """A matrix with the summaries that have been made of it. It holds no labels.
-
-    Attributes:
-        unranked: the study of the input values, where `source` holds their ranks.
-        scores: every sample's scores under those fits whose method worked them out in its shared passes.
-    """
-
-    source: Source
-    engine: Engine
-    unranked: "Study | None" = None
-    notices: list[str] = field(default_factory=list)
+class Study(study.Study):
     scores: "WeakKeyDictionary[Fit, np.ndarray]" = field(default_factory=WeakKeyDictionary, init=False)
-    _made: dict[Summary[Any], Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        """On a worker, a study has its summaries and that worker's device."""
-        return Study, (self.source, Engine(self.engine.working_device), self.unranked, [], self._made)
-
-    def prepare(self, summaries: Iterable[Summary[Any]]) -> None:
-        """Make, in one pass, those summaries that have not been made."""
-        missing = [summary for summary in dict.fromkeys(summaries) if summary not in self._made]
-        if missing:
-            self._made.update(zip(missing, self.engine.summarise(self.source, missing), strict=True))
-
-    def summary(self, summary: Summary[T]) -> T:
-        self.prepare([summary])
-        return self._made[summary]
-
-    def scan(self, summary: Summary[T], features: np.ndarray, description: str) -> T:
-        """A summary of the features at some rising positions, which is not kept."""
-        return self.engine.summarise(self.source.features(features), [summary], description)[0]
-
-    def fork(self) -> "Study":
-        """A study that starts with these summaries, and takes the ones that it adds with it when it goes."""
-        unranked = None if self.unranked is None else self.unranked.fork()
-        return Study(self.source, self.engine, unranked, self.notices, dict(self._made))
-
-    def notify(self, message: str) -> None:
-        if message not in self.notices:
-            self.notices.append(notice(message))
+        return Study, super().__reduce__()[1]
 
     def ranked(self) -> "Study":
         """The same samples, each ranked on its own."""

@@ -8,20 +8,20 @@ from itertools import product
 from typing import Any, TypeAlias
 
 from omicsgpu.messages import InputError, require_choice, require_whole
-from omicsgpu.methods import peers
-from omicsgpu.methods.auto import Auto
 from omicsgpu.methods.base import Method
-from omicsgpu.methods.components import ComponentSVM, PLSLogistic
-from omicsgpu.methods.dca import DCASettings
-from omicsgpu.methods.gra import GRA
-from omicsgpu.methods.information_gain import InformationGain
-from omicsgpu.methods.library import LibraryClassifier, WideMethod
-from omicsgpu.methods.neighbours import ReliefF, Simba
-from omicsgpu.methods.panel import GP, Classifier, PanelMethod, Selector
-from omicsgpu.methods.plda import PLDA
-from omicsgpu.methods.selection import NFS, SNR, Shared
-from omicsgpu.methods.svm import SVM
+from omicsgpu.methods.classify import peers
+from omicsgpu.methods.classify.auto import Auto
+from omicsgpu.methods.classify.components import ComponentSVM, PLSLogistic
+from omicsgpu.methods.classify.library import LibraryClassifier, WideMethod
+from omicsgpu.methods.classify.panel import GP, Classifier, PanelMethod, Selector
+from omicsgpu.methods.classify.plda import PLDA
+from omicsgpu.methods.classify.svm import SVM
+from omicsgpu.methods.select.gra import GRA
+from omicsgpu.methods.select.information_gain import InformationGain
+from omicsgpu.methods.select.neighbours import ReliefF, Simba
+from omicsgpu.methods.select.scoring import NFS, SNR, Shared
 from omicsgpu.options import BASELINE, FILTERS
+from omicsgpu.transforms.dca import DCASettings
 
 Methods: TypeAlias = str | Sequence[Any] | Mapping[str, Any]
 """Names and scikit-learn classifiers: one, a list, or a dict from what to call each in the results."""

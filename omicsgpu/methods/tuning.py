@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from omicsgpu.folds import Split, groups_per_class, repeated_folds
 from omicsgpu.methods.base import Training
+from omicsgpu.study.splits import Split, groups_per_class, repeated_folds
 
 FOLDS_AT_ONCE = 32
 """How many training folds, with their inner folds, share a pass over the matrix."""

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from omicsgpu.evaluation.results import Outcome
-from omicsgpu.metrics import Prediction
+from omicsgpu.evaluation.metrics import Prediction
+from omicsgpu.evaluation.results import Validation
 
 GRID = np.linspace(0, 1, 201)
 N_BINS = 5
@@ -29,32 +29,32 @@ def _curves(scores: np.ndarray, is_class: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """An outcome with its folds laid end to end."""
+    """A validation with its folds laid end to end."""
 
-    outcome: Outcome
+    validation: Validation
 
     @cached_property
     def samples(self) -> np.ndarray:
-        return np.concatenate([split.test for split in self.outcome.splits])
+        return np.concatenate([split.test for split in self.validation.splits])
 
     @cached_property
     def labels(self) -> np.ndarray:
-        return self.outcome.labels[self.samples]
+        return self.validation.labels[self.samples]
 
     @cached_property
     def predicted(self) -> dict[str, np.ndarray]:
-        predictions = self.outcome.predictions
+        predictions = self.validation.predictions
         return {name: np.concatenate([fold.predicted for fold in own]) for name, own in predictions.items()}
 
     @cached_property
     def _scored(self) -> Sequence[int]:
-        positive = self.outcome.positive
-        return range(len(self.outcome.classes)) if positive is None else [positive]
+        positive = self.validation.positive
+        return range(len(self.validation.classes)) if positive is None else [positive]
 
     @cached_property
     def curve_folds(self) -> list[int]:
         """The first folds that hold more than one class: enough for a steady average."""
-        labels, splits = self.outcome.labels, self.outcome.splits
+        labels, splits = self.validation.labels, self.validation.splits
         mixed = [fold for fold, split in enumerate(splits) if np.ptp(labels[split.test])]
         return mixed[: max(5, _MOST_CURVES // len(self._scored))]
 
@@ -62,8 +62,8 @@ class HeldOut:
         """`_curves`, averaged over classes and then folds as the AUC is: two folds' scores do not compare."""
         by_fold = []
         for fold in self.curve_folds:
-            truth = self.outcome.labels[self.outcome.splits[fold].test]
-            scores = self.outcome.predictions[method][fold].scores.round(10)
+            truth = self.validation.labels[self.validation.splits[fold].test]
+            scores = self.validation.predictions[method][fold].scores.round(10)
             by_fold.append(
                 np.mean([_curves(scores[:, c], truth == c) for c in self._scored if c in truth], 0)
             )
@@ -74,7 +74,10 @@ class HeldOut:
 
         The probability is the positive class's, or with more classes the predicted one's.
         """
-        scores, positive = Prediction.joined(self.outcome.predictions[method]).scores, self.outcome.positive
+        scores, positive = (
+            Prediction.joined(self.validation.predictions[method]).scores,
+            self.validation.positive,
+        )
         named = self.predicted[method] if positive is None else np.full(len(scores), positive)
         stated = scores[np.arange(len(scores)), named]
         weights = 1 / np.bincount(self.labels)[self.labels] if equal_priors else np.ones(len(scores))
@@ -85,9 +88,9 @@ class HeldOut:
 
     def confusion(self, method: str) -> np.ndarray:
         """True class × predicted class, per repeat."""
-        size = len(self.outcome.classes)
+        size = len(self.validation.classes)
         counts = np.bincount(self.labels * size + self.predicted[method], minlength=size**2)
-        return counts.reshape(size, size) / self.outcome.splits[-1].repeat
+        return counts.reshape(size, size) / self.validation.splits[-1].repeat
 
     def accuracy_by(self, method: str, codes: np.ndarray) -> np.ndarray:
         """The accuracy in each group of samples, given each one's code; NaN for a group never held out."""

@@ -57,7 +57,7 @@ class EvaluationPage:
 
     @cached_property
     def _held_out(self) -> HeldOut:
-        return HeldOut(self.exhibits.outcome)
+        return HeldOut(self.exhibits.validation)
 
     @cached_property
     def _scores(self) -> dict[str, dict[str, tuple[float, float, float]]]:
@@ -164,7 +164,7 @@ class EvaluationPage:
             return [Prose("No held-out set has more than one class, so AUC and its curves are undefined.")]
         curves = {name: held_out.mean_curves(name) for name in methods}
         averaged = f" Each line is the mean of {n_folds} folds' curves." * (n_folds > 1)
-        if held_out.outcome.positive is None:
+        if held_out.validation.positive is None:
             averaged += " Each class is set against the rest, and the classes are averaged."
         return [
             Chart(
@@ -183,12 +183,12 @@ class EvaluationPage:
         ]
 
     def _calibration(self) -> Chart | None:
-        outcome, (order, note) = self.exhibits.outcome, self._best(_MOST_LINES)
-        methods = [name for name in order if outcome.predictions[name][0].probabilistic]
+        validation, (order, note) = self.exhibits.validation, self._best(_MOST_LINES)
+        methods = [name for name in order if validation.predictions[name][0].probabilistic]
         if not methods:
             return None
         even = [name for name in methods if self.exhibits.names[name] in EQUAL_PRIORS]
-        named = "predicted class" if outcome.positive is None else "positive class"
+        named = "predicted class" if validation.positive is None else "positive class"
         caption = (
             f"The probability given to the {named}, in {N_BINS} bins, against how often it was the true one. "
             "Well calibrated points lie on the diagonal; small ones rest on few samples."
@@ -201,7 +201,7 @@ class EvaluationPage:
         return Chart("calibration", "Calibration", caption + note, score_figures.calibration(bins, order))
 
     def _confusions(self) -> Chart:
-        classes = self.exhibits.outcome.classes
+        classes = self.exhibits.validation.classes
         methods, note = self._best(max(1, min(8, _MOST_CELLS // len(classes) ** 2)))
         mean = ", as a mean over the repeats" * (self.words.settings["repeats"] > 1)
         return Chart(
@@ -214,12 +214,12 @@ class EvaluationPage:
     def _batches(self) -> Table | None:
         if self.exhibits.batches is None:
             return None
-        outcome, (methods, note) = self.exhibits.outcome, self._best(_MOST_LINES)
+        validation, (methods, note) = self.exhibits.validation, self._best(_MOST_LINES)
         names, codes = np.unique(self.exhibits.batches, return_inverse=True)
         accuracy = np.array([self._held_out.accuracy_by(method, codes) for method in methods]).T
         rows = []
         for code in by_falling(np.bincount(codes))[:MOST_ROWS]:
-            sizes = Counter(outcome.classes[label] for label in np.sort(outcome.labels[codes == code]))
+            sizes = Counter(validation.classes[label] for label in np.sort(validation.labels[codes == code]))
             held = ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
             commonest = max(sizes.values()) / sizes.total()
             rows.append([names[code] or "(none)", held, *map(number, [*accuracy[code], commonest])])
@@ -234,8 +234,8 @@ class EvaluationPage:
         )
 
     def _misclassified(self) -> Table | Prose:
-        held_out, outcome, methods = self._held_out, self.exhibits.outcome, self._methods
-        everyone = np.arange(len(outcome.labels))
+        held_out, validation, methods = self._held_out, self.exhibits.validation, self._methods
+        everyone = np.arange(len(validation.labels))
         always = np.array([held_out.accuracy_by(method, everyone) == 0 for method in methods])
         found = by_falling(always.sum(axis=0))[: always.any(axis=0).sum()]
         title = "Samples that are always misclassified"
@@ -251,8 +251,8 @@ class EvaluationPage:
             ]
             calls = np.bincount(np.concatenate([held_out.predicted[method][places] for method in wrong]))
             by = f"{len(wrong)} of {len(methods)} methods" if len(", ".join(wrong)) > 40 else ", ".join(wrong)
-            label, call = outcome.classes[outcome.labels[sample]], outcome.classes[calls.argmax()]
-            rows.append([outcome.sample_ids[sample], label, call, by, str(len(places))])
+            label, call = validation.classes[validation.labels[sample]], validation.classes[calls.argmax()]
+            rows.append([validation.sample_ids[sample], label, call, by, str(len(places))])
         return Table(
             title,
             f"{counted(len(found), 'sample')} that some method got wrong every time. If accuracy is high otherwise, "

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from omicsgpu.differential.voom import Trend
 from omicsgpu.evaluation.exhibits import Profiles, spaced
-from omicsgpu.methods.voom import Trend
 from omicsgpu.report.canvas import (
     COLOURS,
     FULL,

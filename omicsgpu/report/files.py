@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from omicsgpu.data.files import PathLike, prepare_folder
-from omicsgpu.data.output import write_together
+from omicsgpu.io.output import write_together
 from omicsgpu.messages import notice
 
 if TYPE_CHECKING:

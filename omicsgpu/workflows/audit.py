@@ -9,21 +9,21 @@ import pandas as pd
 
 from omicsgpu.data.design import design_of
 from omicsgpu.data.files import PathLike
-from omicsgpu.data.output import write_json, write_table
-from omicsgpu.data.read import read
 from omicsgpu.evaluation.audit import Probes
 from omicsgpu.evaluation.exhibits import Signals
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
-from omicsgpu.evaluation.protocol import Protocol
-from omicsgpu.evaluation.results import Outcome
+from omicsgpu.evaluation.results import Validation
 from omicsgpu.evaluation.runner import cross_validate
+from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.evaluation.verdicts import CHECKS, meanings, verdict
-from omicsgpu.folds import Split
+from omicsgpu.io.output import write_json, write_table
+from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, require_whole
 from omicsgpu.methods.catalogue import methods_named
-from omicsgpu.methods.panel import PanelMethod
+from omicsgpu.methods.classify.panel import PanelMethod
 from omicsgpu.report.files import Reported, prepare_results
+from omicsgpu.study.splits import Split
 from omicsgpu.workflows.run import Request, Run
 from omicsgpu.workflows.setup import Options, running
 
@@ -112,8 +112,8 @@ def audit(
     This is the one command whose result depends on the file's order, which the published protocol reads.
     """
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
-    protocol, methods = (
-        Protocol(folds, repeats, seed),
+    scheme, methods = (
+        Scheme(folds, repeats, seed),
         methods_named(["svm", "dca-svm", "gra-gp"], request.methods),
     )
     require_whole("permutations", permutations, 1)
@@ -123,7 +123,7 @@ def audit(
     with running(**request.resources) as engine:
         cohort = read(data, **request.reading)
         run = Run.of(request, design_of(cohort), engine)
-        design, splits = run.design, protocol.splits(run.design)
+        design, splits = run.design, scheme.splits(run.design)
         hashes.add(design.cohort, *request.inputs)
         whole, *trainings = run.trainings([Split.everyone(len(design.labels)), *splits])
         predictions = cross_validate(methods, trainings, splits)
@@ -134,7 +134,7 @@ def audit(
         else:
             svm = {"svm": methods["svm"]}
             test = permutation_tests(
-                run.study, design, protocol, run.normalize, svm, (splits, predictions), permutations
+                run.study, design, scheme, run.normalize, svm, (splits, predictions), permutations
             )["svm"]
         probes, selecting = Probes(design, whole, trainings, splits), methods["gra-gp"]
         assert isinstance(selecting, PanelMethod)
@@ -151,7 +151,7 @@ def audit(
         }
         duplicates, signals = _duplicates(probes), Signals.of(run.study, design.labels, request.methods.dca)
     predictions |= {name: result for name, result in probed.items() if result is not None}
-    metrics = Outcome.of(design, splits, predictions, seed).metrics_table()
+    metrics = Validation.of(design, splits, predictions, seed).metrics_table()
     scores = {name: tuple(metrics.loc[name, "balanced_accuracy"]) for name in predictions}
     if test is not None:
         scores["permuted"] = (test.permuted.mean(), *np.quantile(test.permuted, [0.025, 0.975]))

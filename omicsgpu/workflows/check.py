@@ -13,8 +13,8 @@ from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.design import design_of, entries_for, labels_of
 from omicsgpu.data.names import tcga_columns
 from omicsgpu.data.options import ReadOptions
-from omicsgpu.data.read import examine
-from omicsgpu.data.table import Findings
+from omicsgpu.io.read import examine
+from omicsgpu.io.table import Findings
 from omicsgpu.messages import counted, listing, logger
 
 _USUAL_FOLDS = 5

@@ -8,13 +8,13 @@ import numpy as np
 
 from omicsgpu.data.cohort import DENOISED_MARK
 from omicsgpu.data.files import PathLike, prepare_file
-from omicsgpu.data.output import write_matrix
-from omicsgpu.data.read import read
 from omicsgpu.data.store import write_store
+from omicsgpu.io.output import write_matrix
+from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, require_choice
-from omicsgpu.methods.denoise import denoised_blocks
-from omicsgpu.methods.normalise import fit_whole
 from omicsgpu.options import ORDERS
+from omicsgpu.transforms.denoise import denoised_blocks
+from omicsgpu.transforms.scaling import fit_whole
 from omicsgpu.workflows.setup import Options, normalisation_for, running, sorted_options, study_of
 from omicsgpu.workflows.stores import STORE_SUFFIXES
 

@@ -11,11 +11,11 @@ import numpy as np
 from omicsgpu.device.arrays import CPU, Device, choose_device, to_host
 from omicsgpu.device.kernels import kernel_folder
 from omicsgpu.device.threads import core_count
-from omicsgpu.engine.criteria import Contrasts, criteria, gra_grade
-from omicsgpu.engine.wavelets import wavedec, waverec
-from omicsgpu.methods.svm_dual import libsvm_dual
+from omicsgpu.primitives.criteria import Contrasts, criteria, gra_grade
+from omicsgpu.primitives.svm_dual import libsvm_dual
+from omicsgpu.primitives.wavelets import wavedec, waverec
 from omicsgpu.version import __version__
-from omicsgpu.workflows.arrays import dca
+from omicsgpu.workflows.functions import dca
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "PyWavelets", "h5py", "pandas", "pyarrow", "numba")
 _OPTIONAL = ("cupy", "cuml", "distributed", "dask_cuda")

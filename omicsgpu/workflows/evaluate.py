@@ -11,16 +11,16 @@ import pandas as pd
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
-from omicsgpu.data.output import write_json, write_table
-from omicsgpu.data.read import read
 from omicsgpu.engine.stream import Engine
 from omicsgpu.evaluation.exhibits import EvaluationExhibits, Signals
 from omicsgpu.evaluation.external import External
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
-from omicsgpu.evaluation.protocol import Protocol
-from omicsgpu.evaluation.results import Outcome, nested
+from omicsgpu.evaluation.results import Validation, nested
 from omicsgpu.evaluation.runner import cross_validate
+from omicsgpu.evaluation.scheme import Scheme
+from omicsgpu.io.output import write_json, write_table
+from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, notice, require_whole
 from omicsgpu.methods.catalogue import Methods, methods_named
 from omicsgpu.options import DEFAULT_METHODS
@@ -136,7 +136,7 @@ def evaluate(
         options: the keywords of `read` and of `dca`, and `device`, `memory`, `scheduler` and `workers`.
     """
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
-    protocol, chosen = Protocol(folds, repeats, seed), methods_named(methods, request.methods)
+    scheme, chosen = Scheme(folds, repeats, seed), methods_named(methods, request.methods)
     require_whole("permutations", permutations, 0)
     if test is None and not (test_samples is None and test_scale is None and test_label is None):
         raise InputError(
@@ -156,12 +156,12 @@ def evaluate(
             cohort = _read_test(test, design, samples=test_samples, scale=test_scale, label=test_label)
             hashes.add(cohort, test, test_samples, prefix="test_")
             run, external = _external_run(request, design, engine, cohort)
-            outcome = external.validate(run.study, run.normalize, chosen, seed)
+            validation = external.validate(run.study, run.normalize, chosen, seed)
             sizes = np.bincount(external.labels, minlength=len(design.classes)).tolist()
             about = run.describe(methods=list(chosen), folds="test", repeats=1, permutations=0)
             about["test"] = {"scale": cohort.scale, "classes": dict(zip(design.classes, sizes, strict=True))}
         else:
-            splits = protocol.splits(design)
+            splits = scheme.splits(design)
             if permutations:
                 Shuffler.of(design)
             run = Run.of(request, design, engine)
@@ -169,17 +169,17 @@ def evaluate(
             if permutations:
                 observed = splits, predictions
                 tests = permutation_tests(
-                    run.study, design, protocol, run.normalize, chosen, observed, permutations
+                    run.study, design, scheme, run.normalize, chosen, observed, permutations
                 )
-            outcome = Outcome.of(design, splits, predictions, seed)
+            validation = Validation.of(design, splits, predictions, seed)
             about = run.describe(
                 methods=list(chosen), folds=folds, repeats=splits[-1].repeat, permutations=permutations
             )
         signals = partial(Signals.of, run.study, design.labels, request.methods.dca)
         exhibits = EvaluationExhibits.of(
-            outcome, design.cohort if test is None else external.cohort, methods, signals
+            validation, design.cohort if test is None else external.cohort, methods, signals
         )
-    tables = outcome.predictions_table(), outcome.metrics_table(), outcome.differences_table()
+    tables = validation.predictions_table(), validation.metrics_table(), validation.differences_table()
     result = Evaluation(*tables, tests, about | {"inputs": hashes.records()}, exhibits)
     if out is not None:
         result.save(out, report)

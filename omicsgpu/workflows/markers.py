@@ -10,21 +10,21 @@ import pandas as pd
 
 from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
-from omicsgpu.data.output import write_json, write_table
+from omicsgpu.differential.marker_table import marker_table
 from omicsgpu.evaluation.exhibits import MarkerExhibits
 from omicsgpu.evaluation.hashes import InputHashes
-from omicsgpu.evaluation.marker_table import marker_table
-from omicsgpu.evaluation.protocol import Protocol
-from omicsgpu.evaluation.results import Outcome
+from omicsgpu.evaluation.results import Validation
 from omicsgpu.evaluation.runner import held_out
-from omicsgpu.folds import Split
+from omicsgpu.evaluation.scheme import Scheme
+from omicsgpu.io.output import write_json, write_table
 from omicsgpu.messages import require_choice, require_whole
 from omicsgpu.methods.base import Training
-from omicsgpu.methods.dca_t import DenoisedT
-from omicsgpu.methods.gra import GRA
-from omicsgpu.methods.panel import GP, fit_panels
+from omicsgpu.methods.classify.panel import GP, fit_panels
+from omicsgpu.methods.select.dca_t import DenoisedT
+from omicsgpu.methods.select.gra import GRA
 from omicsgpu.options import MARKER_CRITERIA, PANEL_SIZES
 from omicsgpu.report.files import Reported, prepare_results
+from omicsgpu.study.splits import Split
 from omicsgpu.workflows.run import Request
 from omicsgpu.workflows.setup import (
     Options,
@@ -89,7 +89,7 @@ def _panel_table(
         )
         for size in sizes
     }
-    metrics = Outcome.of(design, splits, predictions, seed).metrics_table().to_dict("index")
+    metrics = Validation.of(design, splits, predictions, seed).metrics_table().to_dict("index")
     columns = {
         metric + suffix: [metrics[str(size), metric][part] for size in sizes]
         for metric in _PANEL_METRICS
@@ -123,7 +123,7 @@ def markers(
         options: the keywords of `read`, `device`, and those of `dca`.
     """
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
-    protocol = Protocol(folds, repeats, seed)
+    scheme = Scheme(folds, repeats, seed)
     require_choice("criterion", criterion, MARKER_CRITERIA)
     for size in panel_sizes:
         require_whole("A panel size", size, 1)
@@ -133,7 +133,7 @@ def markers(
     hashes = InputHashes(large=report and out is not None)
     with request.started() as run:
         hashes.add(run.design.cohort, *request.inputs)
-        design, splits = run.design, protocol.splits(run.design)
+        design, splits = run.design, scheme.splits(run.design)
         whole, *trainings = run.trainings([Split.everyone(len(design.labels)), *splits])
         rankings = selector.select(trainings, max([top, *panel_sizes]))
         panels = _panel_table(design, trainings, splits, rankings, panel_sizes, seed)

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from omicsgpu.data.design import Design, design_of
-from omicsgpu.data.read import read
 from omicsgpu.engine.stream import Engine
-from omicsgpu.evaluation.protocol import Protocol
 from omicsgpu.evaluation.runner import training_folds
-from omicsgpu.folds import Split
+from omicsgpu.evaluation.scheme import Scheme
+from omicsgpu.io.read import read
 from omicsgpu.methods.base import Study, Training
 from omicsgpu.methods.catalogue import MethodSettings
+from omicsgpu.study.splits import Split
 from omicsgpu.version import __version__
 from omicsgpu.workflows.setup import Options, normalisation_for, running, sorted_options, study_of
 
@@ -101,7 +101,7 @@ class Run:
             )
 
     def splits(self, folds: int | str, repeats: int) -> list[Split]:
-        return Protocol(folds, repeats, self.request.methods.seed).splits(self.design)
+        return Scheme(folds, repeats, self.request.methods.seed).splits(self.design)
 
     def trainings(self, splits: Sequence[Split]) -> list[Training]:
         labels = [self.design.labels] * len(splits)

@@ -12,9 +12,9 @@ from omicsgpu.engine.source import Source
 from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import InputError, notice, require_choice, require_whole
 from omicsgpu.methods.base import Study
-from omicsgpu.methods.dca import DCASettings
-from omicsgpu.methods.normalise import FITTED
 from omicsgpu.options import NORMALIZATIONS
+from omicsgpu.transforms.dca import DCASettings
+from omicsgpu.transforms.scaling import FITTED
 
 
 class EngineOptions(TypedDict, total=False):

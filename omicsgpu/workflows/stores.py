@@ -5,10 +5,10 @@ from typing import Any, Unpack
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.files import PathLike, prepare_file
 from omicsgpu.data.options import ReadOptions
-from omicsgpu.data.read import read
 from omicsgpu.data.simulate import simulated_cohort
 from omicsgpu.data.store import open_store, write_store
 from omicsgpu.device.memory import Budget, within
+from omicsgpu.io.read import read
 from omicsgpu.messages import InputError
 
 STORE_SUFFIXES = (".h5", ".hdf5")

@@ -6,18 +6,18 @@ from typing import Any, Unpack
 import numpy as np
 
 from omicsgpu.data.files import PathLike, prepare_file
-from omicsgpu.data.output import json_text
-from omicsgpu.evaluation.results import Outcome, nested
+from omicsgpu.evaluation.metrics import Prediction
+from omicsgpu.evaluation.results import Validation, nested
 from omicsgpu.evaluation.runner import held_out
-from omicsgpu.folds import groups_per_class
+from omicsgpu.io.output import json_text
 from omicsgpu.messages import require_choice
-from omicsgpu.methods.calibration import Calibration
 from omicsgpu.methods.catalogue import method_named
-from omicsgpu.methods.novelty import Novelty
-from omicsgpu.methods.preparation import Preparation
-from omicsgpu.metrics import Prediction
+from omicsgpu.model.calibration import Calibration
+from omicsgpu.model.novelty import Novelty
+from omicsgpu.model.preparation import Preparation
 from omicsgpu.options import SAVED_METHODS
-from omicsgpu.workflows.model import Model
+from omicsgpu.study.splits import groups_per_class
+from omicsgpu.workflows.predict import Model
 from omicsgpu.workflows.run import Request
 from omicsgpu.workflows.setup import Options
 
@@ -61,7 +61,7 @@ def train(
         classifier, novelty = fit.portable(whole), Novelty.fit(whole)
     labels = np.concatenate([design.labels[split.test] for split in splits])
     calibration = Calibration.fit(Prediction.joined(predictions), labels, patients)
-    metrics = nested(Outcome.of(design, splits, {method: predictions}, seed).metrics_table())
+    metrics = nested(Validation.of(design, splits, {method: predictions}, seed).metrics_table())
     if metrics[method]["auc"]["low"] <= 0.5:
         run.study.notify(
             "The out-of-fold AUC is compatible with chance, so this model may have learned nothing."

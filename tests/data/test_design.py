@@ -8,7 +8,7 @@ import pytest
 
 from omicsgpu.data import design as design_module
 from omicsgpu.data.design import design_of, labels_of
-from omicsgpu.data.read import read
+from omicsgpu.io.read import read
 from omicsgpu.messages import InputError
 from omicsgpu.workflows.check import check
 from tests.data.tables import COUNTS, LABELS, SAMPLES, SHEET, frame, noticed, rows_of

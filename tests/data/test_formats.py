@@ -10,7 +10,7 @@ from scipy import sparse
 
 from omicsgpu import train
 from omicsgpu.data.design import design_of, labels_of
-from omicsgpu.data.read import read
+from omicsgpu.io.read import read
 from omicsgpu.messages import InputError
 from tests import cohorts
 from tests.data.tables import (
@@ -285,7 +285,7 @@ def test_data_frames():
         read(COUNTS)
 
 
-@pytest.mark.parametrize(("column", "options"), [("label", {}), ("outcome", {}), ("y", {"label": "y"})])
+@pytest.mark.parametrize(("column", "options"), [("label", {}), ("validation", {}), ("y", {"label": "y"})])
 def test_numeric_labels_among_the_values_are_never_features(write, column, options):
     table = frame().assign(**{column: [0, 0, 0, 1, 1, 1]})
     for data in (table, write("m.csv", table.to_csv()), write("t.csv", table.T.to_csv())):

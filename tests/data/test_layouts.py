@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omicsgpu.data import table
 from omicsgpu.data.cohort import DENOISED_MARK
-from omicsgpu.data.read import read
-from omicsgpu.data.readers import lines, text
+from omicsgpu.io import table
+from omicsgpu.io.read import read
+from omicsgpu.io.readers import lines, text
 from omicsgpu.messages import InputError
 from tests.data.tables import COUNTS, SAMPLES, SHEET, assert_holds, lines_of, noticed, rows_of, turned
 

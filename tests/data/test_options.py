@@ -6,7 +6,7 @@ import pytest
 
 from omicsgpu import convert
 from omicsgpu.data.design import design_of
-from omicsgpu.data.read import read
+from omicsgpu.io.read import read
 from omicsgpu.messages import InputError
 from tests.data.tables import COUNTS, GENES, LABELS, SAMPLES, assert_holds, frame, noticed, rows_of
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from omicsgpu.data.design import design_of
-from omicsgpu.data.read import read
+from omicsgpu.io.read import read
 from omicsgpu.workflows.check import check
 
 NO_HEADER = {"header": None}

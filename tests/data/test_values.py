@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from omicsgpu.data.options import OPTIONS, ReadOptions
-from omicsgpu.data.read import read
 from omicsgpu.data.store import write_store
+from omicsgpu.io.read import read
 from omicsgpu.messages import InputError
 from tests import cohorts
 from tests.data.tables import (
@@ -149,7 +149,7 @@ def test_new_roles_override_stored_ones():
 def test_stores_and_counts_are_read_without_pandas_or_pyarrow(write, tmp_path):
     write_store(read(frame()), store := tmp_path / "m.h5")
     code = (
-        "import sys; from omicsgpu.data.read import read; [read(path) for path in sys.argv[1:]];"
+        "import sys; from omicsgpu.io.read import read; [read(path) for path in sys.argv[1:]];"
         "assert not {'pandas', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, store, write("m.tsv", rows_of())], check=True)

@@ -7,9 +7,9 @@ import numpy as np
 import pywt
 
 from omicsgpu.device.arrays import CUDA, device_of, to_host
-from omicsgpu.engine.wavelets import wavedec, waverec
-from omicsgpu.engine.wavelets_cuda import launch_settings
-from omicsgpu.engine.wavelets_plan import LaunchSettings
+from omicsgpu.primitives.wavelets import wavedec, waverec
+from omicsgpu.primitives.wavelets_cuda import launch_settings
+from omicsgpu.primitives.wavelets_plan import LaunchSettings
 
 TOLERANCES = {np.dtype(np.float64): 1e-12, np.dtype(np.float32): 1e-5}
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from omicsgpu.device.arrays import CUDA, device_of, to_host
-from omicsgpu.engine.criteria import VARIANCE_FLOOR, Contrasts, criteria, gra_grade
+from omicsgpu.primitives.criteria import VARIANCE_FLOOR, Contrasts, criteria, gra_grade
 
 
 def scored(device, values, membership, **options):

@@ -9,9 +9,9 @@ import pywt
 
 from omicsgpu.device import kernels
 from omicsgpu.device.kernels import Kernel, LaunchError, kernel_source, shared_memory_limit
-from omicsgpu.engine import wavelets, wavelets_plan
-from omicsgpu.engine.wavelets_plan import Batch, LaunchSettings, plan_tile
 from omicsgpu.messages import DeviceError
+from omicsgpu.primitives import wavelets, wavelets_plan
+from omicsgpu.primitives.wavelets_plan import Batch, LaunchSettings, plan_tile
 from tests.gpu.checks import assert_matches, launched_with, noise
 
 SOURCE = """

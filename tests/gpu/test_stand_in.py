@@ -165,9 +165,9 @@ def test_raw_kernels_refuse_what_cupy_would_pass_unchecked(stand_in):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize(("ci", "outcome"), [("true", pytest.fail), ("", pytest.skip)])
-def test_a_missing_tool_fails_only_in_ci(monkeypatch, ci, outcome):
+@pytest.mark.parametrize(("ci", "validation"), [("true", pytest.fail), ("", pytest.skip)])
+def test_a_missing_tool_fails_only_in_ci(monkeypatch, ci, validation):
     monkeypatch.setenv("CI", ci)
     with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as raised:
         lacking("no compiler")
-    assert raised.type is outcome.Exception
+    assert raised.type is validation.Exception

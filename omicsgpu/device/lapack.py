@@ -1,0 +1,17 @@
+"""SciPy's LAPACK, called without the interpreter's lock."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+
+
+@cache
+def routine(name: str, n_arguments: int) -> Callable[..., None]:
+    """A routine of SciPy's LAPACK that releases the GIL, which `scipy.linalg.lapack` holds."""
+    capsule = import_module("scipy.linalg.cython_lapack").__pyx_capi__[name]
+    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(get_pointer(capsule, get_name(capsule)))

@@ -1,0 +1,1 @@
+"""Differential expression: voom, the linear model and the marker table."""

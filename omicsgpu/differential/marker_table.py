@@ -1,0 +1,78 @@
+"""Every feature's rank, effect and test, on the whole cohort."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from omicsgpu.data.design import Design
+from omicsgpu.data.matrix import spans
+from omicsgpu.differential.linear_model import linear_model
+from omicsgpu.differential.voom import Trend, false_discovery_rate, moderated_t
+from omicsgpu.messages import InputError
+from omicsgpu.methods.base import Training
+from omicsgpu.methods.classify.affine import combine
+from omicsgpu.methods.select.dca_t import DenoisedT
+from omicsgpu.methods.select.gra import GRA, lane_classes, ranked_in_turn
+from omicsgpu.methods.select.low_counts import candidates
+from omicsgpu.primitives.criteria import CRITERIA
+
+
+@dataclass(frozen=True, eq=False)
+class MarkerTable:
+    """`rows` are best first; `features` are their positions. `terms` are those of the tests' linear model."""
+
+    rows: pd.DataFrame
+    features: np.ndarray
+    terms: tuple[str, ...]
+    trend: Trend | None
+
+
+def _text_column(names: np.ndarray, positions: np.ndarray) -> pd.Series:
+    """In pandas' own string type, a piece at a time, so that the names are never all Python objects at once."""
+    pieces = (pd.Series(names[positions[span]].tolist()) for span in spans((len(positions), 32)))
+    return pd.concat(pieces, ignore_index=True)
+
+
+def marker_table(design: Design, whole: Training, selector: GRA | DenoisedT) -> MarkerTable:
+    """Each row describes one class against the rest: the positive class, or the one whose list took the feature."""
+    study = whole.study
+    allowed = candidates([whole], selector.filter)
+    if allowed.starved:
+        raise InputError(
+            "No feature passes the low-count filter, which asks for about 10 counts in as many samples as the "
+            "smallest class has. If the values are not counts, give --scale; otherwise use --filter none."
+        )
+    features = allowed.of_fold(0, study.source.n_features)
+    classes = np.array(lane_classes(whole.n_classes) if design.positive is None else [design.positive])
+
+    # Ranks within samples have no fold change, so effects and tests are always on the log values.
+    values = whole if study.unranked is None else study.unranked.everyone()
+    member = whole.labels[:, None] == classes
+    model = linear_model(whole.labels, design.groups, design.batches, study.notify)
+    test = moderated_t(values.study.source.features(features), study.engine, values.shift, model, classes)
+    fdr = false_discovery_rate(test.p)
+    fold_change = combine(values, member / member.sum(axis=0) - ~member / (~member).sum(axis=0))[features]
+
+    _, scores, auc, grades = GRA(selector.filter).scores(whole)
+    columns = {
+        **dict(zip(CRITERIA, scores, strict=True)),
+        "gra": grades,
+        **({"dca_t": selector.scores(whole, features)} if isinstance(selector, DenoisedT) else {}),
+        "log2_fold_change": fold_change,
+        "auc": 1 - auc if design.positive == 0 else auc,
+        "moderated_t": test.t,
+        "p": test.p,
+        "fdr": fdr,
+    }
+    rows, lanes = ranked_in_turn(columns.get("dca_t", grades), study.source.id_order(features))
+    # With millions of features, a second copy of the table would be most of the memory in use.
+    for column in columns.values():
+        column[:, 0] = column[rows, lanes]
+    names = {
+        "feature": _text_column(design.cohort.feature_ids, features[rows]),
+        "rank": np.arange(1, len(rows) + 1),
+        "class": pd.Series(np.array(design.classes, object)[classes[lanes]], dtype=object),
+    }
+    table = pd.DataFrame(names | {name: column[:, 0] for name, column in columns.items()}, copy=False)
+    return MarkerTable(table, features[rows], model.terms, test.trend)

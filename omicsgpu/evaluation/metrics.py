@@ -1,0 +1,199 @@
+"""Metrics of held-out predictions, with intervals from resampling patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from omicsgpu.study.splits import Split, groups_per_class
+
+METRICS = (
+    "accuracy",
+    "balanced_accuracy",
+    "sensitivity",
+    "specificity",
+    "ppv",
+    "npv",
+    "f1",
+    "mcc",
+    "auc",
+    "mutual_information",
+)
+RESAMPLES = 1000
+_Z = 1.959963984540054
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """What a classifier says of some samples.
+
+    Attributes:
+        scores: samples × classes; the largest in a row names the predicted class.
+        probabilistic: whether the scores are probabilities.
+    """
+
+    scores: np.ndarray
+    probabilistic: bool = False
+
+    @classmethod
+    def joined(cls, parts: Sequence["Prediction"]) -> "Prediction":
+        return cls(np.vstack([part.scores for part in parts]), parts[0].probabilistic)
+
+    @property
+    def predicted(self) -> np.ndarray:
+        # Rounding settles a tie in the same way on every device.
+        return self.scores.round(10).argmax(axis=1)
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray, empty: float = 0.0) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, empty), where=bottom > 0)
+
+
+def _defined_mean(values: np.ndarray, axis: int) -> np.ndarray:
+    return _ratio(np.nansum(values, axis), np.count_nonzero(~np.isnan(values), axis), np.nan)
+
+
+def confusion_metrics(confusion: np.ndarray, positive: int | None) -> dict[str, np.ndarray]:
+    """Every metric but AUC, from counts of shape (..., true class, predicted class).
+
+    With no positive class, the one-against-rest metrics are averaged over the classes that occur.
+    The PPV of a class that is never predicted is 0, and likewise NPV and MCC. A metric that needs a
+    class of which there is no sample is NaN.
+    """
+    hits = np.diagonal(confusion, axis1=-2, axis2=-1)
+    actual, called = confusion.sum(axis=-1), confusion.sum(axis=-2)
+    total = actual.sum(axis=-1, keepdims=True)
+    rejections = total - actual - called + hits
+    by_class = {
+        "sensitivity": _ratio(hits, actual, np.nan),
+        "specificity": _ratio(rejections, total - actual, np.nan),
+        "ppv": np.where(actual > 0, _ratio(hits, called), np.nan),
+        "npv": np.where(actual < total, _ratio(rejections, total - called), np.nan),
+        "f1": np.where(actual > 0, _ratio(2 * hits, actual + called), np.nan),
+    }
+    metrics = {
+        name: _defined_mean(np.where(actual > 0, values, np.nan), -1)
+        if positive is None
+        else values[..., positive]
+        for name, values in by_class.items()
+    }
+    spread = (actual * (total - actual)).sum(axis=-1) * (called * (total - called)).sum(axis=-1)
+    varied = np.count_nonzero(actual, axis=-1) > 1
+    lift = _ratio(confusion * total[..., None], actual[..., :, None] * called[..., None, :])
+    information = (confusion * np.log2(np.where(lift > 0, lift, 1))).sum(axis=(-2, -1))
+    return metrics | {
+        "accuracy": _ratio(hits.sum(axis=-1), total[..., 0], np.nan),
+        "balanced_accuracy": _defined_mean(by_class["sensitivity"], -1),
+        "mcc": np.where(
+            varied, _ratio((hits * total - actual * called).sum(axis=-1), np.sqrt(spread)), np.nan
+        ),
+        "mutual_information": _ratio(np.maximum(information, 0), total[..., 0], np.nan),
+    }
+
+
+def _weighted_auc(scores: np.ndarray, is_class: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """One AUC per column of `weights` (samples × resamples); NaN where one side is empty."""
+    others = np.flatnonzero(~is_class)
+    others = others[np.argsort(scores[others])]
+    below = np.zeros((len(others) + 1, weights.shape[1]))
+    np.cumsum(weights[others], axis=0, out=below[1:])
+    beaten = below[np.searchsorted(scores[others], scores[is_class], "left")]
+    beaten += below[np.searchsorted(scores[others], scores[is_class], "right")]
+    own = weights[is_class]
+    return _ratio((own * beaten).sum(axis=0), 2 * own.sum(axis=0) * below[-1], np.nan)
+
+
+def patient_weights(groups: np.ndarray, seed: int) -> np.ndarray:
+    """Samples × (1 + RESAMPLES): all ones, then how often each sample's patient is drawn in each resample."""
+    row = np.unique(groups, return_inverse=True)[1]
+    n_groups = row.max() + 1
+    draws = np.random.default_rng(seed).integers(n_groups, size=(RESAMPLES, n_groups))
+    times = [np.ones(n_groups), *(np.bincount(draw, minlength=n_groups) for draw in draws)]
+    return np.stack(times, axis=1)[row]
+
+
+def weighted_metrics(
+    labels: np.ndarray,
+    splits: Sequence[Split],
+    predictions: Sequence[Prediction],
+    positive: int | None,
+    weights: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """Each metric under each column of weights: pooled over a repeat's folds (AUC: per fold), then averaged."""
+    areas = []
+    for split, prediction in zip(splits, predictions, strict=True):
+        truth, scores, held_out = labels[split.test], prediction.scores.round(10), weights[split.test]
+        scored = range(scores.shape[1]) if positive is None else [positive]
+        areas.append(
+            _defined_mean(np.array([_weighted_auc(scores[:, c], truth == c, held_out) for c in scored]), 0)
+        )
+    by_repeat = confusion_metrics(_confusions(labels, splits, predictions, weights), positive)
+    metrics = {name: _defined_mean(values, 1) for name, values in by_repeat.items()}
+    metrics["auc"] = _defined_mean(np.array(areas), 0)
+    return {name: metrics[name] for name in METRICS}
+
+
+def _confusions(
+    labels: np.ndarray, splits: Sequence[Split], predictions: Sequence[Prediction], weights: np.ndarray
+) -> np.ndarray:
+    """Columns of weights × repeats × true class × predicted class."""
+    n_classes = predictions[0].scores.shape[1]
+    counts = np.zeros((splits[-1].repeat, n_classes**2, weights.shape[1]))
+    for split, prediction in zip(splits, predictions, strict=True):
+        cells, row = np.unique(labels[split.test] * n_classes + prediction.predicted, return_inverse=True)
+        counts[split.repeat - 1, cells] += (row == np.arange(len(cells))[:, None]) @ weights[split.test]
+    return counts.transpose(2, 0, 1).reshape(weights.shape[1], -1, n_classes, n_classes)
+
+
+def balanced_accuracy(
+    labels: np.ndarray, splits: Sequence[Split], predictions: Sequence[Prediction]
+) -> float:
+    counts = _confusions(labels, splits, predictions, np.ones((len(labels), 1)))
+    return float(confusion_metrics(counts, None)["balanced_accuracy"].mean())
+
+
+def wilson(share: float, n: float) -> tuple[float, float]:
+    """Wilson's 95% interval for a proportion.
+
+    >>> [round(bound, 4) for bound in wilson(1.0, 10)]
+    [0.7225, 1.0]
+    """
+    share, pull = min(max(share, 0.0), 1.0), _Z**2 / n
+    half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    return max(0.0, (share + pull / 2 - half) / (1 + pull)), min(1.0, (share + pull / 2 + half) / (1 + pull))
+
+
+def percentile_interval(values: np.ndarray) -> tuple[float, float, float]:
+    """The first value, which is the estimate, and the middle 95% of the resampled ones after it."""
+    if np.isnan(values[0]):
+        return np.nan, np.nan, np.nan
+    low, high = np.nanquantile(values, [0.025, 0.975])
+    return float(values[0]), float(min(low, values[0])), float(max(high, values[0]))
+
+
+def intervals(
+    resampled: dict[str, np.ndarray], labels: np.ndarray, groups: np.ndarray, positive: int | None
+) -> dict[str, tuple[float, float, float]]:
+    """Each metric's mean, low and high: the bootstrap's 95% interval, widened to hold Wilson's.
+
+    The bootstrap alone collapses to a point when no sample is misclassified.
+    """
+    n_patients = len(np.unique(groups))
+    per_class = groups_per_class(labels, groups)
+    sizes = per_class[per_class > 0]
+    n_balanced = min(n_patients, len(sizes) ** 2 / (1 / sizes).sum())
+    patients: dict[str, float] = {"accuracy": n_patients}
+    if positive is not None and len(sizes) == 2:
+        patients |= dict.fromkeys(("sensitivity", "ppv"), sizes[positive])
+        patients |= dict.fromkeys(("specificity", "npv"), sizes[1 - positive])
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    ranges = {"mcc": (-1.0, 2.0), "mutual_information": (0.0, float(-shares @ np.log2(shares)))}
+    result = {}
+    for name, values in resampled.items():
+        mean, low, high = percentile_interval(values)
+        start, width = ranges.get(name, (0.0, 1.0))
+        if width > 0 and not np.isnan(mean):
+            least, most = wilson((mean - start) / width, patients.get(name, n_balanced))
+            low, high = min(low, start + width * least), max(high, start + width * most)
+        result[name] = (mean, float(low), float(high))
+    return result

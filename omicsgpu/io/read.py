@@ -1,0 +1,239 @@
+"""Reading a cohort from whatever the user has. docs/inputs.md describes the formats and the rules."""
+
+import os
+from collections.abc import Collection
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+from typing import Any, Unpack, cast
+
+import h5py
+import numpy as np
+
+from omicsgpu.data.cohort import SCALES, Cohort
+from omicsgpu.data.columns import playing, usual
+from omicsgpu.data.design import require_role
+from omicsgpu.data.names import bare, text_of, texts
+from omicsgpu.data.options import OPTIONS, ReadOptions
+from omicsgpu.data.store import is_store, open_store
+from omicsgpu.io.assemble import assemble
+from omicsgpu.io.orientation import orientation_of
+from omicsgpu.io.readers.annotated import read_anndata, read_hdf5
+from omicsgpu.io.readers.folder import files_in, read_files
+from omicsgpu.io.readers.lines import WORKBOOKS, reading
+from omicsgpu.io.readers.sheets import read_sheet
+from omicsgpu.io.readers.text import read_text
+from omicsgpu.io.sheet import Sheet
+from omicsgpu.io.table import (
+    MAX_FEATURES,
+    MAX_SAMPLES,
+    Axis,
+    Findings,
+    Table,
+    annotations_notice,
+    too_large,
+)
+from omicsgpu.messages import InputError, counted, notice, require_choice
+
+__all__ = ["ReadOptions", "examine", "read"]
+
+_ROLES = ("label", "group", "batch", "positive")
+_CHOICES = {**{option.name: option.choices for option in OPTIONS}, "default_scale": SCALES}
+
+
+def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
+    """Read expression data, with what is known of its samples.
+
+    Args:
+        data: a matrix file, a folder or a list of per-sample files, a store, a `Cohort`, an AnnData,
+            or a DataFrame (samples are rows, unless the sheet or the names say otherwise).
+        samples: a sample sheet, joined by ID: a path, a DataFrame, or a Series of labels. It replaces
+            the annotations that came with the data, but for patients and batches where it has none.
+        scale: `counts`, `linear` or `log`. Needed unless the values are whole or the format says.
+        label, group, batch: the sheet's columns for these, where their names are not the usual ones.
+            `"none"` turns groups or batches off.
+        positive: the positive class.
+        id_column: the sheet's column of sample IDs.
+        measure: which measure to read where a file has several. The default is the raw count.
+        samples_in: `rows` or `columns`.
+        dataset: the HDF5 dataset, AnnData layer or worksheet to read.
+        decimal: `point` or `comma`.
+        known_features: feature IDs by which to tell the orientation where no sheet does.
+        default_scale: the scale to use where `scale` would otherwise be needed.
+        keep_missing: keep features that have missing values, which only `predict` can use.
+
+    Raises:
+        InputError: with every problem that was found, one to a line.
+    """
+    findings = Findings()
+    cohort = examine(data, options, findings)
+    # Where the sheet could not be joined, that is the problem, and the want of its columns only follows.
+    if cohort is not None and (options.get("samples") is None or "sheet" in findings.facts):
+        for role in _roles(options):
+            with findings.gathering():
+                require_role(cohort, role)
+    for message in dict.fromkeys(findings.notices):
+        notice(message)
+    if cohort is None or findings.problems:
+        raise InputError("\n".join(dict.fromkeys(findings.problems)))
+    return cohort
+
+
+def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | None:
+    """Read as far as can be, adding to the findings. With problems, any cohort is only fit to describe."""
+    if unknown := set(options) - set(ReadOptions.__annotations__):
+        raise TypeError(
+            f"Unknown option {min(unknown)!r}. Choose from {', '.join(ReadOptions.__annotations__)}."
+        )
+    checked = {}
+    for name, value in options.items():
+        with findings.gathering():
+            checked[name] = None if value is None else _checked(name, value)
+    if findings.problems:
+        return None
+    options = cast(ReadOptions, checked)
+    sheet = None
+    with findings.gathering():
+        if options.get("samples") is not None:
+            sheet = read_sheet(options["samples"], findings.notices)
+    with findings.gathering(), reading(data if isinstance(data, str | os.PathLike) else "the data"):
+        if isinstance(data, list | tuple) and len(data) == 1:
+            data = data[0]
+        if isinstance(data, Cohort):
+            return _revised(data, "the cohort", "Cohort", sheet, options, findings)
+        if isinstance(data, str | os.PathLike) and is_store(data):
+            return _revised(open_store(data), str(data), "store", sheet, options, findings)
+        table = _upright(_table_of(data, sheet, options, findings), sheet, options, findings)
+        cohort = assemble(table, sheet, options, findings)
+        return replace(cohort, roles=_roles(options), notices=tuple(dict.fromkeys(findings.notices)))
+    return None
+
+
+def _checked(name: str, value: Any) -> Any:
+    """An option's value. A number that names a column or a class becomes text."""
+    flag = f"--{name.replace('_', '-')}"
+    if isinstance(value, str) and not value.strip():
+        raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
+    if choices := _CHOICES.get(name):
+        require_choice(flag, value, choices)
+    elif name == "known_features":
+        if isinstance(value, str) or not isinstance(value, Collection):
+            raise InputError(f"{name} must be a collection of feature IDs, not {type(value).__name__}.")
+    elif name not in ("samples", "keep_missing"):
+        is_truth = isinstance(value, bool | np.bool_)
+        if not (name == "positive" if is_truth else isinstance(value, str | Real)) or not text_of(value):
+            raise InputError(f"{flag} must be one name, as text, not {type(value).__name__}.")
+        return text_of(value)
+    return value
+
+
+def _roles(options: ReadOptions) -> dict[str, str]:
+    return {name: text_of(value) for name, value in options.items() if name in _ROLES and value is not None}
+
+
+def _revised(
+    cohort: Cohort, source: str, kind: str, sheet: Sheet | None, options: ReadOptions, findings: Findings
+) -> Cohort:
+    """A cohort under new options. Its values are passed over only for a new sheet or a new scale."""
+    findings.facts.update(format=kind, orientation="as stored", scale=f"{cohort.scale}, as stored")
+    roles, new = dict(cohort.roles), _roles(options)
+    if sheet is not None:
+        # A new sheet brings new classes, but the samples' patients and batches stay what they were.
+        roles = {
+            role: name
+            for role, name in roles.items()
+            if role in ("group", "batch")
+            and (playing(sheet.columns, role, name) or not playing(sheet.columns, role, None))
+        }
+    old_labels = [roles["label"]] if "label" in roles else usual(cohort.sheet, "label")
+    if "label" in new and bare(new["label"]) not in map(bare, old_labels):
+        roles.pop("positive", None)
+    if options.get("measure"):
+        findings.problems.append(f"{source} holds one measure. Give --measure with the original files.")
+    result = cohort
+    if sheet is not None or options.get("scale") not in (None, cohort.scale):
+        rows, columns = Axis(cohort.feature_ids), Axis(cohort.sample_ids, dict(cohort.sheet))
+        table = Table(
+            source, kind, cohort.values, rows, columns, scale=cohort.scale, denoised=cohort.denoised
+        )
+        result = assemble(table, sheet, cast(ReadOptions, {**options, **roles, **new}), findings)
+        result = replace(result, zero_features=texts(sorted([*cohort.zero_features, *result.zero_features])))
+    findings.notices[:] = [message for message in findings.notices if message not in cohort.notices]
+    return replace(result, roles={**roles, **new}, notices=(*cohort.notices, *findings.notices))
+
+
+def _table_of(data: Any, sheet: Sheet | None, options: ReadOptions, findings: Findings) -> Table:
+    if all(hasattr(data, name) for name in ("obs", "var", "layers")):
+        return read_anndata(data, options)
+    if hasattr(data, "iloc"):
+        from omicsgpu.io.readers.frames import read_frame
+
+        return read_frame(data if data.ndim == 2 else data.to_frame().T, options)
+    given = list(data) if isinstance(data, list | tuple) else [data]
+    if not given or not all(isinstance(item, str | os.PathLike) for item in given):
+        raise InputError(
+            "The data must be a path, a list of paths, a Cohort, a DataFrame or an AnnData, "
+            f"not {'an empty list' if not given else type(given[0]).__name__}."
+        )
+    if "" in given:
+        raise InputError("The path of the data is empty. Name a file or a folder.")
+    paths = [
+        file
+        for path in map(Path, given)
+        for file in (files_in(path, options.get("samples"), findings.notices) if path.is_dir() else [path])
+    ]
+    if len(paths) == 1:
+        return _read_file(paths[0], options)
+
+    def load(path: Path) -> Table:
+        table, own = _read_file(path, options, quiet=True), Findings()
+        if table.values.shape[1] == 1:
+            return table
+        return replace(_upright(table, sheet, options, own), notices=tuple(own.notices))
+
+    source = str(given[0]) if len(given) == 1 else f"the list of {counted(len(paths), 'file')}"
+    return read_files(paths, source, load)
+
+
+def _read_file(path: Path, options: ReadOptions, *, quiet: bool = False) -> Table:
+    suffix = path.suffix.lower()
+    if path.is_file() and (suffix in (".h5", ".hdf5", ".h5ad", ".loom") or h5py.is_hdf5(path)):
+        table = read_hdf5(path, options)
+    elif options.get("dataset") and path.exists() and suffix not in WORKBOOKS:
+        raise InputError(f"{path} is no HDF5 file or workbook. Leave out --dataset.")
+    elif suffix in (".parquet", ".pq"):
+        from omicsgpu.io.readers.frames import read_parquet
+
+        table = read_parquet(path, options)
+    else:
+        table = read_text(path, options, quiet=quiet)
+    return table
+
+
+def _upright(table: Table, sheet: Sheet | None, options: ReadOptions, findings: Findings) -> Table:
+    """The table with its samples in columns."""
+    findings.notices += table.notices
+    findings.facts["format"] = table.format
+    if not len(table.rows.names) or not len(table.columns.names):
+        raise InputError(f"There are no values in {table.source}. Export it again.")
+    side, reason = orientation_of(table, sheet, options)
+    shown = side if not table.turned else "rows" if side == "columns" else "columns"
+    findings.facts["orientation"] = (
+        "a file at a time" if table.fixed and side == "rows" else f"samples in {shown}, {reason}"
+    )
+    doubtful = reason == "as is usual" and bare(table.corner) == "sample" and side == "columns"
+    if (side != table.samples_in and not options.get("samples_in")) or doubtful:
+        findings.notices.append(
+            f"Read {table.source} with {findings.facts['orientation']}; --samples-in overrides."
+        )
+    n_samples, n_features = table.values.shape if side == "rows" else table.values.shape[::-1]
+    if n_samples > MAX_SAMPLES or n_features > MAX_FEATURES:
+        raise too_large(
+            table.source,
+            f"{counted(n_samples, 'sample')} (see --samples-in) and {counted(n_features, 'feature')}",
+        )
+    findings.facts["read"] = f"{counted(n_samples, 'sample')} × {counted(n_features, 'row')}"
+    table = table.transposed() if side == "rows" else table
+    if table.rows.notes and not table.fixed:
+        findings.notices.append(annotations_notice(list(table.rows.notes)))
+    return table

@@ -1,0 +1,178 @@
+"""One pass over the values: what is missing, what is zero, and what scale they can be on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from omicsgpu.data.matrix import BLOCK_VALUES, Matrix, Spool, Subset, blocks, spans
+from omicsgpu.data.options import ReadOptions
+from omicsgpu.device.threads import ordered_map
+from omicsgpu.io.table import Findings, Table
+from omicsgpu.messages import counted, listing, track
+
+_LARGEST_LOG = 30
+_SMALLEST_UNLOGGED = 100
+
+
+@dataclass
+class Survey:
+    """What a features × samples matrix holds. All but the first two fields count complete features only."""
+
+    is_complete: np.ndarray
+    missing_per_sample: np.ndarray
+    is_zero: np.ndarray
+    has_negative: np.ndarray
+    totals: np.ndarray
+    is_empty_sample: np.ndarray
+    low: float
+    high: float
+    is_whole: bool
+
+
+def survey(values: Matrix) -> Survey:
+    def part(span: slice) -> Survey:
+        block = values[span]
+        is_complete, missing = np.ones(len(block), bool), np.zeros(block.shape[1], np.int64)
+        if block.dtype.kind == "f" and not (finite := np.isfinite(block)).all():
+            is_complete, missing = finite.all(axis=1), len(block) - finite.sum(axis=0)
+            block = np.where(is_complete[:, None], block, 0)
+        lows, highs = block.min(axis=1), block.max(axis=1)
+        is_zero = is_complete & (lows == 0) & (highs == 0)
+        low, high = (
+            (float(lows[is_complete].min()), float(highs[is_complete].max()))
+            if is_complete.any()
+            else (np.inf, -np.inf)
+        )
+        exact = block.dtype.kind == "u" and high * len(block) < 2**32
+        totals = block.sum(axis=0, dtype=np.uint32 if exact else np.float64).astype(np.float64)
+        is_empty = totals == 0 if low >= 0 else ~block.any(axis=0)
+        is_whole = block.dtype.kind != "f" or all(np.array_equal(x, np.rint(x)) for x in (highs, block))
+        return Survey(is_complete, missing, is_zero, lows < 0, totals, is_empty, low, high, is_whole)
+
+    cuts = spans(values.shape, BLOCK_VALUES // 2)
+    surveyed = ordered_map(part, cuts)
+    parts = list(surveyed if len(cuts) < 16 else track(surveyed, "Checking the values", len(cuts)))
+    return Survey(
+        np.concatenate([each.is_complete for each in parts]),
+        np.sum([each.missing_per_sample for each in parts], axis=0),
+        np.concatenate([each.is_zero for each in parts]),
+        np.concatenate([each.has_negative for each in parts]),
+        np.sum([each.totals for each in parts], axis=0),
+        np.all([each.is_empty_sample for each in parts], axis=0),
+        min(each.low for each in parts),
+        max(each.high for each in parts),
+        all(each.is_whole for each in parts),
+    )
+
+
+def totals_row(values: Matrix, seen: Survey) -> int | None:
+    """The first or last row, if it is the sum of all the others in every sample, whatever it is called."""
+    n_counted = np.count_nonzero(seen.is_complete & ~seen.is_zero)
+    if n_counted > 5 and values.shape[1] > 1 and seen.low >= 0:
+        for row in (values.shape[0] - 1, 0):
+            if (
+                np.allclose(2.0 * values[row : row + 1][0], seen.totals, rtol=1e-4, atol=0)
+                and seen.totals.all()
+            ):
+                return row
+    return None
+
+
+def report_missing(
+    values: Matrix, seen: Survey, features: np.ndarray, samples: np.ndarray, source: str, findings: Findings
+) -> None:
+    """A notice of the features that are lost to missing cells; a problem if a few samples are to blame."""
+    n_features, n_samples = values.shape
+    lost, missing = features[~seen.is_complete], seen.missing_per_sample
+    if not len(lost):
+        return
+    worst = (missing > 2 * np.median(missing)) & (4 * missing >= missing.max())
+    blamed = missing == n_features
+    if not blamed.any() and 0 < worst.sum() <= max(3, n_samples // 5):
+        others = Subset(values, features=np.flatnonzero(~seen.is_complete), samples=np.flatnonzero(~worst))
+        saved = sum(int(np.isfinite(block).all(axis=1).sum()) for block in blocks(others))
+        if 2 * saved > len(lost) and saved >= max(5, n_features / 10):
+            blamed = worst
+    if blamed.any():
+        shown = [f"{samples[at]} ({missing[at]:,})" for at in np.flatnonzero(blamed)]
+        findings.problems.append(
+            f"Missing values would cost {len(lost):,} of the {n_features:,} features of {source}, "
+            f"mostly because of {counted(len(shown), 'sample')}: {listing(shown)}. "
+            "Remove those from the matrix or the sheet."
+        )
+    elif len(lost) == n_features:
+        findings.problems.append(
+            f"Every feature of {source} has a missing value. Fill them in, or remove samples."
+        )
+    else:
+        findings.dropped.append(f"{counted(len(lost), 'feature')} with missing or infinite values")
+        findings.notices.append(f"Left out {findings.dropped[-1]}: {listing(lost)}.")
+
+
+def scale_of(table: Table, seen: Survey, options: ReadOptions, findings: Findings) -> str | None:
+    """The scale that was declared, that the format holds, or that the values show; None with a problem."""
+    span = f"{seen.low:.6g} to {seen.high:.6g}"
+    asked, shown = options.get("scale"), "counts" if seen.is_whole and seen.low >= 0 else None
+    reasons = (
+        (asked, "as --scale says"),
+        (table.scale, "as the format has it"),
+        (shown, "being whole numbers"),
+        (options.get("default_scale"), "by default"),
+    )
+    scale, reason = next((pair for pair in reasons if pair[0]), (None, "not known"))
+    findings.facts["scale"] = f"{scale}, {reason} (values {span})" if scale else f"{reason} (values {span})"
+    if scale is None:
+        findings.problems.append(
+            f"The values of {table.source} run from {span} and are not all whole counts. Say what they are: "
+            "--scale counts (estimated counts), --scale linear (TPM, FPKM, intensities) "
+            "or --scale log (already logged)."
+        )
+    elif table.denoised and scale != "log":
+        findings.problems.append(f"{table.source} was denoised, so its values are logs. Leave out --scale.")
+    elif table.scale == "log" and scale != "log":
+        findings.problems.append(
+            f"{table.source} holds logs, which --scale {scale} would log again. Leave out --scale, or read the "
+            "original file with it."
+        )
+    elif table.scale not in (None, scale):
+        findings.notices.append(f"{table.source} holds {table.scale} values, but --scale says {scale}.")
+    elif scale != "log" and not seen.is_whole and seen.low >= 0 and seen.high < _LARGEST_LOG:
+        findings.notices.append(
+            f"The values run from {span}, as logs do. If they are logs, give --scale log."
+        )
+    elif scale == "log" and seen.high > _SMALLEST_UNLOGGED:
+        findings.notices.append(f"The values run from {span}, too far for logs. Check --scale log.")
+    return scale
+
+
+def report_negatives(
+    values: Matrix,
+    seen: Survey,
+    features: np.ndarray,
+    samples: np.ndarray,
+    source: str,
+    scale: str,
+    findings: Findings,
+) -> None:
+    rows = np.flatnonzero(seen.has_negative)
+    if scale != "log" and len(rows):
+        profiles = [values[row : row + 1][0] for row in rows[:5]]
+        shown = "; ".join(
+            f"{features[row]!r} in {samples[profile.argmin()]!r} is {profile.min():.6g}"
+            for row, profile in zip(rows, profiles, strict=False)
+        )
+        findings.problems.append(
+            f"{source} has negative values in {counted(len(rows), 'feature')}, which the scale "
+            f"{scale!r} cannot have: {shown}. If the values are logs or centred, give --scale log."
+        )
+
+
+def compact(values: Matrix, seen: Survey) -> Matrix:
+    """The matrix, copied only if what was left out of it had forced a wider dtype than the rest needs."""
+    fits = seen.is_whole and 0 <= seen.low <= seen.high < 2**32
+    if not fits or np.min_scalar_type(int(seen.high)) == values.dtype:
+        return values
+    result = Spool(values.shape[1])
+    for block in blocks(values):
+        result.append(block)
+    return result

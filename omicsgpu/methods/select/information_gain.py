@@ -1,0 +1,58 @@
+"""Information gain in bits, after Fayyad and Irani's minimum-description-length cuts."""
+
+import numpy as np
+
+from omicsgpu.data.matrix import spans
+from omicsgpu.device.arrays import Array, to_host
+from omicsgpu.methods.select.scoring import Folds, Streamed
+
+_PIECE_VALUES = 1 << 17
+
+
+def information_gain(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each feature's gain, from features × samples. A feature that earns no cut scores 0.
+
+    All features are cut at once: each round tries the best cut of every interval that the last one made.
+
+    >>> information_gain(np.array([[1.0, 2, 3, 7, 8, 9], [1, 3, 5, 2, 4, 6]]), np.array([0, 0, 0, 1, 1, 1]))
+    array([1., 0.])
+    """
+    n_features, n_samples = values.shape
+    order, places = np.argsort(values, axis=1), np.arange(n_samples + 1)
+    open_cut = np.pad(np.diff(np.take_along_axis(values, order, axis=1), axis=1) > 0, ((0, 0), (1, 1)))
+    below = np.zeros((labels.max() + 1, n_features, n_samples + 1), np.intp)
+    np.cumsum(labels[order] == np.arange(len(below))[:, None, None], axis=2, out=below[:, :, 1:])
+    n_log_n = places * np.log2(np.maximum(places, 1))
+
+    def bits(counts: np.ndarray) -> np.ndarray:
+        """The size times the entropy of sets with these counts, classes first."""
+        return n_log_n.take(counts.sum(axis=0), mode="clip") - n_log_n.take(counts, mode="clip").sum(axis=0)
+
+    def model_bits(counts: np.ndarray) -> np.ndarray:
+        return np.count_nonzero(counts, axis=0) * bits(counts) / np.maximum(counts.sum(axis=0), 1)
+
+    gains, rows = np.zeros(n_features), np.arange(n_features)
+    start, stop = np.zeros(n_features, int), np.full(n_features, n_samples)
+    while len(rows):
+        left = below[:, rows] - below[:, rows, start, None]
+        whole = below[:, rows, stop] - below[:, rows, start]
+        inside = open_cut[rows] & (places > start[:, None]) & (places < stop[:, None])
+        costs = np.where(inside, bits(left) + bits(whole[:, :, None] - left), np.inf)
+        best = np.arange(len(rows)), costs.round(9).argmin(axis=1)
+        first, saved = left[:, *best], bits(whole) - costs[best]
+        price = np.log2(np.maximum(stop - start - 1, 1) * (3.0 ** np.count_nonzero(whole, axis=0) - 2))
+        cut = saved > price - model_bits(whole) + model_bits(first) + model_bits(whole - first) + 1e-9
+        np.add.at(gains, rows[cut], saved[cut])
+        rows, middle = np.tile(rows[cut], 2), best[1][cut]
+        start, stop = np.r_[start[cut], middle], np.r_[middle, stop[cut]]
+    return gains / n_samples
+
+
+class InformationGain(Streamed):
+    @staticmethod
+    def statistic(values: Array, folds: Folds) -> np.ndarray:
+        values, gains = to_host(values), np.empty((len(folds), 1, len(values)))
+        for piece in spans(values.shape, _PIECE_VALUES):
+            for (own,), (positions, labels) in zip(gains, folds, strict=True):
+                own[piece] = information_gain(values[piece].take(positions, axis=1), labels)
+        return gains

@@ -1,0 +1,64 @@
+"""ReliefF and Simba, which weigh features by each sample's nearest neighbours, in a fold held in memory."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from omicsgpu.messages import track
+from omicsgpu.methods.base import Training
+from omicsgpu.methods.classify.library import require_room
+from omicsgpu.methods.select.scoring import Scoring
+
+_NEIGHBOURS = 10
+
+
+class _InMemory(Scoring):
+    @abstractmethod
+    def weights(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """One per feature, from samples × features."""
+
+    def scores(self, trainings: Sequence[Training], features: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        name = type(self).__name__
+        for training, own in zip(track(trainings, f"Running {name}", len(trainings)), features, strict=True):
+            require_room(training, len(own), name)
+            yield self.weights(training.values(own), training.labels)[None]
+
+
+class ReliefF(_InMemory):
+    """Manhattan distance over each feature's range, with 10 hits and 10 misses per class, or as many as there are."""
+
+    def weights(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        import fast_select
+
+        # Its sums are in float32, so more threads than one would make the ranking depend on the machine.
+        relief = fast_select.ReliefF(
+            1, discrete_limit=0, n_neighbors=min(_NEIGHBOURS, len(labels) - 1), backend="cpu", n_jobs=1
+        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "n_neighbors .* smallest class")
+            return relief.fit(values, labels).feature_importances_.astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Simba(_InMemory):
+    """One step up the margin of each sample, in random order. A sample alone in its class makes none."""
+
+    seed: int = 0
+
+    def weights(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        values = values - values.mean(axis=0)
+        squares, weights = values**2, np.ones(values.shape[1])
+        for sample in np.random.default_rng(self.seed).permutation(len(labels)):
+            metric, same = weights**2, labels == labels[sample]
+            # Squared distances, less the sample's own squared length.
+            distances = squares @ metric - 2 * (values @ (metric * values[sample]))
+            distances[sample] = np.inf
+            miss, hit = (np.flatnonzero(side)[distances[side].argmin()] for side in (~same, same))
+            gaps = (values[[miss, hit]] - values[sample]) ** 2
+            to_miss, to_hit = np.sqrt(gaps @ metric)
+            if to_miss > 0 and to_hit > 0:
+                weights += weights * (gaps[0] / to_miss - gaps[1] / to_hit) / 2
+        return weights**2 / (weights**2).max()

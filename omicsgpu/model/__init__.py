@@ -1,0 +1,1 @@
+"""A trained model: fitting it, its calibration and novelty check, and its file."""

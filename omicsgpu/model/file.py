@@ -1,0 +1,90 @@
+"""The model file: a tree of dataclasses as JSON, with its arrays beside it. docs/formats.md describes it.
+
+A file names types only from the list below, and holds no code. Their field names are part of the format.
+"""
+
+import dataclasses
+import io
+import json
+from importlib import import_module
+from typing import Any
+
+import h5py
+import numpy as np
+
+from omicsgpu.data.files import PathLike, replacing
+from omicsgpu.data.store import MODEL, open_versioned, stamp
+from omicsgpu.messages import InputError
+
+FORMAT_VERSION = 1
+_MODULES = {
+    "Blend": "methods.classify.auto",
+    "PanelModels": "methods.classify.ridge",
+    "PoissonModel": "methods.classify.plda",
+    "Sizing": "methods.classify.poisson_sizes",
+    "Calibration": "model.calibration",
+    "FeatureMap": "methods.classify.affine",
+    "GPHead": "methods.classify.panel",
+    "GaussianProcess": "methods.classify.gp",
+    "Novelty": "model.novelty",
+    "Panel": "methods.classify.panel",
+    "Preparation": "model.preparation",
+    "Scaling": "transforms.scaling",
+    "SupportVectorMachine": "methods.classify.svm",
+}
+
+
+def _encoded(value: Any, arrays: h5py.Group) -> Any:
+    if isinstance(value, np.ndarray):
+        name = str(len(arrays))
+        if value.dtype.kind in "OUT":
+            arrays.create_dataset(name, data=value.astype(object), dtype=h5py.string_dtype())
+        else:
+            arrays.create_dataset(name, data=value, fletcher32=value.ndim > 0 and value.size > 0)
+        return {"array": name}
+    if dataclasses.is_dataclass(value):
+        if type(value).__name__ not in _MODULES:
+            raise InputError(f"A model that holds a {type(value).__name__} cannot be saved.")
+        fields = {
+            field.name: _encoded(getattr(value, field.name), arrays) for field in dataclasses.fields(value)
+        }
+        return {"type": type(value).__name__, "fields": fields}
+    if isinstance(value, list | tuple):
+        return [_encoded(item, arrays) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decoded(node: Any, arrays: h5py.Group) -> Any:
+    if isinstance(node, list):
+        return tuple(_decoded(item, arrays) for item in node)
+    if not isinstance(node, dict):
+        return node
+    if "array" in node:
+        dataset = arrays[node["array"]]
+        return dataset.asstr()[()] if h5py.check_string_dtype(dataset.dtype) else dataset[()]
+    kind = getattr(import_module(f"omicsgpu.{_MODULES[node['type']]}"), node["type"])
+    return kind(**{name: _decoded(field, arrays) for name, field in node["fields"].items()})
+
+
+def write_model(path: PathLike, about: str, parts: dict[str, Any]) -> None:
+    # HDF5 does not survive a failed write, so the file is made in memory.
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
+        stamp(file, MODEL, FORMAT_VERSION)
+        arrays = file.create_group("arrays")
+        file["about"] = about
+        file["parts"] = json.dumps({name: _encoded(part, arrays) for name, part in parts.items()})
+    with replacing(path) as temporary:
+        temporary.write_bytes(image.getbuffer())
+
+
+def read_model(path: PathLike, names: tuple[str, ...]) -> tuple[dict[str, Any], list[Any]]:
+    """The file's description, and its parts of these names."""
+    with open_versioned(path, MODEL, FORMAT_VERSION) as file:
+        try:
+            parts = json.loads(file["parts"][()])
+            return json.loads(file["about"][()]), [_decoded(parts[name], file["arrays"]) for name in names]
+        except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{path} is a damaged model ({error!r}). Copy it again, or train anew."
+            ) from error

@@ -1,0 +1,114 @@
+"""Bringing new samples into the form that a classifier was trained on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from omicsgpu.data.alignment import MISSING, gather
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.matrix import spans
+from omicsgpu.device.memory import allowance
+from omicsgpu.engine.profiles import ranked
+from omicsgpu.engine.source import Source, depth_shift
+from omicsgpu.engine.stream import Engine
+from omicsgpu.messages import InputError, listing
+from omicsgpu.methods.base import Samples, Study, Training
+from omicsgpu.methods.classify.affine import combine
+from omicsgpu.transforms.scaling import Scaling, fit_whole, shift_of
+
+_BLOCK_BYTES = 1 << 28
+
+
+def require_counts(source: Source) -> None:
+    """Refuse samples that have no counts in the features that are left."""
+    if source.library_size is not None and not source.library_size.all():
+        empty = source.sample_names(np.flatnonzero(source.library_size == 0))
+        raise InputError(
+            f"These samples have no counts in the features in use: {listing(empty)}. Leave them out."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """The features and the frozen normalisation.
+
+    Attributes:
+        means: each feature's mean normalised value in training, which stands in for a missing one.
+        shares: each feature's mean share of a library, for counts.
+    """
+
+    features: np.ndarray
+    scale: str
+    normalize: str
+    scaling: Scaling | None
+    means: np.ndarray
+    shares: np.ndarray | None
+
+    @classmethod
+    def fit(
+        cls, study: Study, cohort: Cohort, labels: np.ndarray, groups: np.ndarray, normalize: str
+    ) -> tuple["Preparation", Training]:
+        """Fit on a whole study, which comes back as a training fold."""
+        source, n_samples = study.source, len(labels)
+        scaling, shift = fit_whole(normalize, source, study.engine)
+        whole = Training(study, np.arange(n_samples), shift, labels, groups, int(labels.max()) + 1)
+        means, shares = combine(whole, np.full((n_samples, 1), 1 / n_samples))[:, 0], None
+        if source.library_size is not None:
+            unlogged = Study(replace(source, scale="log", library_size=None), study.engine).everyone()
+            shares = combine(unlogged, 1 / (n_samples * source.library_size[:, None]))[:, 0]
+        return cls(cohort.feature_ids, cohort.scale, normalize, scaling, means, shares), whole
+
+    def samples(
+        self, cohort: Cohort, rows: np.ndarray, engine: Engine
+    ) -> Iterator[tuple[Samples, np.ndarray]]:
+        """The cohort's samples in runs, each normalised alone, with the features that the run has values for.
+
+        `rows` are this model's features in the cohort. Library sizes and ranks are taken over those
+        features only, so other features change nothing.
+        """
+        if self.scaling is not None and cohort.scale != "counts":
+            raise InputError(
+                f"--normalize {self.normalize} scales counts, and the new values are on the {cohort.scale} scale. "
+                "Give counts, or train with --normalize rank."
+            )
+        for block in spans((cohort.n_samples, len(rows)), allowance(_BLOCK_BYTES) // 8):
+            values, names = gather(cohort, rows[rows != MISSING], block), cohort.sample_ids[block]
+            usable = np.isfinite(values) & ((values >= 0) | (cohort.scale == "log"))
+            changes = np.flatnonzero((usable[:, 1:] != usable[:, :-1]).any(axis=0)) + 1
+            for start, stop in pairwise([0, *changes, len(names)]):
+                present = rows != MISSING
+                present[present] = usable[:, start]
+                if not present.any():
+                    raise InputError(
+                        f"{listing(names[start:stop])} has no value for any feature. Leave it out."
+                    )
+                run = values[usable[:, start], start:stop]
+                yield self._normalised(run, names[start:stop], cohort.scale, present, engine), present
+
+    def _normalised(
+        self, values: np.ndarray, names: np.ndarray, scale: str, present: np.ndarray, engine: Engine
+    ) -> Samples:
+        sizes = values.sum(axis=0, dtype=np.float64) if scale == "counts" else None
+        source = Source(values, scale, sizes, sample_ids=names)
+        require_counts(source)
+        source = ranked(source) if self.normalize == "rank" else source
+        source = source if present.all() else self._completed(source, present)
+        shift = source.shift if self.scaling is None else shift_of(source, self.scaling.factors(source))
+        return Samples(Study(source, engine), np.arange(source.n_samples), shift)
+
+    def _completed(self, source: Source, present: np.ndarray) -> Source:
+        """Fill the missing features with the input values that normalise to their training means."""
+        values, sizes, means = (
+            np.empty((len(present), source.n_samples)),
+            source.library_size,
+            self.means[~present, None],
+        )
+        values[present] = source.values[:]
+        if sizes is not None:
+            sizes = sizes if self.shares is None else sizes / self.shares[present].sum()
+            values[~present] = np.maximum(2 ** (means + depth_shift(sizes)) - 0.5, 0)
+        else:
+            values[~present] = np.maximum(2**means - 1, 0) if source.scale == "linear" else means
+        return replace(source, values=values, library_size=sizes)

@@ -1,0 +1,1 @@
+"""Array routines for NumPy and CuPy: the Gram matrix, criteria, wavelets and batched solvers."""

@@ -1,0 +1,1 @@
+"""A matrix with its summaries, and batches of training sets drawn from it."""

@@ -1,0 +1,93 @@
+"""A matrix on an engine, with the summaries that have been made of it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.engine.source import Chunk, Source, log_values
+from omicsgpu.engine.stream import Engine, Summary
+from omicsgpu.messages import notice
+from omicsgpu.study.transform import Transform
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Study:
+    """It holds no labels.
+
+    Attributes:
+        unranked: the study of the input values, where `source` holds their ranks.
+    """
+
+    source: Source
+    engine: Engine
+    unranked: "Study | None" = None
+    notices: list[str] = field(default_factory=list)
+    _made: dict[Summary[Any], Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """On a worker, a study has its summaries and that worker's device."""
+        return Study, (self.source, Engine(self.engine.working_device), self.unranked, [], self._made)
+
+    def prepare(self, summaries: Iterable[Summary[Any]]) -> None:
+        """Make, in one pass, those summaries that have not been made."""
+        missing = [summary for summary in dict.fromkeys(summaries) if summary not in self._made]
+        if missing:
+            self._made.update(zip(missing, self.engine.summarise(self.source, missing), strict=True))
+
+    def summary(self, summary: Summary[T]) -> T:
+        self.prepare([summary])
+        return self._made[summary]
+
+    def scan(self, summary: Summary[T], features: np.ndarray, description: str) -> T:
+        """A summary of the features at some rising positions, which is not kept."""
+        return self.engine.summarise(self.source.features(features), [summary], description)[0]
+
+    def fork(self) -> "Study":
+        """A study that starts with these summaries, and takes the ones that it adds with it when it goes."""
+        unranked = None if self.unranked is None else self.unranked.fork()
+        return type(self)(self.source, self.engine, unranked, self.notices, dict(self._made))
+
+    def notify(self, message: str) -> None:
+        if message not in self.notices:
+            self.notices.append(notice(message))
+
+
+def _of_values(transform: Transform, function: Callable[[slice, Array], T], chunk: Chunk) -> T:
+    return function(chunk.span, transform.apply(chunk.logs()))
+
+
+def _weighted_sums(weights: np.ndarray, span: slice, values: Array) -> np.ndarray:
+    return to_host(values @ device_of(values).put(weights))
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """All of a study's samples, as one fitted transform gives them."""
+
+    study: Study
+    transform: Transform
+
+    def __len__(self) -> int:
+        return self.study.source.n_samples
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        """Samples × these features, on the host."""
+        source = self.study.source
+        wanted, order = np.unique(features, return_inverse=True)
+        raw = to_host(source.features(wanted).values[:])[order]
+        return self.transform.apply(log_values(raw, source.scale)).T
+
+    def chunks(self, function: Callable[[slice, Array], T], description: str) -> Iterable[T]:
+        """`function(span, values)` of every chunk, with values as features × samples. Results are on the host."""
+        of_chunk = partial(_of_values, self.transform, function)
+        return self.study.engine.chunks(self.study.source, of_chunk, description)
+
+    def combine(self, weights: np.ndarray) -> np.ndarray:
+        """Features × outputs: sums of the samples, weighted by each column of `weights`."""
+        return np.concatenate(list(self.chunks(partial(_weighted_sums, weights), "Weighting features")))

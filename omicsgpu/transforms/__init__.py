@@ -1,0 +1,1 @@
+"""What turns input values into those that the methods see: normalisations, ranks and DCA."""
