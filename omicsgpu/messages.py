@@ -27,6 +27,10 @@ class DeviceError(OmicsgpuError, RuntimeError):
     """The device that was asked for cannot do the work."""
 
 
+class ConvergenceError(OmicsgpuError, RuntimeError):
+    """An iteration ran out of steps before it met its tolerance."""
+
+
 def notice(message: str) -> str:
     """Log a one-line notice, and return it for the caller to keep with its result."""
     logger.warning(message)

@@ -126,7 +126,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
         {
             **_DATA,
             **_out("MODEL", "the model file"),
-            "--method": {"choices": options.SAVED_METHODS, "help": "default: auto"},
+            "--method": {"metavar": "NAME", "help": "auto (the default), svm, dca-svm, gra-gp or plda"},
             **_LEARNING,
         },
         _SHARED,
@@ -146,7 +146,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
         {
             **_DATA,
             **_RESULTS,
-            "--criterion": {"choices": options.MARKER_CRITERIA, "help": "what ranks (default: gra)"},
+            "--criterion": {"metavar": "NAME", "help": "what ranks: gra (the default) or dca-t"},
             "--panel-sizes": {
                 "type": _numbers,
                 "metavar": "N,N,...",

@@ -11,13 +11,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from omicsgpu.messages import DeviceError, logger, require_choice
-from omicsgpu.options import DEVICES
-
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
 
 _NO_CUPY = "CuPy is not installed"
+_OLDEST_CAPABILITY = 70
+"""Volta. The kernels use `__grid_constant__`, which does not compile for earlier cards."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +70,11 @@ def cuda_problem() -> str:
     """
     try:
         cupy = import_module("cupy")
+        capability = int(cupy.cuda.Device().compute_capability)
+        if capability < _OLDEST_CAPABILITY:
+            return (
+                f"the GPU has compute capability {capability / 10}, and {_OLDEST_CAPABILITY / 10} is needed"
+            )
         square = cupy.eye(2) + 1.0
         to_host(cupy.linalg.eigh(square @ square)[0])
     except Exception as error:
@@ -78,20 +82,3 @@ def cuda_problem() -> str:
             return _NO_CUPY
         return f"CuPy cannot use a GPU ({type(error).__name__}: {' '.join(str(error).split())[:200]})"
     return ""
-
-
-def choose_device(name: str) -> Device:
-    """Turn `auto`, `cpu` or `cuda` into a device that works."""
-    require_choice("device", name, DEVICES)
-    if name == "cpu":
-        return CPU
-    problem = cuda_problem()
-    if not problem:
-        return CUDA
-    if name == "cuda":
-        raise DeviceError(
-            f"Device 'cuda' is not available: {problem}. It needs an NVIDIA GPU, its driver, and this "
-            "package's 'cuda12' or 'cuda13' extra. Use --device cpu to run without a GPU."
-        )
-    logger.info("Using the CPU: %s.", problem)
-    return Device("cpu", problem)

@@ -7,12 +7,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from omicsgpu.device.arrays import CUDA
+from omicsgpu.device.arrays import CUDA, Device
 from omicsgpu.messages import InputError
 
 LIBRARY_BYTES = 350_000_000
 """What Python and the libraries take in each process, before any work."""
 
+_CPU_BATCH_BYTES = 1 << 24
+_CPU_PASS_BYTES = 1 << 27
+_GPU_BATCH_BYTES = 1 << 33
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _GROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
@@ -119,6 +122,17 @@ def budget() -> Budget:
 def allowance(most: int) -> int:
     """The bytes that one buffer may take: `most`, or less under a tight budget."""
     return min(most, budget().host // 6)
+
+
+def pass_bytes(device: Device) -> int:
+    """What may be kept for the problems that share one pass over the matrix."""
+    return min(_GPU_BATCH_BYTES, budget().device // 3) if device.is_cuda else allowance(_CPU_PASS_BYTES)
+
+
+def batch_size(bytes_each: int, device: Device) -> int:
+    """How many problems to work on at once: what fills a GPU, or fits a CPU's cache, within the budget."""
+    room = pass_bytes(device) if device.is_cuda else allowance(_CPU_BATCH_BYTES)
+    return max(1, room // bytes_each)
 
 
 @contextmanager

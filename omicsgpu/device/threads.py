@@ -23,6 +23,11 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def free_cores() -> int:
+    """The threads that `ordered_map` can use from here."""
+    return 1 if _in_worker.get() else core_count()
+
+
 @lru_cache(maxsize=1)
 def _blas(n_modules: int) -> ThreadpoolController:
     """The BLAS libraries that are loaded. Finding them takes milliseconds, and only an import adds one."""

@@ -10,12 +10,13 @@ from omicsgpu.data.matrix import spans
 from omicsgpu.differential.linear_model import linear_model
 from omicsgpu.differential.voom import Trend, false_discovery_rate, moderated_t
 from omicsgpu.messages import InputError
-from omicsgpu.methods.base import Training
-from omicsgpu.methods.classify.affine import combine
+from omicsgpu.methods.select.base import contrast_classes
 from omicsgpu.methods.select.dca_t import DenoisedT
-from omicsgpu.methods.select.gra import GRA, lane_classes, ranked_in_turn
+from omicsgpu.methods.select.gra import GRA, ranked_in_turn
 from omicsgpu.methods.select.low_counts import candidates
 from omicsgpu.primitives.criteria import CRITERIA
+from omicsgpu.study.folds import Folds
+from omicsgpu.transforms.normalisation import depth_offsets, new_samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,25 +35,27 @@ def _text_column(names: np.ndarray, positions: np.ndarray) -> pd.Series:
     return pd.concat(pieces, ignore_index=True)
 
 
-def marker_table(design: Design, whole: Training, selector: GRA | DenoisedT) -> MarkerTable:
+def marker_table(design: Design, whole: Folds, selector: GRA | DenoisedT) -> MarkerTable:
     """Each row describes one class against the rest: the positive class, or the one whose list took the feature."""
     study = whole.study
-    allowed = candidates([whole], selector.filter)
+    allowed = candidates(whole, selector.filter)
     if allowed.starved:
         raise InputError(
             "No feature passes the low-count filter, which asks for about 10 counts in as many samples as the "
             "smallest class has. If the values are not counts, give --scale; otherwise use --filter none."
         )
     features = allowed.of_fold(0, study.source.n_features)
-    classes = np.array(lane_classes(whole.n_classes) if design.positive is None else [design.positive])
+    classes = np.array(contrast_classes(whole.n_classes) if design.positive is None else [design.positive])
 
     # Ranks within samples have no fold change, so effects and tests are always on the log values.
-    values = whole if study.unranked is None else study.unranked.everyone()
-    member = whole.labels[:, None] == classes
-    model = linear_model(whole.labels, design.groups, design.batches, study.notify)
-    test = moderated_t(values.study.source.features(features), study.engine, values.shift, model, classes)
+    values = whole.samples() if study.unranked is None else new_samples(study.unranked)
+    member = design.labels[:, None] == classes
+    model = linear_model(design.labels, design.groups, design.batches, study.notify)
+    test = moderated_t(
+        values.study.source.features(features), study.engine, depth_offsets(values), model, classes
+    )
     fdr = false_discovery_rate(test.p)
-    fold_change = combine(values, member / member.sum(axis=0) - ~member / (~member).sum(axis=0))[features]
+    fold_change = values.combine(member / member.sum(axis=0) - ~member / (~member).sum(axis=0))[features]
 
     _, scores, auc, grades = GRA(selector.filter).scores(whole)
     columns = {
@@ -65,14 +68,14 @@ def marker_table(design: Design, whole: Training, selector: GRA | DenoisedT) -> 
         "p": test.p,
         "fdr": fdr,
     }
-    rows, lanes = ranked_in_turn(columns.get("dca_t", grades), study.source.id_order(features))
+    rows, contrasts = ranked_in_turn(columns.get("dca_t", grades), study.source.id_order(features))
     # With millions of features, a second copy of the table would be most of the memory in use.
     for column in columns.values():
-        column[:, 0] = column[rows, lanes]
+        column[:, 0] = column[rows, contrasts]
     names = {
         "feature": _text_column(design.cohort.feature_ids, features[rows]),
         "rank": np.arange(1, len(rows) + 1),
-        "class": pd.Series(np.array(design.classes, object)[classes[lanes]], dtype=object),
+        "class": pd.Series(np.array(design.classes, object)[classes[contrasts]], dtype=object),
     }
     table = pd.DataFrame(names | {name: column[:, 0] for name, column in columns.items()}, copy=False)
     return MarkerTable(table, features[rows], model.terms, test.trend)

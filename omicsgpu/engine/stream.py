@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import partial, reduce
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
 from omicsgpu.data.matrix import spans
-from omicsgpu.device.arrays import CPU, Array, Device, checked_linalg, device_of, to_host
-from omicsgpu.device.memory import budget
-from omicsgpu.device.threads import ordered_map
+from omicsgpu.device.arrays import CPU, Array, Device, device_of, to_host
+from omicsgpu.device.memory import batch_size, budget, pass_bytes
+from omicsgpu.device.threads import free_cores, ordered_map
 from omicsgpu.engine.resident import device_chunks
 from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.messages import track
@@ -33,16 +34,17 @@ _BYTES_PER_FEATURE = 200
 """Names, and the scores that a pass collects."""
 _FOLD_SQUARES = 5
 """How many samples × samples matrices fitting one fold takes, beside the Gram matrix."""
-_THREADED_SAMPLES = 120
-"""Smaller folds spend their time in Python, where threads only get in each other's way."""
+_LEAST_THREAD_BYTES = 1 << 22
+"""Smaller batches spend their time in Python, where threads only get in each other's way."""
+_LAPACK_BYTES = 1 << 15
 _CHUNKS_PER_TASK = 4
 
 
 class Summary(Protocol[T]):
     """Something small that is made from a chunk and merges with what the earlier chunks gave.
 
-    Summaries are hashable; equal ones are computed once. A result is a host array or list, or a dataclass
-    whose device arrays the engine brings to the host after the last merge.
+    Summaries are hashable; equal ones are computed once. A result may stay on the device, unless it comes
+    from a cluster.
     """
 
     def of(self, chunk: Chunk) -> T: ...
@@ -56,16 +58,21 @@ def _summaries_of(summaries: Sequence[Summary[Any]], chunk: Chunk) -> list[Any]:
 
 
 def _on_host(result: Any) -> Any:
-    fields = vars(result) if is_dataclass(result) else {}
-    moved = {name: to_host(value) for name, value in fields.items() if device_of(value).is_cuda}
-    return replace(result, **moved) if moved else result
+    """A result with its device arrays brought to the host, so that it can leave a worker."""
+    if device_of(result).is_cuda:
+        return to_host(result)
+    if is_dataclass(result) and not isinstance(result, type):
+        return replace(result, **{each.name: _on_host(getattr(result, each.name)) for each in fields(result)})
+    if isinstance(result, list | tuple):
+        return getattr(result, "_make", type(result))(map(_on_host, result))
+    return result
 
 
 def _merged(summaries: Sequence[Summary[Any]], parts: Iterable[list[Any]]) -> list[Any]:
     def merge(totals: list[Any], part: list[Any]) -> list[Any]:
         return [summary.merge(a, b) for summary, a, b in zip(summaries, totals, part, strict=True)]
 
-    return [_on_host(total) for total in reduce(merge, parts)]
+    return reduce(merge, parts)
 
 
 @dataclass(frozen=True)
@@ -136,7 +143,7 @@ class Engine:
     def _summary_task(
         self, source: Source, summaries: Sequence[Summary[Any]], cuts: Sequence[slice]
     ) -> list[Any]:
-        return [_merged(summaries, self._here(source, partial(_summaries_of, summaries), cuts))]
+        return [_on_host(_merged(summaries, self._here(source, partial(_summaries_of, summaries), cuts)))]
 
     def summarise(
         self, source: Source, summaries: Sequence[Summary[Any]], description: str = "Reading the matrix"
@@ -162,24 +169,56 @@ class Engine:
         deque(self.locally().chunks(source, place, "Transforming"), maxlen=0)
         return result
 
-    def _each_here(self, function: Callable[[T], R], n_samples: int, items: Sequence[T]) -> Iterator[R]:
-        # SciPy brings a BLAS of its own, which must be loaded by now for its threads to be limited.
-        import scipy.linalg  # noqa: F401
+    def _batch_spans(self, problems: range, bytes_each: int, fewest: int) -> list[slice]:
+        """Batches of even size. On the CPU there are enough for all threads, unless that would make them tiny."""
+        size = batch_size(bytes_each, self.device)
+        n_threads = 1 if self.device.is_cuda else free_cores()
+        size = min(size, max(-(-len(problems) // n_threads), _LEAST_THREAD_BYTES // bytes_each))
+        size = max(size, min(fewest, pass_bytes(self.device) // bytes_each), 1)
+        n_batches = -(-len(problems) // size)
+        if n_batches > n_threads:
+            n_batches = min(-(-n_batches // n_threads) * n_threads, len(problems))
+        edges = [problems.start + len(problems) * number // n_batches for number in range(n_batches + 1)]
+        return [slice(start, stop) for start, stop in pairwise(edges)]
 
-        square = 8 * n_samples**2
-        threaded = not self.device.is_cuda and n_samples >= _THREADED_SAMPLES
-        workers = (budget().host - square) // (_FOLD_SQUARES * square) if threaded else 1
-        with checked_linalg(self.device):
-            yield from ordered_map(function, items, workers=workers)
-
-    def each(
-        self, function: Callable[[T], R], items: Sequence[T], description: str, *, n_samples: int
-    ) -> list[R]:
-        """`function` of every item, where each works on a few samples × samples matrices."""
-        task = partial(Engine(self.working_device)._each_here, function, n_samples)
-        results = (
-            task(items)
-            if self.cluster is None
-            else self.cluster.map(task, items, self.cluster.run_length(len(items)))
+    def _run_batches(
+        self, function: Callable[[slice], R], cuts: Sequence[slice], bytes_each: int
+    ) -> Iterator[R]:
+        largest = bytes_each * max(cut.stop - cut.start for cut in cuts)
+        if bytes_each >= _LAPACK_BYTES and not self.device.is_cuda:
+            # SciPy brings a BLAS of its own, which must be loaded by now for its threads to be limited.
+            import scipy.linalg  # noqa: F401
+        return ordered_map(
+            function, cuts, workers=1 if self.device.is_cuda else budget().host // (2 * largest)
         )
-        return list(track(results, description, len(items)))
+
+    def _batches_task(
+        self, function: Callable[[slice], R], bytes_each: int, fewest: int, problems: range
+    ) -> Iterator[R]:
+        cuts = self._batch_spans(problems, bytes_each, fewest)
+        return map(_on_host, self._run_batches(function, cuts, bytes_each))
+
+    def batches(
+        self,
+        function: Callable[[slice], R],
+        n_problems: int,
+        description: str,
+        *,
+        bytes_each: int,
+        fewest: int = 1,
+    ) -> list[R]:
+        """`function` of consecutive spans of some problems, as many at a time as the memory budget allows.
+
+        A cluster's workers each get runs of problems, and size the batches for their own device. Their results
+        come back on the host.
+
+        Args:
+            bytes_each: the memory that one problem's work takes.
+            fewest: how many problems it takes to repay the work that a batch does once.
+        """
+        if self.cluster is None:
+            cuts = self._batch_spans(range(n_problems), bytes_each, fewest)
+            return list(track(self._run_batches(function, cuts, bytes_each), description, len(cuts)))
+        task = partial(Engine(self.cluster.device)._batches_task, function, bytes_each, fewest)
+        run = max(self.cluster.run_length(n_problems), fewest)
+        return list(track(self.cluster.map(task, range(n_problems), run), description))

@@ -9,9 +9,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from omicsgpu.device.arrays import device_of, to_host
-from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.messages import InputError, listing
-from omicsgpu.methods.base import Method, Study, Training
+from omicsgpu.methods.base import Method, Prediction
+from omicsgpu.methods.spec import Cost
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.study import Samples, Study
+from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.workflows.functions import array_study, labelled, require_two_classes
 
 
@@ -23,9 +26,10 @@ class Estimator(BaseEstimator):
     device: str
     _takes_counts = False
     _needs_depth = True
+    _cost = Cost()
 
-    def _study(self, X: Any, values: np.ndarray) -> Study:
-        study = array_study(values, self.device)
+    def _study(self, X: Any, values: np.ndarray, cost: Cost) -> Study:
+        study = array_study(values, self.device, cost)
         names = getattr(self, "feature_names_in_", None)
         samples = np.asarray(X.index, str) if hasattr(X, "columns") and hasattr(X, "index") else None
         source = replace(study.source, feature_ids=names, sample_ids=samples)
@@ -46,12 +50,15 @@ class Estimator(BaseEstimator):
     def _unlabelled(self, X: Any, *, reset: bool) -> Study:
         if not reset:
             check_is_fitted(self)
-        return self._study(X, validate_data(self, _on_host(X), reset=reset))
+        return self._study(X, validate_data(self, _on_host(X), reset=reset), self._cost if reset else Cost())
 
-    def _labelled(self, X: Any, y: Any, groups: Any = None) -> tuple[np.ndarray, Training]:
+    def _new_samples(self, X: Any) -> Samples:
+        return new_samples(self._unlabelled(X, reset=False))
+
+    def _labelled(self, X: Any, y: Any, groups: Any = None) -> tuple[np.ndarray, Folds]:
         values, y = validate_data(self, _on_host(X), _on_host(y))
         check_classification_targets(y)
-        return labelled(self._study(X, values), y, groups)
+        return labelled(self._study(X, values, self._cost), y, groups)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -64,9 +71,9 @@ class Classifier(ClassifierMixin, Estimator):
         raise NotImplementedError
 
     def _fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        classes, training = self._labelled(X, y, groups)
+        classes, whole = self._labelled(X, y, groups)
         require_two_classes(classes)
-        self.fit_ = self._method().fit([training])[0].portable(training)
+        self.fit_ = self._method().fit(whole)
         self.classes_ = classes
         return self
 
@@ -74,7 +81,7 @@ class Classifier(ClassifierMixin, Estimator):
         return self._fit(X, y)
 
     def _prediction(self, X: Any) -> Prediction:
-        samples = self._unlabelled(X, reset=False).everyone()
+        samples = self._new_samples(X)
         return self.fit_.predict(samples)
 
     def predict(self, X: Any) -> np.ndarray:

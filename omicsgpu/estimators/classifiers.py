@@ -1,6 +1,5 @@
 """The classifiers. X is samples × features on the log scale, unless a class says otherwise."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,16 +7,19 @@ import numpy as np
 
 from omicsgpu.engine.stream import Summary
 from omicsgpu.estimators.base import Classifier, ProbabilisticClassifier
-from omicsgpu.methods.base import Method, Training
+from omicsgpu.methods.base import Method
+from omicsgpu.methods.catalogue import CATALOGUE, PANEL_CLASSIFIERS
 from omicsgpu.methods.classify.panel import GP, PanelMethod
-from omicsgpu.methods.classify.svm import SVM
-from omicsgpu.transforms.dca import DCASettings
+from omicsgpu.methods.classify.svm import SVM, DenoisedSVM
+from omicsgpu.study.folds import Folds
+from omicsgpu.transforms.dca_settings import DCASettings
 
 
 class LinearSVM(Classifier):
     """libsvm's C-SVM with a linear kernel, classes weighted to balance, and one against one: method `svm`."""
 
     fit_: Any
+    _cost = CATALOGUE["svm"].cost
 
     def __init__(self, *, C: float = 1.0, device: str = "auto") -> None:
         self.C = C
@@ -44,6 +46,8 @@ class LinearSVM(Classifier):
 class DCASVM(LinearSVM):
     """`LinearSVM` on the subspace that `DCA` learns: method `dca-svm`."""
 
+    _cost = CATALOGUE["dca-svm"].cost
+
     def __init__(
         self,
         *,
@@ -56,25 +60,23 @@ class DCASVM(LinearSVM):
         device: str = "auto",
     ) -> None:
         super().__init__(C=C, device=device)
-        self.wavelet, self.mode, self.level, self.cutoff, self.variance = (
-            wavelet,
-            mode,
-            level,
-            cutoff,
-            variance,
-        )
+        self.wavelet = wavelet
+        self.mode = mode
+        self.level = level
+        self.cutoff = cutoff
+        self.variance = variance
 
     def _method(self) -> Method:
-        return SVM(self.C, DCASettings.of(self))
+        return DenoisedSVM(self.C, DCASettings.of(self))
 
 
 @dataclass(frozen=True)
 class _AllFeatures:
-    def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]:
+    def summaries(self, folds: Folds) -> list[Summary[Any]]:
         return []
 
-    def select(self, trainings: Sequence[Training], top: int) -> list[np.ndarray]:
-        return [np.arange(top)] * len(trainings)
+    def select(self, folds: Folds, top: int) -> np.ndarray:
+        return np.tile(np.arange(top), (len(folds), 1))
 
 
 class GPClassifier(ProbabilisticClassifier):
@@ -84,6 +86,7 @@ class GPClassifier(ProbabilisticClassifier):
     """
 
     fit_: Any
+    _cost = PANEL_CLASSIFIERS["gp"].cost
 
     def __init__(
         self, *, length_scale: float | None = None, signal_sd: float | None = None, device: str = "auto"

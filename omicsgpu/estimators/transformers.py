@@ -9,16 +9,20 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, 
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from omicsgpu.device.arrays import checked_linalg, to_host
+from omicsgpu.device.arrays import to_host
 from omicsgpu.differential.linear_model import linear_model
 from omicsgpu.differential.voom import chunk_weights, fit_trend
 from omicsgpu.estimators.base import Estimator
 from omicsgpu.messages import logger, require_choice, require_whole
-from omicsgpu.methods.base import Study
-from omicsgpu.methods.classify.affine import FeatureMap, combine, training_gram
+from omicsgpu.methods.catalogue import CATALOGUE
+from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.methods.select.gra import GRA, ranked_in_turn
-from omicsgpu.transforms.dca import DCASettings, fit_subspace, orientation
-from omicsgpu.transforms.scaling import FITTED, fit_whole, shift_of
+from omicsgpu.study.study import Samples
+from omicsgpu.transforms.dca import subspaces
+from omicsgpu.transforms.dca_settings import DCASettings
+from omicsgpu.transforms.normalisation import depth_offsets, fit_on_all, new_samples
+from omicsgpu.transforms.sample_order import orientations
+from omicsgpu.transforms.scaling import FITTED
 from omicsgpu.workflows.functions import labelled, require_two_classes
 
 
@@ -34,6 +38,8 @@ class DCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         mean_: the training samples' mean.
     """
 
+    _cost = CATALOGUE["dca-svm"].cost
+
     def __init__(
         self,
         *,
@@ -44,36 +50,33 @@ class DCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         variance: float = 0.95,
         device: str = "auto",
     ) -> None:
-        self.wavelet, self.mode, self.level, self.cutoff, self.variance = (
-            wavelet,
-            mode,
-            level,
-            cutoff,
-            variance,
-        )
+        self.wavelet = wavelet
+        self.mode = mode
+        self.level = level
+        self.cutoff = cutoff
+        self.variance = variance
         self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
         settings = DCASettings.of(self)
         if y is None:
             study = self._unlabelled(X, reset=True)
-            _, training = labelled(study, np.zeros(study.source.n_samples))
+            _, whole = labelled(study, np.zeros(study.source.n_samples))
         else:
-            _, training = self._labelled(X, y)
-        gram = training_gram(training, settings.gram)
-        with checked_linalg(training.study.engine.device):
-            axes = to_host(fit_subspace(gram, training.labels, settings))
-        gram = to_host(gram)
-        axes = axes * [orientation(scores - scores.mean(), gram.diagonal()) for scores in (gram @ axes).T]
-        if settings.gram.centred:
-            axes -= axes.mean(axis=0)
-        combined = combine(training, np.column_stack([np.full(len(axes), 1 / len(axes)), axes]))
-        self.mean_, self.components_ = combined[:, 0], combined[:, 1:].T
+            _, whole = self._labelled(X, y)
+        axes = to_host(subspaces(whole.products(settings.gram), whole.labels, whole.n_classes, settings)[0])
+        axes = axes[axes.any(axis=1)]
+        gram = to_host(whole.samples().gram(settings.gram))
+        scores = axes @ gram
+        axes *= orientations(scores - scores.mean(axis=1, keepdims=True), gram.diagonal())[:, None]
+        combined = whole.samples().combine(np.column_stack([np.full(len(gram), 1 / len(gram)), axes.T]))
+        self.mean_ = combined[:, 0]
+        self.components_ = combined[:, 1:].T
         self._n_features_out = len(self.components_)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        samples = self._unlabelled(X, reset=False).everyone()
+        samples = self._new_samples(X)
         return FeatureMap(self.components_.T, -self.components_ @ self.mean_).apply(samples)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -111,11 +114,11 @@ class GRASelector(SelectorMixin, Estimator):
     def fit(self, X: Any, y: Any) -> Self:
         require_whole("k", self.k, 1)
         selector = GRA.weighted(self.weights, self.coefficient)
-        classes, training = self._labelled(X, y)
+        classes, whole = self._labelled(X, y)
         require_two_classes(classes)
-        features, _, _, grades = selector.scores(training)
+        features, _, _, grades = selector.scores(whole)
         self.scores_ = grades.max(axis=1)
-        self.ranking_ = 1 + np.argsort(ranked_in_turn(grades, training.study.source.id_order(features))[0])
+        self.ranking_ = 1 + np.argsort(ranked_in_turn(grades, whole.study.source.id_order(features))[0])
         return self
 
     def _get_support_mask(self) -> np.ndarray:
@@ -143,48 +146,47 @@ class Voom(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.span = span
         self.device = device
 
-    def _fit(self, X: Any) -> tuple[Study, Any]:
+    def _fit(self, X: Any) -> Samples:
         require_choice("normalize", self.normalize, ("cpm", *FITTED))
-        study = self._unlabelled(X, reset=True)
-        self.scaling_, shift = fit_whole(self.normalize, study.source, study.engine)
-        return study, shift
+        self.scaling_, samples = fit_on_all(self._unlabelled(X, reset=True), self.normalize)
+        return samples
 
-    def _factors(self, study: Study) -> np.ndarray:
-        return (
-            np.ones(study.source.n_samples) if self.scaling_ is None else self.scaling_.factors(study.source)
-        )
+    def _new_samples(self, X: Any) -> Samples:
+        return new_samples(self._unlabelled(X, reset=False), self.scaling_)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._fit(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        return _expression(*self._fit(X))
+        return _all_values(self._fit(X))
 
     def transform(self, X: Any) -> np.ndarray:
-        study = self._unlabelled(X, reset=False)
-        return _expression(study, shift_of(study.source, self._factors(study)))
+        return _all_values(self._new_samples(X))
 
     def factors(self, X: Any) -> np.ndarray:
         """What multiplies each sample's library size, as in edgeR."""
-        return self._factors(self._unlabelled(X, reset=False))
+        study = self._unlabelled(X, reset=False)
+        if self.scaling_ is None:
+            return np.ones(study.source.n_samples)
+        return self.scaling_.factors(study.source, study.engine)
 
     def weights(self, X: Any, y: Any = None, *, batch: Any = None, groups: Any = None) -> np.ndarray:
         """The precision of each value of E, under a design of class, `batch` and patient (`groups`).
 
         The mean-variance trend is fitted to these samples. An estimator that is not fitted is fitted to them too.
         """
-        if hasattr(self, "scaling_"):
-            study = self._unlabelled(X, reset=False)
-            shift = shift_of(study.source, self._factors(study))
-        else:
-            study, shift = self._fit(X)
-        _, training = labelled(study, np.zeros(len(shift)) if y is None else y, groups)
-        batches = None if batch is None else labelled(study, batch)[1].labels
-        model = linear_model(training.labels, training.groups, batches, logger.warning, pool=False)
-        trend = fit_trend(study.source, study.engine, shift, model, self.span)
-        return study.engine.on_cpu().fill(study.source, partial(chunk_weights, model, trend, shift))
+        samples = self._new_samples(X) if hasattr(self, "scaling_") else self._fit(X)
+        study = samples.study
+        offsets = depth_offsets(samples)
+        assert offsets is not None
+        _, whole = labelled(study, np.zeros(len(samples)) if y is None else y, groups)
+        batches = None if batch is None else labelled(study, batch)[1].labels[0]
+        model = linear_model(whole.labels[0], whole.groups, batches, logger.warning, pool=False)
+        trend = fit_trend(study.source, study.engine, offsets, model, self.span)
+        return study.engine.on_cpu().fill(study.source, partial(chunk_weights, model, trend, offsets))
 
 
-def _expression(study: Study, shift: np.ndarray) -> np.ndarray:
-    return study.engine.fill(study.source, lambda chunk: chunk.expression(shift))
+def _all_values(samples: Samples) -> np.ndarray:
+    study = samples.study
+    return study.engine.fill(study.source, lambda chunk: samples.transform.apply(chunk.logs()))

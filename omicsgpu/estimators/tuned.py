@@ -6,6 +6,7 @@ import numpy as np
 
 from omicsgpu.estimators.base import ProbabilisticClassifier
 from omicsgpu.methods.base import Method
+from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.methods.classify.auto import Auto
 from omicsgpu.methods.classify.plda import PLDA
 
@@ -21,6 +22,8 @@ class AutoClassifier(_Tuned):
 
     X is samples × features on the log scale.
     """
+
+    _cost = CATALOGUE["auto"].cost
 
     def __init__(self, *, seed: int = 0, device: str = "auto") -> None:
         self.seed = seed
@@ -42,6 +45,7 @@ class PoissonLDA(_Tuned):
     fit_: Any
     _takes_counts = True
     _needs_depth = False
+    _cost = CATALOGUE["plda"].cost
 
     def __init__(
         self,
@@ -83,5 +87,5 @@ class PoissonLDA(_Tuned):
 
     def discriminants(self, X: Any) -> np.ndarray:
         """Samples × classes: the model's log likelihoods with the log prior, as PoiClaClu gives them."""
-        samples = self._unlabelled(X, reset=False).everyone()
+        samples = self._new_samples(X)
         return self.fit_.discriminants(samples)

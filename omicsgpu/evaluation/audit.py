@@ -1,7 +1,6 @@
 """Ways in which an accuracy can be high for the wrong reason, each measured on the same folds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,15 +8,16 @@ from omicsgpu.data.design import Design
 from omicsgpu.device.arrays import to_host
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.source import Source
-from omicsgpu.evaluation.metrics import Prediction
-from omicsgpu.evaluation.runner import cross_validate, held_out, training_folds
-from omicsgpu.methods.base import Study, Training
-from omicsgpu.methods.classify.affine import training_gram
-from omicsgpu.methods.classify.panel import PanelMethod, fit_panels
+from omicsgpu.evaluation.runner import by_split
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.classify.panel import PanelMethod, held_out_on_panels
 from omicsgpu.methods.classify.svm import SVM
 from omicsgpu.primitives.eigen import falling_eigh
-from omicsgpu.study.splits import Split
-from omicsgpu.transforms.dca import DCASettings
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.splits import Splits
+from omicsgpu.study.study import Study
+from omicsgpu.study.transform import Transform
+from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.denoise import denoising
 
 _TWIN_SHARE = 0.4
@@ -47,21 +47,17 @@ def published_dca(values: np.ndarray, order: np.ndarray, settings: DCASettings) 
 
 @dataclass(frozen=True, eq=False)
 class Probes:
-    """`whole` is the cohort as one training fold; `trainings` are the real folds."""
+    """`whole` is the cohort as one training set; `folds` are the real ones, those of `splits`."""
 
     design: Design
-    whole: Training
-    trainings: Sequence[Training]
-    splits: Sequence[Split]
+    whole: Folds
+    folds: Folds
+    splits: Splits
 
     def svm_on(self, values: np.ndarray) -> list[Prediction]:
         """The SVM on some other features × samples."""
-        study, labels = (
-            Study(Source(values), self.whole.study.engine.locally()),
-            [self.design.labels] * len(self.splits),
-        )
-        trainings = training_folds(study, labels, self.design.groups, self.splits, "none")
-        return cross_validate({"svm": SVM()}, trainings, self.splits)["svm"]
+        study = Study(Source(values), self.whole.study.engine.locally())
+        return by_split(SVM().held_out(replace(self.folds, study=study, transform=Transform())), self.splits)
 
     def batch_only(self) -> list[Prediction] | None:
         batches = self.design.batches
@@ -74,15 +70,15 @@ class Probes:
         return self.svm_on((logs / (logs.std() if logs.std() > 1e-9 else np.inf))[None])
 
     def selected_first(self, method: PanelMethod) -> list[Prediction]:
-        panels = method.selector.select([self.whole], method.top) * len(self.splits)
-        return held_out(fit_panels(method.classifier, self.trainings, panels), self.trainings, self.splits)
+        panels = method.panels(self.whole).repeat(len(self.folds), axis=0)
+        return by_split(held_out_on_panels(method.classifier, self.folds, panels), self.splits)
 
     def published(
         self, file_order: np.ndarray, settings: DCASettings, seed: int
     ) -> dict[str, list[Prediction]]:
         """The published protocol on the cohort in file order and shuffled, and on noise in file order."""
         rng = np.random.default_rng([seed, 0, 2])
-        values = coordinates(to_host(training_gram(self.whole, settings.gram)))
+        values = coordinates(to_host(self.whole.samples().gram(settings.gram)))
         cases = {
             "file_order": (values, file_order),
             "shuffled": (values, rng.permutation(len(file_order))),
@@ -92,7 +88,7 @@ class Probes:
 
     def duplicates(self) -> list[tuple[int, int, float]]:
         """Pairs of samples that are equal or nearly so, with their distance over that to other patients nearby."""
-        gram = to_host(training_gram(self.whole, GramSummary()))
+        gram = to_host(self.whole.samples().gram(GramSummary()))
         distances = np.sqrt(np.maximum(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram, 0))
         related = self.design.groups == self.design.groups[:, None]
         place = min(_NEIGHBOUR, len(np.unique(self.design.groups)) - 1) - 1

@@ -10,10 +10,12 @@ from omicsgpu.data.design import entries_for
 from omicsgpu.device.arrays import to_host
 from omicsgpu.differential.voom import Trend
 from omicsgpu.evaluation.results import Validation
-from omicsgpu.methods.base import Samples, Study, Training
-from omicsgpu.methods.catalogue import usual_name
-from omicsgpu.transforms.dca import DCASettings, sample_order
+from omicsgpu.methods.spec import MethodSpec
+from omicsgpu.study.study import Samples, Study
+from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.denoise import denoising
+from omicsgpu.transforms.normalisation import new_samples
+from omicsgpu.transforms.sample_order import unlabelled_order
 
 MOST_MARKERS = 40
 _SIGNAL_SAMPLES = 256
@@ -54,16 +56,16 @@ class Signals:
         assert source.feature_ids is not None
         samples = spaced(source.n_samples, _SIGNAL_SAMPLES)
         features = spaced(source.n_features, _SIGNAL_CANDIDATES)
-        values = Samples(study, samples, source.shift).values(features)
+        values = new_samples(study).values(features)[samples]
         chosen = np.argsort(-values.var(axis=0), kind="stable")[:3]
         profiles = Profiles(source.feature_ids[features[chosen]], values[:, chosen], labels[samples])
-        gram = to_host(study.summary(settings.gram).block(samples, samples, source.shift))
+        gram = to_host(new_samples(study).gram(settings.gram, samples))
         level = min(settings.level_for(source.n_samples), (len(samples) - 1).bit_length())
         return cls(profiles, gram, replace(settings, level=level))
 
     def series(self) -> tuple[Profiles, np.ndarray]:
         """The samples in the order that DCA gives them without labels, and their denoised values."""
-        order = sample_order(self.gram, np.zeros(len(self.gram), int))
+        order = unlabelled_order(self.gram)
         before = Profiles(self.profiles.names, self.profiles.values[order], self.profiles.labels[order])
         return before, denoising(self.gram[np.ix_(order, order)], "given", self.settings)(before.values.T).T
 
@@ -84,13 +86,13 @@ class EvaluationExhibits:
 
     @classmethod
     def of(
-        cls, validation: Validation, predicted: Cohort, methods: object, signals: Callable[[], Signals]
+        cls,
+        validation: Validation,
+        predicted: Cohort,
+        specs: Mapping[str, MethodSpec],
+        signals: Callable[[], Signals],
     ) -> "EvaluationExhibits":
-        """`methods` are as the user gave them: a mapping may give any title to any method."""
-        given = (
-            methods if isinstance(methods, Mapping) else {title: title for title in validation.predictions}
-        )
-        names = {title: usual_name(method) for title, method in given.items()}
+        names = {title: spec.name for title, spec in specs.items()}
         batches = entries_for(predicted, "batch")[1]
         return cls(validation, names, batches, signals() if "dca-svm" in names.values() else None)
 
@@ -103,10 +105,13 @@ class MarkerExhibits:
     trend: Trend | None
 
     @classmethod
-    def of(cls, whole: Training, ranked: np.ndarray, top: int, trend: Trend | None) -> "MarkerExhibits":
-        names, best = whole.study.source.feature_ids, ranked[: min(max(top, 3), MOST_MARKERS)]
+    def of(
+        cls, samples: Samples, labels: np.ndarray, ranked: np.ndarray, top: int, trend: Trend | None
+    ) -> "MarkerExhibits":
+        names = samples.study.source.feature_ids
+        best = ranked[: min(max(top, 3), MOST_MARKERS)]
         assert names is not None
         if trend is not None:
             shown = spaced(len(trend.means), _TREND_POINTS)
             trend = replace(trend, means=trend.means[shown], spreads=trend.spreads[shown])
-        return cls(Profiles(names[best], whole.values(best), whole.labels), trend)
+        return cls(Profiles(names[best], samples.values(best), labels), trend)

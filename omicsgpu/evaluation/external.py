@@ -12,13 +12,13 @@ from omicsgpu.data.design import Design, entries_for, labels_of, refuse_denoised
 from omicsgpu.data.matrix import spans
 from omicsgpu.data.names import folded
 from omicsgpu.engine.source import Source
-from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.messages import InputError, counted, listing
-from omicsgpu.methods.base import Method, Study
-from omicsgpu.model.novelty import Novelty
-from omicsgpu.model.preparation import Preparation, require_counts
+from omicsgpu.methods.base import Method, Prediction
+from omicsgpu.model.fitting import WholeCohort, fit_model
+from omicsgpu.model.preparation import require_counts
 from omicsgpu.study.splits import Split
+from omicsgpu.study.study import Study
 
 _DISTINCTIVE_FEATURES = 20
 """On fewer features, two samples can be equal by chance."""
@@ -122,20 +122,21 @@ class External:
     def validate(self, study: Study, normalize: str, methods: Mapping[str, Method], seed: int) -> Validation:
         """Fit each method on the whole training cohort, and predict each test sample alone."""
         design = self.design
-        preparation, whole = Preparation.fit(study, design.cohort, design.labels, design.groups, normalize)
-        study.prepare(summary for method in methods.values() for summary in method.summaries([whole]))
-        fits = {name: method.fit([whole])[0].portable(whole) for name, method in methods.items()}
-        novelty = Novelty.fit(whole) if normalize != "rank" and np.bincount(design.labels).min() > 1 else None
-        blocks, n_far = [], 0
-        for samples, _ in preparation.samples(self.cohort, self.rows, study.engine.locally()):
-            blocks.append({name: fit.predict(samples) for name, fit in fits.items()})
-            n_far += 0 if novelty is None else int(novelty.is_far(samples).sum())
+        whole = WholeCohort.of(study, design, normalize)
+        study.prepare(summary for method in methods.values() for summary in method.summaries(whole.folds))
+        models = {name: fit_model(whole, method) for name, method in methods.items()}
+        blocks = []
+        n_far = 0
+        for samples, _ in whole.preparation.samples(self.cohort, self.rows, study.engine.locally()):
+            blocks.append({name: model.scores(samples) for name, model in models.items()})
+            if whole.novelty is not None and normalize != "rank":
+                n_far += int(whole.novelty.is_far(samples).sum())
         if 2 * n_far > len(self.labels):
             study.notify(
                 f"{n_far:,} of the {len(self.labels):,} test samples lie far from the training data. "
                 "If the cohorts' units differ, use --normalize rank."
             )
-        predictions = {name: [Prediction.joined([block[name] for block in blocks])] for name in fits}
+        predictions = {name: [Prediction.joined([block[name] for block in blocks])] for name in models}
         splits = [Split(1, 1, np.empty(0, int), np.arange(len(self.labels)))]
         validation = Validation.of(design, splits, predictions, seed)
         return replace(validation, sample_ids=self.cohort.sample_ids, labels=self.labels, groups=self.groups)

@@ -1,11 +1,11 @@
 """Metrics of held-out predictions, with intervals from resampling patients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from omicsgpu.study.splits import Split, groups_per_class
+from omicsgpu.methods.base import Prediction
+from omicsgpu.study.splits import Split, Splits, groups_per_class
 
 METRICS = (
     "accuracy",
@@ -21,28 +21,6 @@ METRICS = (
 )
 RESAMPLES = 1000
 _Z = 1.959963984540054
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """What a classifier says of some samples.
-
-    Attributes:
-        scores: samples × classes; the largest in a row names the predicted class.
-        probabilistic: whether the scores are probabilities.
-    """
-
-    scores: np.ndarray
-    probabilistic: bool = False
-
-    @classmethod
-    def joined(cls, parts: Sequence["Prediction"]) -> "Prediction":
-        return cls(np.vstack([part.scores for part in parts]), parts[0].probabilistic)
-
-    @property
-    def predicted(self) -> np.ndarray:
-        # Rounding settles a tie in the same way on every device.
-        return self.scores.round(10).argmax(axis=1)
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray, empty: float = 0.0) -> np.ndarray:
@@ -145,11 +123,14 @@ def _confusions(
     return counts.transpose(2, 0, 1).reshape(weights.shape[1], -1, n_classes, n_classes)
 
 
-def balanced_accuracy(
-    labels: np.ndarray, splits: Sequence[Split], predictions: Sequence[Prediction]
-) -> float:
-    counts = _confusions(labels, splits, predictions, np.ones((len(labels), 1)))
-    return float(confusion_metrics(counts, None)["balanced_accuracy"].mean())
+def balanced_accuracies(labels: np.ndarray, splits: Splits, prediction: Prediction) -> np.ndarray:
+    """One for each repeat, from all the splits' test samples in turn. `labels` has a row for each split, or one."""
+    n_classes = prediction.scores.shape[1]
+    truth = np.broadcast_to(labels, splits.test.shape)[splits.test]
+    cells = (splits.repeats - 1).repeat(splits.test.sum(axis=1)) * n_classes + truth
+    size = splits.repeats[-1] * n_classes
+    hits = np.bincount(cells, prediction.predicted == truth, size)
+    return _defined_mean(_ratio(hits, np.bincount(cells, minlength=size), np.nan).reshape(-1, n_classes), 1)
 
 
 def wilson(share: float, n: float) -> tuple[float, float]:

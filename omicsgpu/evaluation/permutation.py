@@ -3,19 +3,23 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
 from omicsgpu.data.design import Design
-from omicsgpu.evaluation.metrics import Prediction, balanced_accuracy
-from omicsgpu.evaluation.runner import cross_validate, training_folds
+from omicsgpu.evaluation.metrics import balanced_accuracies
+from omicsgpu.evaluation.runner import held_out, tested
 from omicsgpu.evaluation.scheme import Scheme
-from omicsgpu.messages import InputError, track
-from omicsgpu.methods.base import Method, Study
-from omicsgpu.study.splits import Split
+from omicsgpu.messages import InputError
+from omicsgpu.methods.base import Method, Prediction
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.splits import Splits
+from omicsgpu.study.study import Study
+from omicsgpu.study.transform import Transform
 
-_FOLDS_AT_ONCE = 250
+_DRAWS_AT_ONCE = 1000
+_BYTES_PER_SAMPLE = 100
+"""What a fold's labels, masks and scores take, for each class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +73,18 @@ class Shuffler:
             )
         return cls(unit_of, labels, strata, mixed)
 
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
-        labels = np.empty_like(self.unit_labels)
-        shuffled = np.lexsort((rng.random(len(labels)), self.strata))
-        labels[np.argsort(self.strata, kind="stable")] = self.unit_labels[shuffled]
-        labels = labels[self.unit_of]
-        for rows in self.peers:
-            labels[rows] = labels[rng.permutation(rows)]
+    def draw(self, rng: np.random.Generator, n_permutations: int) -> np.ndarray:
+        """Permutations × samples. They are the same however many are drawn at a time."""
+        ends = np.cumsum([len(self.unit_labels), *map(len, self.peers)])
+        unit_keys, *peer_keys = np.split(rng.random((n_permutations, ends[-1])), ends[:-1], axis=1)
+        # Keys are below 1, so this sorts by stratum and then at random.
+        shuffled = np.argsort(self.strata + unit_keys, axis=1)
+        labels = np.empty(shuffled.shape, np.int32)
+        labels[:, np.argsort(self.strata, kind="stable")] = self.unit_labels[shuffled]
+        labels = labels[:, self.unit_of]
+        permutations = np.arange(n_permutations)[:, None, None]
+        for rows, keys in zip(self.peers, peer_keys, strict=True):
+            labels[:, rows] = labels[permutations, rows[np.argsort(keys, axis=1)]]
         return labels
 
 
@@ -99,36 +108,56 @@ class PermutationTest:
         }
 
 
+@dataclass(frozen=True, eq=False)
+class _Permutations:
+    """All that a thread or a worker needs to score some of the permutations in `labels`."""
+
+    study: Study
+    transform: Transform
+    methods: Mapping[str, Method]
+    scheme: Scheme
+    real: Splits
+    groups: np.ndarray
+    labels: np.ndarray
+
+    def scores(self, span: slice) -> np.ndarray:
+        """Permutations × methods."""
+        labels = self.labels[span]
+        numbers = range(span.start + 1, span.stop + 1)
+        splits = self.scheme.permuted_splits(self.real, self.groups, labels, numbers)
+        n_repeats = self.real.repeats[-1]
+        split_labels = labels[(splits.repeats - 1) // n_repeats]
+        folds = Folds.of(self.study.fork(), self.transform, split_labels, self.groups, splits.train)
+        by_repeat = [
+            balanced_accuracies(split_labels, splits, tested(prediction, splits))
+            for _, prediction in held_out(self.methods, folds)
+        ]
+        return np.reshape(by_repeat, (len(self.methods), len(labels), n_repeats)).mean(axis=2).T
+
+
 def permutation_tests(
     study: Study,
+    transform: Transform,
     design: Design,
     scheme: Scheme,
-    normalize: str,
     methods: Mapping[str, Method],
-    observed: tuple[Sequence[Split], Mapping[str, Sequence[Prediction]]],
+    observed: tuple[Splits, Mapping[str, Sequence[Prediction]]],
     n_permutations: int,
 ) -> dict[str, PermutationTest]:
     """Each permutation gets folds of its own, as many as the real labels had, and the study's summaries."""
-    shuffler, rng = Shuffler.of(design), np.random.default_rng([scheme.seed, 0, 1])
     splits, predictions = observed
-    step = max(1, _FOLDS_AT_ONCE // len(splits))
-    scores: dict[str, list[float]] = {name: [] for name in methods}
-    starts = range(1, n_permutations + 1, step)
-    for start in track(starts, "Permuting labels", len(starts)):
-        labels = [shuffler.draw(rng) for _ in range(start, min(start + step, n_permutations + 1))]
-        drawn = [scheme.draw(design, permuted, number) for number, permuted in enumerate(labels, start)]
-        flat = [split for own in drawn for split in own]
-        known = [permuted for permuted, own in zip(labels, drawn, strict=True) for _ in own]
-        trainings = training_folds(study.fork(), known, design.groups, flat, normalize)
-        for name, results in cross_validate(methods, trainings, flat).items():
-            remaining = iter(results)
-            scores[name] += [
-                balanced_accuracy(permuted, own, list(islice(remaining, len(own))))
-                for permuted, own in zip(labels, drawn, strict=True)
-            ]
-    return {
-        name: PermutationTest(
-            balanced_accuracy(design.labels, splits, predictions[name]), np.array(scores[name])
-        )
-        for name in methods
-    }
+    shuffler = Shuffler.of(design)
+    rng = np.random.default_rng([scheme.seed, 0, 1])
+    starts = range(0, n_permutations, _DRAWS_AT_ONCE)
+    labels = np.vstack([shuffler.draw(rng, min(_DRAWS_AT_ONCE, n_permutations - start)) for start in starts])
+    job = _Permutations(study, transform, methods, scheme, splits, design.groups, labels)
+    # A fold also keeps two bits for each feature, to say which it may rank.
+    fold_bytes = _BYTES_PER_SAMPLE * len(design.classes) * len(design.labels) + study.source.n_features // 2
+    batches = study.engine.batches(
+        job.scores, n_permutations, "Permuting labels", bytes_each=fold_bytes * len(splits)
+    )
+    tests = {}
+    for name, permuted in zip(methods, np.vstack(batches).T, strict=True):
+        real = balanced_accuracies(design.labels[None], splits, Prediction.joined(predictions[name]))
+        tests[name] = PermutationTest(float(real.mean()), permuted)
+    return tests

@@ -10,12 +10,12 @@ import pandas as pd
 
 from omicsgpu.data.design import Design
 from omicsgpu.evaluation.metrics import (
-    Prediction,
     intervals,
     patient_weights,
     percentile_interval,
     weighted_metrics,
 )
+from omicsgpu.methods.base import Prediction
 from omicsgpu.options import BASELINE
 from omicsgpu.study.splits import Split
 

@@ -1,46 +1,34 @@
 """Cross-validation of any methods, from one pass over the matrix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from omicsgpu.evaluation.metrics import Prediction
-from omicsgpu.methods.base import Fit, Method, Study, Training
-from omicsgpu.study.splits import Split
-from omicsgpu.transforms.scaling import FITTED, fit_scalings, shift_of
+from omicsgpu.methods.base import Method, Prediction
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.splits import Splits
 
 
-def training_folds(
-    study: Study, labels: Sequence[np.ndarray], groups: np.ndarray, splits: Sequence[Split], normalize: str
-) -> list[Training]:
-    """Each split's training fold, normalised on its own samples. `labels` has all samples' labels for each split.
-
-    A method is given the labels of its training samples, and no others.
-    """
-    source, folds = study.source, [split.train for split in splits]
-    shifts = [source.shift] * len(folds)
-    if normalize in FITTED:
-        shifts = [
-            shift_of(source, factors) for _, factors in fit_scalings(normalize, source, study.engine, folds)
-        ]
-    return [
-        Training(study, fold, shift, known[fold], groups[fold], int(known.max()) + 1)
-        for fold, shift, known in zip(folds, shifts, labels, strict=True)
-    ]
+def tested(prediction: Prediction, splits: Splits) -> Prediction:
+    """The rows of the test samples. A split may leave some samples out of both its parts."""
+    return Prediction(prediction.scores[splits.test[~splits.train]], prediction.probabilistic)
 
 
-def held_out(fits: Sequence[Fit], trainings: Sequence[Training], splits: Sequence[Split]) -> list[Prediction]:
-    return [
-        fit.predict(training.others(split.test))
-        for fit, training, split in zip(fits, trainings, splits, strict=True)
-    ]
+def by_split(prediction: Prediction, splits: Splits) -> list[Prediction]:
+    """What `Method.held_out` gives, as a prediction for each split's test samples."""
+    ends = splits.test.sum(axis=1).cumsum()
+    parts = np.split(tested(prediction, splits).scores, ends[:-1])
+    return [Prediction(scores, prediction.probabilistic) for scores in parts]
+
+
+def held_out(methods: Mapping[str, Method], folds: Folds) -> Iterator[tuple[str, Prediction]]:
+    folds.study.prepare(summary for method in methods.values() for summary in method.summaries(folds))
+    for name, method in methods.items():
+        yield name, method.held_out(folds)
 
 
 def cross_validate(
-    methods: Mapping[str, Method], trainings: Sequence[Training], splits: Sequence[Split]
+    methods: Mapping[str, Method], folds: Folds, splits: Splits
 ) -> dict[str, list[Prediction]]:
-    """Each method's prediction for each split's held-out samples."""
-    trainings[0].study.prepare(
-        summary for method in methods.values() for summary in method.summaries(trainings)
-    )
-    return {name: held_out(method.fit(trainings), trainings, splits) for name, method in methods.items()}
+    """Each method's prediction for each split's test samples."""
+    return {name: by_split(prediction, splits) for name, prediction in held_out(methods, folds)}

@@ -1,96 +1,58 @@
-"""What every method is given, and what it must give back."""
+"""What every method must give back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
-from omicsgpu.device.arrays import to_host
-from omicsgpu.engine.profiles import ranked
-from omicsgpu.engine.source import expression
+from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.engine.stream import Summary
-from omicsgpu.evaluation.metrics import Prediction
-from omicsgpu.study import study
-
-T = TypeVar("T")
-
-
-@dataclass(eq=False)
-class Study(study.Study):
-    scores: "WeakKeyDictionary[Fit, np.ndarray]" = field(default_factory=WeakKeyDictionary, init=False)
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Study, super().__reduce__()[1]
-
-    def ranked(self) -> "Study":
-        """The same samples, each ranked on its own."""
-        return Study(self.engine.shared(ranked(self.source)), self.engine, self, self.notices)
-
-    def everyone(self) -> "Samples":
-        """All the samples, under the default normalisation."""
-        return Samples(self, np.arange(self.source.n_samples), self.source.shift)
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.study import Samples
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
-    """Some samples of a study, normalised as one training fold prescribes.
+class Prediction:
+    """What a classifier says of some samples.
 
     Attributes:
-        positions: which samples.
-        shift: what to take off the log values of each sample of the study; None for nothing.
+        scores: samples × classes, on the host; the largest in a row names the predicted class.
+        probabilistic: whether the scores are probabilities.
     """
 
-    study: Study
-    positions: np.ndarray
-    shift: np.ndarray | None
+    scores: np.ndarray
+    probabilistic: bool = False
 
-    def __len__(self) -> int:
-        return len(self.positions)
+    @classmethod
+    def joined(cls, parts: Sequence["Prediction"]) -> "Prediction":
+        return cls(np.vstack([part.scores for part in parts]), parts[0].probabilistic)
 
-    def raw(self, features: np.ndarray) -> np.ndarray:
-        """Samples × these features, on the input scale."""
-        wanted, order = np.unique(features, return_inverse=True)
-        rows = to_host(self.study.source.features(wanted).values[:])
-        return rows[np.ix_(order, self.positions)].T
+    @classmethod
+    def held_out(cls, folds: Folds, scores: Array, *, probabilistic: bool) -> "Prediction":
+        """The held-out samples' rows, from problems × classes × samples on either device."""
+        problems, samples = device_of(scores).put(np.array(np.nonzero(~folds.train)))
+        return cls(to_host(scores.transpose(0, 2, 1)[problems, samples]), probabilistic)
 
-    def values(self, features: np.ndarray) -> np.ndarray:
-        """Samples × these features, normalised, on the log scale."""
-        shift = None if self.shift is None else self.shift[self.positions]
-        return expression(self.raw(features).T, self.study.source.scale, shift).T
-
-
-@dataclass(frozen=True, eq=False)
-class Training(Samples):
-    """A training fold. It carries the labels and groups of its own samples, and of no others."""
-
-    labels: np.ndarray
-    groups: np.ndarray
-    n_classes: int
-
-    def part(self, chosen: np.ndarray) -> "Training":
-        """A smaller training fold, for tuning, from places in this one."""
-        labels, groups = self.labels[chosen], self.groups[chosen]
-        return Training(self.study, self.positions[chosen], self.shift, labels, groups, self.n_classes)
-
-    def others(self, positions: np.ndarray) -> Samples:
-        """Samples of the same study to predict, by their positions in it."""
-        return Samples(self.study, positions, self.shift)
+    @property
+    def predicted(self) -> np.ndarray:
+        # Rounding settles a tie in the same way on every device.
+        return self.scores.round(10).argmax(axis=1)
 
 
-class Fit(Protocol):
-    """What a method learned from one training fold: a plain dataclass of host arrays."""
+class Classifier(Protocol):
+    """What a method learned from one training set: a plain dataclass of host arrays."""
 
-    def predict(self, samples: Samples) -> Prediction: ...
-
-    def portable(self, training: Training) -> "Fit":
-        """The same classifier in a form that can predict samples of another study."""
+    def predict(self, samples: Samples) -> Prediction:
+        """The samples may be those of any study with the same features."""
 
 
 class Method(Protocol):
-    def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]:
-        """What `fit` will ask the study for, so that all methods can share one pass."""
+    def summaries(self, folds: Folds) -> list[Summary[Any]]:
+        """What it will ask the study for, so that all methods can share one pass."""
 
-    def fit(self, trainings: Sequence[Training]) -> Sequence[Fit]:
-        """Fit each of some training folds of one study."""
+    def held_out(self, folds: Folds) -> Prediction:
+        """Fit every problem and score its held-out samples. Rows are by problem, then by sample."""
+
+    def fit(self, folds: Folds) -> Classifier:
+        """The classifier behind those scores, for a batch of one problem."""

@@ -1,93 +1,143 @@
-"""Inner folds, and what the methods that tune learn from the scores that they give."""
+"""Inner folds, and what the methods that tune learn from the scores that those give.
+
+Scores are problems × models × classes × samples, on either device.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from omicsgpu.methods.base import Training
-from omicsgpu.study.splits import Split, groups_per_class, repeated_folds
+from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.primitives.batches import log_softmax, softmax
+from omicsgpu.primitives.platt import platt
+from omicsgpu.study.folds import HELD_OUT, Folds
+from omicsgpu.study.splits import Splits, assign_folds, compositions, has_every_class
 
-FOLDS_AT_ONCE = 32
-"""How many training folds, with their inner folds, share a pass over the matrix."""
-_INNER_FOLDS = 5
+INNER_FOLDS = 5
 _TEMPERING = 1 / 3
 _NO_SCORE = 1e-6
 """Scores below this size are rounding error, which no slope may blow up."""
+_SLOPES = (float(np.exp(-5)), float(np.exp(7)))
+"""The range of a slope, for scores whose mean size is 1."""
 
 
-def inner_folds(training: Training, marks: np.ndarray, seed: int) -> list[Split]:
-    """Folds over the places in a training fold: fewer if a class has few patients, and none if it has one.
+@dataclass(frozen=True, eq=False)
+class InnerFolds:
+    """The inner folds of a batch.
 
-    Patients are dealt in the order of their samples' `marks`, any numbers that the order of the
-    samples does not affect, so that it does not affect the folds either.
+    Attributes:
+        folds: the inner training sets.
+        parents: each one's problem in the outer batch, rising.
+        test: inner folds × samples: the parent's training samples that each holds out.
     """
-    labels = training.labels
-    n_folds = min(_INNER_FOLDS, groups_per_class(labels, training.groups).min())
-    if n_folds < 2:
-        return []
-    order = np.lexsort((labels, (marks / (marks.max() or 1)).round(9)))
-    _, first = np.unique(training.groups[order], return_index=True)
-    groups = first[np.unique(training.groups, return_inverse=True)[1]]
-    splits = repeated_folds(labels, groups, n_folds=n_folds, repeats=1, seed=seed)
-    whole = all(len(np.unique(labels[split.train])) == training.n_classes for split in splits)
-    return splits if whole else []
+
+    folds: Folds
+    parents: np.ndarray
+    test: np.ndarray
 
 
-def balancing_weights(labels: np.ndarray) -> np.ndarray:
-    """Each sample's weight, such that the classes weigh the same and all weigh 1."""
-    sizes = np.bincount(labels)
-    return 1 / (np.count_nonzero(sizes) * sizes[labels])
+def inner_folds(folds: Folds, marks: np.ndarray, seed: int) -> InnerFolds:
+    """Five for each problem: fewer if a class has few patients, and none if it has one.
+
+    Patients are dealt in the order of their samples' `marks` (problems × samples), any numbers that the order of
+    the samples does not affect, so that it does not affect the folds either.
+    """
+    rows = np.arange(len(folds))[:, None]
+    largest = np.where(folds.train, marks, 0).max(axis=1, keepdims=True)
+    keys = np.where(folds.train, marks / np.where(largest == 0, 1, largest), np.inf).round(9)
+    places = np.argsort(np.lexsort((folds.labels, keys)), axis=1)
+    first_places = np.full((len(folds), folds.groups.max() + 1), folds.n_samples)
+    np.minimum.at(first_places.reshape(-1), rows * first_places.shape[1] + folds.groups, places)
+    groups = first_places[:, folds.groups]
+    n_folds = np.minimum(
+        np.count_nonzero(compositions(folds.labels, groups), axis=1).min(axis=1), INNER_FOLDS
+    )
+    fold_of = assign_folds(folds.labels, groups, n_folds=n_folds, repeats=1, seeds=[seed] * len(folds))
+    splits = Splits.of(fold_of[:, 0])
+    parents = splits.repeats - 1
+    lacking = ~has_every_class(folds.labels[parents], splits.train, folds.n_classes)
+    kept = ~np.isin(parents, parents[lacking])
+    labels = np.where(splits.train[kept], folds.labels[parents[kept]], HELD_OUT)
+    return InnerFolds(folds.within(parents[kept], labels), parents[kept], splits.test[kept])
 
 
-def softmax(scores: np.ndarray) -> np.ndarray:
-    """Probabilities from log odds along the last axis."""
-    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
+def balancing_weights(members: Array) -> Array:
+    """Problems × samples, such that the classes weigh the same and all weigh 1. See `Folds.members`."""
+    return (members / members.sum(axis=2, keepdims=True)).mean(axis=1)
 
 
-def _effective_size(labels: np.ndarray) -> float:
-    """The number of samples, in classes of equal size, that would tell as much."""
-    return 1 / np.square(balancing_weights(labels)).sum()
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What held-out scores are judged by. `members` is as in `Folds.members`."""
+
+    members: Array
+
+    @cached_property
+    def weights(self) -> Array:
+        return balancing_weights(self.members)
+
+    @cached_property
+    def effective_size(self) -> Array:
+        """The number of samples, in classes of equal size, that would tell as much."""
+        return 1 / (self.weights**2).sum(axis=1)
+
+    @cached_property
+    def targets(self) -> Array:
+        """Short of 0 and 1 as in Platt scaling: a few right answers imply no certainty."""
+        doubt = 1 / (self.effective_size[:, None, None] + 2)
+        return (1 - doubt) * self.members + doubt / self.members.shape[1]
 
 
-def _soft_targets(labels: np.ndarray, n_classes: int) -> np.ndarray:
-    """Samples × classes, short of 0 and 1 as in Platt scaling: a few right answers imply no certainty."""
-    doubt = 1 / (_effective_size(labels) + 2)
-    return (1 - doubt) * np.eye(n_classes)[labels] + doubt / n_classes
-
-
-def fit_slopes(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The factors above 0 that turn held-out scores (models × samples × classes) into the best log odds."""
-    weights, targets = balancing_weights(labels), _soft_targets(labels, scores.shape[2])
+def fit_slopes(scores: Array, truth: Truth) -> Array:
+    """Problems × models: the factors above 0 that turn held-out scores into the best log odds."""
+    n_problems, n_models, n_classes, n_samples = scores.shape
     scores = scores - scores.mean(axis=2, keepdims=True)
-    units = np.abs(scores).mean(axis=(1, 2)) + _NO_SCORE
-    log_slopes = 1.0 - np.log(units)
-    # The class-balanced log loss is convex in the slope, so bisection finds where its derivative is 0.
-    for step in 3 * 0.5 ** np.arange(32):
-        excess = softmax(np.exp(log_slopes)[:, None, None] * scores) - targets
-        log_slopes -= np.where((excess * scores).sum(axis=2) @ weights > -1e-12 * units, step, -step)
-    return np.exp(log_slopes)
+    trains = (truth.weights > 0)[:, None, None, :]
+    units = (abs(scores) * trains).sum(axis=(2, 3)) / (n_classes * trains.sum(axis=(2, 3))) + _NO_SCORE
+    scores *= trains / units[:, :, None, None]
+    slopes, _ = platt(
+        scores.reshape(-1, n_classes, n_samples),
+        truth.targets.repeat(n_models, axis=0),
+        truth.weights.repeat(n_models, axis=0),
+        slopes=_SLOPES,
+    )
+    return slopes.reshape(n_problems, n_models) / units
 
 
-def fit_offsets(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """What centres each model's held-out scores (models × samples × classes) between the classes.
+def fit_offsets(scores: Array, truth: Truth) -> Array:
+    """Problems × models × classes: what centres each model's held-out scores between the classes.
 
     With many features, a small class's held-out scores lean toward the large class, however the fit was
     weighted. An offset is shrunk by its own sampling error, so a model with no such lean keeps about none.
     """
-    weights, scores = balancing_weights(labels), scores - scores.mean(axis=2, keepdims=True)
-    means = np.stack([scores[:, labels == label].mean(axis=1) for label in range(scores.shape[2])], axis=1)
-    leans = means.mean(axis=1)
-    noise = np.square(scores - means[:, labels]).sum(axis=2) @ weights**2
-    return -leans * np.maximum(1 - noise / (np.square(leans).sum(axis=1) + _NO_SCORE**2), 0)[:, None]
+    xp = device_of(scores).xp
+    n_problems, n_models, n_classes, n_samples = scores.shape
+    rows = (scores - scores.mean(axis=2, keepdims=True)).reshape(n_problems, -1, n_samples)
+    means = rows @ (truth.members / truth.members.sum(axis=2, keepdims=True)).transpose(0, 2, 1)
+    leans = means.mean(axis=2).reshape(n_problems, n_models, n_classes)
+    noise = (
+        ((rows - means @ truth.members) ** 2 @ truth.weights[:, :, None] ** 2)
+        .reshape(leans.shape)
+        .sum(axis=2)
+    )
+    return -leans * xp.maximum(1 - noise / ((leans**2).sum(axis=2) + _NO_SCORE**2), 0.0)[:, :, None]
 
 
-def fit_blend(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each model's coefficient in a sum that gives log odds, from models × samples × classes held out.
+def blended(coefficients: Array, models: Array) -> Array:
+    """The sum over the second axis of `models`, with problems × models of coefficients."""
+    flat = coefficients[:, None, :] @ models.reshape(*coefficients.shape, -1)
+    return flat.reshape(len(models), *models.shape[2:])
+
+
+def fit_blend(scores: Array, truth: Truth) -> Array:
+    """Problems × models: each model's coefficient in a sum that gives log odds.
 
     The models are calibrated, and weighted by their tempered likelihood: nearly equally while there are
     few samples to tell them apart. Their average is calibrated again.
     """
-    slopes = fit_slopes(scores, labels)
-    logs = np.log(softmax(slopes[:, None, None] * scores) + 1e-300)
-    likelihoods = (logs * _soft_targets(labels, scores.shape[2])).sum(axis=2) @ balancing_weights(labels)
-    coefficients = slopes * softmax(_TEMPERING * _effective_size(labels) * likelihoods)
-    return coefficients * fit_slopes(np.tensordot(coefficients, scores, 1)[None], labels)
+    slopes = fit_slopes(scores, truth)
+    logs = log_softmax(slopes[:, :, None, None] * scores, axis=2)
+    likelihoods = (logs * (truth.targets * truth.weights[:, None])[:, None]).sum(axis=(2, 3))
+    coefficients = slopes * softmax(_TEMPERING * truth.effective_size[:, None] * likelihoods, axis=1)
+    return coefficients * fit_slopes(blended(coefficients, scores)[:, None], truth)

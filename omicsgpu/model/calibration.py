@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omicsgpu.evaluation.metrics import Prediction
-from omicsgpu.methods.tuning import softmax
+from omicsgpu.methods.base import Prediction
+from omicsgpu.primitives.batches import softmax
+from omicsgpu.primitives.platt import platt
 
 _PRIOR_SD = 3.0
+_SLOPES = (1e-9, 1e9)
 
 
 def _evidence(prediction: Prediction) -> np.ndarray:
@@ -30,24 +32,15 @@ class Calibration:
     @classmethod
     def fit(cls, prediction: Prediction, labels: np.ndarray, n_independent: np.ndarray) -> "Calibration":
         """`n_independent` is each class's number of patients, however often their samples were predicted."""
-        from scipy.optimize import minimize
-        from scipy.special import log_softmax
-
-        evidence, n_classes = _evidence(prediction), len(n_independent)
+        n_classes = len(n_independent)
         # As in Platt's method, n patients support no certainty beyond (n + 1) / (n + classes).
         targets = ((np.eye(n_classes) * n_independent + 1) / (n_independent + n_classes)[:, None])[labels]
-        weights = (n_independent.sum() / n_classes / np.bincount(labels))[labels, None]
-
-        def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-            scaled = np.exp(parameters[0]) * evidence
-            logs = log_softmax(scaled + parameters[1:], axis=1)
-            excess = weights * (np.exp(logs) - targets)
-            gradient = np.r_[(excess * scaled).sum(), excess.sum(axis=0)] + parameters / _PRIOR_SD**2
-            return -(weights * targets * logs).sum() + parameters @ parameters / (2 * _PRIOR_SD**2), gradient
-
-        best = minimize(loss, np.zeros(n_classes + 1), jac=True, method="BFGS", options={"gtol": 1e-9}).x
-        return cls(float(np.exp(best[0])), best[1:], 1 / float(n_independent.sum() + n_classes))
+        weights = (n_independent.sum() / n_classes / np.bincount(labels))[labels]
+        slopes, offsets = platt(
+            _evidence(prediction).T[None], targets.T[None], weights[None], slopes=_SLOPES, prior_sd=_PRIOR_SD
+        )
+        return cls(float(slopes[0]), offsets[0], 1 / float(n_independent.sum() + n_classes))
 
     def apply(self, prediction: Prediction) -> Prediction:
-        sure = softmax(self.slope * _evidence(prediction) + self.offsets)
+        sure = softmax(self.slope * _evidence(prediction) + self.offsets, axis=1)
         return Prediction(self.least + (1 - self.least * len(self.offsets)) * sure, probabilistic=True)

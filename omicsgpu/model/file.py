@@ -1,12 +1,11 @@
 """The model file: a tree of dataclasses as JSON, with its arrays beside it. docs/formats.md describes it.
 
-A file names types only from the list below, and holds no code. Their field names are part of the format.
+A file names types only from `_TYPES`, and holds no code. Their names and their fields' names are part of the format.
 """
 
 import dataclasses
 import io
 import json
-from importlib import import_module
 from typing import Any
 
 import h5py
@@ -15,23 +14,15 @@ import numpy as np
 from omicsgpu.data.files import PathLike, replacing
 from omicsgpu.data.store import MODEL, open_versioned, stamp
 from omicsgpu.messages import InputError
+from omicsgpu.methods.catalogue import CATALOGUE
+from omicsgpu.model.calibration import Calibration
+from omicsgpu.model.novelty import Novelty
+from omicsgpu.model.preparation import Preparation
+from omicsgpu.transforms.scaling import Scaling
 
 FORMAT_VERSION = 1
-_MODULES = {
-    "Blend": "methods.classify.auto",
-    "PanelModels": "methods.classify.ridge",
-    "PoissonModel": "methods.classify.plda",
-    "Sizing": "methods.classify.poisson_sizes",
-    "Calibration": "model.calibration",
-    "FeatureMap": "methods.classify.affine",
-    "GPHead": "methods.classify.panel",
-    "GaussianProcess": "methods.classify.gp",
-    "Novelty": "model.novelty",
-    "Panel": "methods.classify.panel",
-    "Preparation": "model.preparation",
-    "Scaling": "transforms.scaling",
-    "SupportVectorMachine": "methods.classify.svm",
-}
+_METHODS_TYPES = [kind for spec in CATALOGUE.values() for kind in spec.saved_types]
+_TYPES = {kind.__name__: kind for kind in (Calibration, Novelty, Preparation, Scaling, *_METHODS_TYPES)}
 
 
 def _encoded(value: Any, arrays: h5py.Group) -> Any:
@@ -43,7 +34,7 @@ def _encoded(value: Any, arrays: h5py.Group) -> Any:
             arrays.create_dataset(name, data=value, fletcher32=value.ndim > 0 and value.size > 0)
         return {"array": name}
     if dataclasses.is_dataclass(value):
-        if type(value).__name__ not in _MODULES:
+        if type(value).__name__ not in _TYPES:
             raise InputError(f"A model that holds a {type(value).__name__} cannot be saved.")
         fields = {
             field.name: _encoded(getattr(value, field.name), arrays) for field in dataclasses.fields(value)
@@ -62,7 +53,7 @@ def _decoded(node: Any, arrays: h5py.Group) -> Any:
     if "array" in node:
         dataset = arrays[node["array"]]
         return dataset.asstr()[()] if h5py.check_string_dtype(dataset.dtype) else dataset[()]
-    kind = getattr(import_module(f"omicsgpu.{_MODULES[node['type']]}"), node["type"])
+    kind = _TYPES[node["type"]]
     return kind(**{name: _decoded(field, arrays) for name, field in node["fields"].items()})
 
 

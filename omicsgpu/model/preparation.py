@@ -9,14 +9,16 @@ import numpy as np
 from omicsgpu.data.alignment import MISSING, gather
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.matrix import spans
+from omicsgpu.device.arrays import to_host
 from omicsgpu.device.memory import allowance
-from omicsgpu.engine.profiles import ranked
 from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import InputError, listing
-from omicsgpu.methods.base import Samples, Study, Training
-from omicsgpu.methods.classify.affine import combine
-from omicsgpu.transforms.scaling import Scaling, fit_whole, shift_of
+from omicsgpu.study.study import Samples, Study
+from omicsgpu.study.transform import Transform
+from omicsgpu.transforms.normalisation import new_samples
+from omicsgpu.transforms.ranks import ranked
+from omicsgpu.transforms.scaling import Scaling
 
 _BLOCK_BYTES = 1 << 28
 
@@ -47,18 +49,17 @@ class Preparation:
     shares: np.ndarray | None
 
     @classmethod
-    def fit(
-        cls, study: Study, cohort: Cohort, labels: np.ndarray, groups: np.ndarray, normalize: str
-    ) -> tuple["Preparation", Training]:
-        """Fit on a whole study, which comes back as a training fold."""
-        source, n_samples = study.source, len(labels)
-        scaling, shift = fit_whole(normalize, source, study.engine)
-        whole = Training(study, np.arange(n_samples), shift, labels, groups, int(labels.max()) + 1)
-        means, shares = combine(whole, np.full((n_samples, 1), 1 / n_samples))[:, 0], None
+    def fit(cls, samples: Samples, cohort: Cohort, normalize: str, scaling: Scaling | None) -> "Preparation":
+        """From all of a cohort's samples, under the normalisation that was fitted to them."""
+        source = samples.study.source
+        means = samples.combine(np.full((len(samples), 1), 1 / len(samples)))[:, 0]
+        shares = None
         if source.library_size is not None:
-            unlogged = Study(replace(source, scale="log", library_size=None), study.engine).everyone()
-            shares = combine(unlogged, 1 / (n_samples * source.library_size[:, None]))[:, 0]
-        return cls(cohort.feature_ids, cohort.scale, normalize, scaling, means, shares), whole
+            as_given = Study(replace(source, scale="log", library_size=None), samples.study.engine)
+            shares = Samples(as_given, Transform()).combine(
+                1 / (len(samples) * source.library_size[:, None])
+            )[:, 0]
+        return cls(cohort.feature_ids, cohort.scale, normalize, scaling, means, shares)
 
     def samples(
         self, cohort: Cohort, rows: np.ndarray, engine: Engine
@@ -93,19 +94,16 @@ class Preparation:
         sizes = values.sum(axis=0, dtype=np.float64) if scale == "counts" else None
         source = Source(values, scale, sizes, sample_ids=names)
         require_counts(source)
-        source = ranked(source) if self.normalize == "rank" else source
+        source = ranked(source, engine) if self.normalize == "rank" else source
         source = source if present.all() else self._completed(source, present)
-        shift = source.shift if self.scaling is None else shift_of(source, self.scaling.factors(source))
-        return Samples(Study(source, engine), np.arange(source.n_samples), shift)
+        return new_samples(Study(source, engine), self.scaling)
 
     def _completed(self, source: Source, present: np.ndarray) -> Source:
         """Fill the missing features with the input values that normalise to their training means."""
-        values, sizes, means = (
-            np.empty((len(present), source.n_samples)),
-            source.library_size,
-            self.means[~present, None],
-        )
-        values[present] = source.values[:]
+        values = np.empty((len(present), source.n_samples))
+        sizes = source.library_size
+        means = self.means[~present, None]
+        values[present] = to_host(source.values[:])
         if sizes is not None:
             sizes = sizes if self.shares is None else sizes / self.shares[present].sum()
             values[~present] = np.maximum(2 ** (means + depth_shift(sizes)) - 0.5, 0)

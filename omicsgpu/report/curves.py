@@ -6,13 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.evaluation.results import Validation
+from omicsgpu.methods.base import Prediction
 
 GRID = np.linspace(0, 1, 201)
 N_BINS = 5
-EQUAL_PRIORS = ("auto", "plda", "pls-lr")
-"""The methods whose probabilities assume that the classes are equally common."""
 _MOST_CURVES = 200
 
 

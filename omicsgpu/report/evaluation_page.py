@@ -11,10 +11,11 @@ import pandas as pd
 from omicsgpu.evaluation.exhibits import EvaluationExhibits
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.messages import counted
+from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.options import BASELINE
 from omicsgpu.report import common, score_figures
 from omicsgpu.report.common import CONFOUNDED, MOST_ROWS, by_falling, percent
-from omicsgpu.report.curves import EQUAL_PRIORS, N_BINS, HeldOut
+from omicsgpu.report.curves import N_BINS, HeldOut
 from omicsgpu.report.page import (
     UNDEFINED,
     Block,
@@ -187,7 +188,8 @@ class EvaluationPage:
         methods = [name for name in order if validation.predictions[name][0].probabilistic]
         if not methods:
             return None
-        even = [name for name in methods if self.exhibits.names[name] in EQUAL_PRIORS]
+        equal_priors = [name for name, spec in CATALOGUE.items() if spec.equal_priors]
+        even = [title for title in methods if self.exhibits.names[title] in equal_priors]
         named = "predicted class" if validation.positive is None else "positive class"
         caption = (
             f"The probability given to the {named}, in {N_BINS} bins, against how often it was the true one. "

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from omicsgpu.messages import counted
+from omicsgpu.methods.catalogue import CATALOGUE, MARKER_RANKINGS
+from omicsgpu.methods.naming import USERS_METHOD
 
 About = Mapping[str, Any]
 Step = tuple[str, str]
@@ -13,35 +15,6 @@ _NORMALISATIONS = {
     "tmm": "trimmed mean of M values (TMM)",
     "median-ratio": "median of ratios",
     "upper-quartile": "upper quartile",
-}
-_METHODS = {
-    "svm": "a linear support vector machine (SVM) on all features, with C = 1 and classes weighted to balance",
-    "dca-svm": "a linear SVM with C = 1 and balanced classes, on the subspace that derivative component analysis "
-    "(DCA; {dca}) finds in the training samples",
-    "plda": "sparse Poisson linear discriminant analysis of the counts, tuned in inner folds",
-    "auto": "a blend of ridge classifiers on a weighted panel and on all features, tuned in inner folds",
-    "pca-svm": "a linear SVM on principal components",
-    "ica-svm": "a linear SVM on whitened principal components, which is equivalent to one on independent components",
-    "nfs-svm": "a linear SVM on the {top} of highest mean",
-    "pls-lr": "logistic regression on partial least squares components",
-    "rusboost": "boosted trees with random undersampling (RUSBoost)",
-}
-_RANKINGS = {
-    "gra": "grey relational analysis (GRA) of five criteria (t test, entropy, Bhattacharyya distance, Wilcoxon "
-    "test and ROC area)",
-    "dca-t": "Welch's t after derivative component analysis (DCA; {dca})",
-    "snr": "signal-to-noise ratio",
-    "infogain": "information gain",
-    "relieff": "ReliefF",
-    "simba": "Simba",
-}
-_CLASSIFIERS = {
-    "gp": "a Gaussian process classifier",
-    "knn": "a nearest-neighbour classifier",
-    "mlp": "a multilayer perceptron",
-    "rbf-svm": "an SVM with a radial kernel",
-    "adaboost": "AdaBoost",
-    "svm": "a linear SVM",
 }
 
 
@@ -112,13 +85,11 @@ class Wording:
         return text.format(dca=details, top=counted(self.settings["top"], "feature"))
 
     def ranking(self, name: str) -> str:
-        return self._filled(_RANKINGS[name])
+        return self._filled(MARKER_RANKINGS[name].description)
 
     def method(self, name: str) -> str:
-        selector, _, classifier = name.partition("-")
-        if name not in _METHODS and selector in _RANKINGS and classifier in _CLASSIFIERS:
-            return self._filled(f"{_CLASSIFIERS[classifier]} on the top {{top}} by {_RANKINGS[selector]}")
-        return self._filled(_METHODS.get(name, "a classifier chosen by the user"))
+        """`name` is the catalogue's, or empty."""
+        return self._filled(CATALOGUE[name].description) if name else USERS_METHOD
 
     def cohort(self) -> str:
         cohort, versions = self.about["cohort"], self.about["versions"]
@@ -156,8 +127,8 @@ class Wording:
 
     def filtering(self, names: Iterable[str]) -> str:
         """A sentence on the low-count filter, if any of these methods uses it."""
-        ranks = any(name in ("auto", "nfs-svm") or name.partition("-")[0] in _RANKINGS for name in names)
-        return "Only features that passed a low-count filter were ranked." * (ranks and self.filtered)
+        ranks = any(name in MARKER_RANKINGS or (name and CATALOGUE[name].filters) for name in names)
+        return "Only features that passed a low-count filter were ranked." if ranks and self.filtered else ""
 
     def permutation(self, n_permutations: int) -> str:
         columns = self.about["cohort"]["columns"]

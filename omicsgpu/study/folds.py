@@ -1,8 +1,8 @@
 """A batch of training sets, as arrays. Each row is one *problem*: a fold, an inner fold or a permutation's fold."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,6 +35,23 @@ class Folds:
     groups: np.ndarray
     n_classes: int
     _remembered: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def whole(cls, samples: Samples, labels: np.ndarray, groups: np.ndarray) -> "Folds":
+        """One problem, which trains on all the samples."""
+        return cls(samples.study, samples.transform, labels[None], groups, int(labels.max()) + 1)
+
+    @classmethod
+    def of(
+        cls, study: Study, transform: Transform, labels: np.ndarray, groups: np.ndarray, train: np.ndarray
+    ) -> "Folds":
+        """Fit a transform to each row of `train`, and withhold the other samples' labels.
+
+        `labels` are those of all samples: one row for each problem, or one for all.
+        """
+        fitted = transform.fit(study.source, study.engine, train)
+        known = np.where(train, labels, HELD_OUT).astype(np.int32)
+        return cls(study, fitted, known, groups, int(labels.max()) + 1)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -71,6 +88,22 @@ class Folds:
         classes = self.device.xp.arange(self.n_classes)
         return (self.device_labels[:, None, :] == classes[:, None]).astype(np.float64)
 
+    def shares(self) -> Array:
+        """Problems × samples, on the device: the weights of the training samples' mean."""
+        train = self.device_labels != HELD_OUT
+        return train / train.sum(axis=1, keepdims=True)
+
+    def each(
+        self, function: Callable[["Folds", slice], T], description: str, *, bytes_each: int, fewest: int = 1
+    ) -> list[T]:
+        """`function(batch, span)` of consecutive batches of these problems. See `Engine.batches`.
+
+        A batch's study has no summaries, so that none travels to a worker.
+        """
+        study = Study(self.study.source, self.study.engine, notices=self.study.notices)
+        on_span = partial(_on_span, function, replace(self, study=study))
+        return study.engine.batches(on_span, len(self), description, bytes_each=bytes_each, fewest=fewest)
+
     def take(self, problems: np.ndarray | slice) -> "Folds":
         return self.within(problems, self.labels[problems])
 
@@ -91,3 +124,7 @@ class Folds:
         if key not in self._remembered:
             self._remembered[key] = make()
         return self._remembered[key]
+
+
+def _on_span(function: Callable[[Folds, slice], T], folds: Folds, span: slice) -> T:
+    return function(folds.take(span), span)

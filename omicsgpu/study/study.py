@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.source import Chunk, Source, log_values
 from omicsgpu.engine.stream import Engine, Summary
 from omicsgpu.messages import notice
+from omicsgpu.primitives.eigen import double_centred
 from omicsgpu.study.transform import Transform
 
 T = TypeVar("T")
@@ -51,7 +53,7 @@ class Study:
     def fork(self) -> "Study":
         """A study that starts with these summaries, and takes the ones that it adds with it when it goes."""
         unranked = None if self.unranked is None else self.unranked.fork()
-        return type(self)(self.source, self.engine, unranked, self.notices, dict(self._made))
+        return Study(self.source, self.engine, unranked, self.notices, dict(self._made))
 
     def notify(self, message: str) -> None:
         if message not in self.notices:
@@ -82,6 +84,13 @@ class Samples:
         wanted, order = np.unique(features, return_inverse=True)
         raw = to_host(source.features(wanted).values[:])[order]
         return self.transform.apply(log_values(raw, source.scale)).T
+
+    def gram(self, summary: GramSummary, positions: np.ndarray | None = None) -> Array:
+        """The inner products of some samples, or all, on the device. A centred summary is centred on these."""
+        device = self.study.engine.device
+        products = self.transform.products(self.study.summary(summary).on(device))
+        gram = products.shared if positions is None else products.among(device.put(positions[None]))[0]
+        return double_centred(gram) if summary.centred else gram
 
     def chunks(self, function: Callable[[slice, Array], T], description: str) -> Iterable[T]:
         """`function(span, values)` of every chunk, with values as features × samples. Results are on the host."""

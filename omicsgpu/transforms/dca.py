@@ -1,179 +1,138 @@
-"""Derivative component analysis, fitted from the samples' Gram matrix.
+"""Derivative component analysis, fitted from the samples' Gram matrix, for a batch of problems.
 
-The wavelet transform W is linear in the samples, so the Gram matrix of a band is a block of W G Wᵀ, and its
+The wavelet transform W is linear in the samples, so the Gram matrix of a band is a block of Wᵀ G W, and its
 eigenvectors are the band's left singular vectors. Nothing here grows with the number of features.
+
+A *series* is a problem's training samples in the order that the wavelet runs along. Bands are in PyWavelets' order.
 """
 
-from dataclasses import dataclass, fields
-from functools import cached_property
-from itertools import pairwise
+from functools import lru_cache
 
 import numpy as np
 
-from omicsgpu.device.arrays import CPU, Array, Device, device_of, to_host
-from omicsgpu.engine.gram import GramSummary
-from omicsgpu.messages import InputError, require_choice, require_whole
-from omicsgpu.primitives.eigen import double_centred, falling_eigh
-from omicsgpu.primitives.wavelets import MODES, orthogonal_wavelet, wavedec, waverec
+from omicsgpu.device.arrays import Array, Device, device_of
+from omicsgpu.messages import checkpoint
+from omicsgpu.primitives.batches import scattered
+from omicsgpu.primitives.eigen import double_centred, falling_eigh, leading_eigh
+from omicsgpu.primitives.products import InnerProducts
+from omicsgpu.primitives.wavelets import wavedec, waverec
+from omicsgpu.transforms.dca_settings import DCASettings
+from omicsgpu.transforms.sample_order import sample_orders
 
-_DEFAULT_LEVEL = 7
 _ROUNDING = 1e-14
 _SUBSPACE_THRESHOLD = 1e-10
-_TIE = 1e-9
+_SHORT_SERIES = 1200
+"""Up to this length, the transform is quicker as a product with its matrix, which is worth keeping."""
 
 
-@dataclass(frozen=True)
-class DCASettings:
-    """The paper's parameters: ψ, the boundary mode, J, τ and ρ."""
-
-    wavelet: str = "db8"
-    mode: str = "periodization"
-    level: int | None = None
-    cutoff: int = 2
-    variance: float = 0.95
-
-    def __post_init__(self) -> None:
-        orthogonal_wavelet(self.wavelet)
-        require_choice("mode", self.mode, MODES)
-        require_whole("cutoff", self.cutoff, 0)
-        if self.level is not None:
-            require_whole("level", self.level, 1)
-        if not 0 < self.variance <= 1:
-            raise InputError(f"variance is a share, above 0 and at most 1, not {self.variance!r}.")
-
-    @classmethod
-    def of(cls, holder: object) -> "DCASettings":
-        """The settings that an object holds as attributes of the same names."""
-        return cls(**{field.name: getattr(holder, field.name) for field in fields(cls)})
-
-    def level_for(self, n_samples: int) -> int:
-        limit = (n_samples - 1).bit_length()
-        if self.level is not None and self.level > limit:
-            raise InputError(
-                f"Level {self.level} is too high for DCA on {n_samples} samples: the limit is "
-                f"ceil(log2 {n_samples}) = {limit}. Use --level {limit} or less, or leave it out."
-            )
-        return min(_DEFAULT_LEVEL, limit) if self.level is None else self.level
-
-    @property
-    def gram(self) -> GramSummary:
-        """Features may be centred only where a constant signal leaves nothing in the detail bands."""
-        return GramSummary(self.mode != "zero" and abs(sum(orthogonal_wavelet(self.wavelet).dec_hi)) < 1e-10)
+def _bands(values: Array, settings: DCASettings) -> list[Array]:
+    return wavedec(values, settings.wavelet, settings.mode, settings.level_for(values.shape[-1]))
 
 
-def orientation(scores: np.ndarray, distances: np.ndarray) -> float:
-    """The sign that gives a component's scores positive skew.
+@lru_cache(maxsize=4)
+def _short_matrices(length: int, settings: DCASettings) -> list[np.ndarray]:
+    return _bands(np.eye(length), settings)
 
-    Symmetric scores, such as those of two samples, are turned so that the samples with the greater
-    `distances` score higher; failing that, so that the first sample scores low.
+
+def wavelet_matrices(length: int, settings: DCASettings, device: Device) -> list[Array]:
+    """For each band, the samples × coefficients that a series is multiplied by."""
+    if length > _SHORT_SERIES:
+        return _bands(device.xp.eye(length), settings)
+    return [device.put(matrix) for matrix in _short_matrices(length, settings)]
+
+
+def _band_basis(grams: Array, variance: float | None, negligible: Array) -> Array:
+    """Orthonormal columns for a band's mean row and its leading components (one, if `variance` is None).
+
+    A problem that keeps fewer components than another has columns of zeros.
     """
-    for terms in (scores**3, scores * distances, -scores * 0.5 ** np.arange(len(scores))):
-        if abs(terms.sum()) > _TIE * np.abs(terms).sum():
-            return float(np.sign(terms.sum()))
-    return 1.0
-
-
-def sample_order(gram: Array, labels: np.ndarray) -> np.ndarray:
-    """Order samples by class, then by their score on their class's first principal component."""
-    centred = double_centred(to_host(gram))
-    position = np.zeros(len(labels))
-    for label in np.unique(labels):
-        members = np.flatnonzero(labels == label)
-        scores = falling_eigh(double_centred(centred[np.ix_(members, members)]), only_first=True)[1][:, 0]
-        position[members] = np.round(scores * orientation(scores, centred.diagonal()[members]) / _TIE)
-    return np.lexsort((position, labels))
-
-
-def _band_basis(gram: Array, variance: float | None, negligible: float) -> np.ndarray:
-    """Orthonormal columns for a band's mean row and its leading components (one, if `variance` is None)."""
-    values, vectors = falling_eigh(double_centred(gram), only_first=variance is None)
-    explained = np.cumsum(values[values > negligible])
-    kept = min(1, len(explained))
-    if variance is not None and kept:
-        kept += int(np.searchsorted(explained, variance * explained[-1]))
+    xp = device_of(grams).xp
+    n_problems, length, _ = grams.shape
+    mean_row = xp.full((n_problems, length, 1), length**-0.5)
+    if length == 1:
+        return mean_row
+    values, vectors = (leading_eigh if variance is None else falling_eigh)(double_centred(grams))
+    kept = values > negligible
+    if variance is not None:
+        values = values * kept
+        explained = values.cumsum(axis=1)
+        kept &= explained - values < variance * explained[:, -1:]
+        width = int(kept.sum(axis=1).max())
+        vectors = vectors[:, :, :width]
+        kept = kept[:, :width]
     # Rounding leaves a little of the mean row in a weak component, where a large mean would magnify it.
-    components = to_host(vectors[:, :kept])
-    return np.hstack([np.full((len(gram), 1), len(gram) ** -0.5), components - components.mean(axis=0)])
+    components = (vectors - vectors.mean(axis=1, keepdims=True)) * kept[:, None, :]
+    return xp.concatenate([mean_row, components], axis=2)
 
 
-@dataclass(frozen=True, eq=False)
-class Denoiser:
-    """DCA as a linear map on the sample axis.
-
-    Attributes:
-        order: the samples' positions in the series that the wavelet runs along.
-        bases: what each band keeps, in PyWavelets' order of bands, on the host.
-    """
-
-    settings: DCASettings
-    order: np.ndarray
-    bases: list[np.ndarray]
-
-    @classmethod
-    def fit(cls, gram: Array, order: np.ndarray, settings: DCASettings) -> "Denoiser":
-        level = settings.level_for(len(order))
-        index = device_of(gram).put(order)
-        series = gram.take(index, axis=0).take(index, axis=1)
-        negligible = _ROUNDING * float(series.trace())
-        bases = []
-        for band, half in enumerate(wavedec(series, settings.wavelet, settings.mode, level, axis=1)):
-            depth = level if band == 0 else level + 1 - band
-            block = wavedec(half.T, settings.wavelet, settings.mode, depth, axis=1)[min(band, 1)]
-            fine = band > 0 and depth <= settings.cutoff
-            bases.append(_band_basis(block, None if fine else settings.variance, negligible))
-        return cls(settings, order, bases)
-
-    def _bases_like(self, values: Array) -> list[Array]:
-        return [device_of(values).put(basis.astype(values.dtype, copy=False)) for basis in self.bases]
-
-    def _analyse(self, values: Array) -> list[Array]:
-        """Rows × samples to each band's rows × kept components."""
-        series = values.take(device_of(values).put(self.order), axis=1)
-        bands = wavedec(series, self.settings.wavelet, self.settings.mode, len(self.bases) - 1, axis=1)
-        return [band @ basis for band, basis in zip(bands, self._bases_like(values), strict=True)]
-
-    def _synthesise(self, scores: list[Array]) -> Array:
-        bands = [score @ basis.T for score, basis in zip(scores, self._bases_like(scores[0]), strict=True)]
-        series = waverec(bands, self.settings.wavelet, self.settings.mode, axis=1)
-        return series.take(device_of(series).put(np.argsort(self.order)), axis=1)
-
-    def __call__(self, values: Array) -> Array:
-        """Denoise features × samples.
-
-        A GPU runs them through the wavelet kernels. The CPU is faster with the same map as two thin products.
-        """
-        if device_of(values).is_cuda:
-            return self._synthesise(self._analyse(values))
-        analysis, synthesis = (factor.astype(values.dtype, copy=False) for factor in self._host_factors)
-        if values.strides[0] < values.strides[1]:
-            return (synthesis.T @ (analysis.T @ values.T)).T
-        return values @ analysis @ synthesis
-
-    @cached_property
-    def _host_factors(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.factors(CPU)
-
-    def factors(self, device: Device) -> tuple[Array, Array]:
-        """A and S such that the denoised values are `values @ A @ S`, with one column of A per kept component."""
-        xp = device.xp
-        edges = np.cumsum([0, *(basis.shape[1] for basis in self.bases)]).tolist()
-        unit = xp.eye(edges[-1])
-        analysis = xp.concatenate(self._analyse(xp.eye(len(self.order))), axis=1)
-        return analysis, self._synthesise([unit[:, start:stop] for start, stop in pairwise(edges)])
+def band_bases(grams: Array, matrices: list[Array], settings: DCASettings) -> list[Array]:
+    """What each band keeps, as problems × coefficients × components, from the Gram matrices of some series."""
+    negligible = _ROUNDING * grams.trace(axis1=1, axis2=2)[:, None]
+    is_short = grams.shape[1] <= _SHORT_SERIES
+    halves = (grams @ matrix for matrix in matrices) if is_short else _bands(grams, settings)
+    bases = []
+    for band, (matrix, half) in enumerate(zip(matrices, halves, strict=True)):
+        checkpoint()
+        is_fine = band > 0 and len(matrices) - band <= settings.cutoff
+        bases.append(_band_basis(matrix.T @ half, None if is_fine else settings.variance, negligible))
+    return bases
 
 
-def fit_subspace(gram: Array, labels: np.ndarray, settings: DCASettings) -> Array:
-    """The subspace that the centred, denoised training samples span.
+def denoising_factors(
+    bases: list[Array], matrices: list[Array], settings: DCASettings
+) -> tuple[Array, Array]:
+    """A and S such that a denoised series is `values @ A @ S`, with one column of A per kept component."""
+    xp = device_of(bases[0]).xp
+    analysis = xp.concatenate([matrix @ basis for matrix, basis in zip(matrices, bases, strict=True)], axis=2)
+    n_problems, length, n_components = analysis.shape
+    bands = []
+    start = 0
+    for basis in bases:
+        bands.append(xp.zeros((n_problems, n_components, basis.shape[1])))
+        bands[-1][:, start : start + basis.shape[2]] = basis.transpose(0, 2, 1)
+        start += basis.shape[2]
+    return analysis, waverec(bands, settings.wavelet, settings.mode)[:, :, :length]
 
-    Returns samples × components: the combinations of training samples that are its orthonormal axes,
-    from the largest variance down.
-    """
-    xp = device_of(gram).xp
-    analysis, synthesis = Denoiser.fit(gram, sample_order(gram, labels), settings).factors(device_of(gram))
+
+def _series_axes(grams: Array, settings: DCASettings) -> Array:
+    """`subspaces` for series of one length."""
+    device = device_of(grams)
+    xp = device.xp
+    matrices = wavelet_matrices(grams.shape[1], settings, device)
+    analysis, synthesis = denoising_factors(band_bases(grams, matrices, settings), matrices, settings)
     # The centred denoised samples are Q @ mixing.T @ X with Q orthonormal, so Q can be left out.
-    mixing = analysis @ xp.linalg.qr(synthesis.T - synthesis.mean(axis=1), mode="r").T
-    values, vectors = falling_eigh(mixing.T @ (gram @ mixing))
-    kept = int(
-        np.count_nonzero(values > max(_SUBSPACE_THRESHOLD * values[0], _ROUNDING * float(gram.trace())))
-    )
-    return mixing @ (vectors[:, :kept] / xp.asarray(np.sqrt(values[:kept])))
+    synthesis = synthesis - synthesis.mean(axis=2, keepdims=True)
+    squares, rotation = falling_eigh(synthesis @ synthesis.transpose(0, 2, 1))
+    mixing = analysis @ (rotation * xp.sqrt(squares * (squares > 10 * _ROUNDING))[:, None, :])
+    values, vectors = falling_eigh(mixing.transpose(0, 2, 1) @ (grams @ mixing))
+    negligible = _ROUNDING * grams.trace(axis1=1, axis2=2)[:, None]
+    kept = values > xp.maximum(_SUBSPACE_THRESHOLD * values[:, :1], negligible)
+    width = max(1, int(kept.sum(axis=1).max()))
+    lengths = xp.sqrt(xp.where(kept, values, np.inf))
+    return (mixing @ (vectors / lengths[:, None, :])[:, :, :width]).transpose(0, 2, 1)
+
+
+def subspaces(products: InnerProducts, labels: np.ndarray, n_classes: int, settings: DCASettings) -> Array:
+    """The subspace that each problem's centred, denoised training samples span. `labels` are those of `Folds`.
+
+    Returns problems × axes × samples: the combinations of training samples that are its orthonormal axes, from the
+    largest variance down. A problem with fewer axes than another has rows of zeros.
+    """
+    device = device_of(products.shared)
+    orders = sample_orders(products, device.put(labels), n_classes)
+    lengths = np.count_nonzero(labels >= 0, axis=1)
+    parts = []
+    for length in np.unique(lengths).tolist():
+        problems = device.put(np.flatnonzero(lengths == length))
+        series = orders[problems, :length]
+        grams = products.take(problems).among(series)
+        if settings.gram.centred:
+            axes = _series_axes(double_centred(grams), settings)
+            axes -= axes.mean(axis=2, keepdims=True)
+        else:
+            axes = _series_axes(grams, settings)
+        parts.append((problems, scattered(axes, series, labels.shape[1])))
+    result = device.xp.zeros((len(labels), max(axes.shape[1] for _, axes in parts), labels.shape[1]))
+    for problems, axes in parts:
+        result[problems, : axes.shape[1]] = axes
+    return result

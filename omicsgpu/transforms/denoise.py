@@ -1,47 +1,94 @@
 """DCA of a whole cohort, without labels."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array, checked_linalg, device_of, to_host
-from omicsgpu.engine.source import Chunk
+from omicsgpu.device.arrays import CPU, Array, device_of, to_host
 from omicsgpu.messages import require_choice
-from omicsgpu.methods.base import Study
 from omicsgpu.options import ORDERS
-from omicsgpu.transforms.dca import DCASettings, Denoiser, sample_order
+from omicsgpu.primitives.batches import blocks
+from omicsgpu.primitives.wavelets import wavedec, waverec
+from omicsgpu.study.study import Samples
+from omicsgpu.transforms.dca import band_bases, denoising_factors, wavelet_matrices
+from omicsgpu.transforms.dca_settings import DCASettings
+from omicsgpu.transforms.sample_order import unlabelled_order
+
+
+@dataclass(frozen=True, eq=False)
+class Denoiser:
+    """DCA as a linear map on the sample axis.
+
+    Attributes:
+        order: the samples' positions in the series that the wavelet runs along.
+        bases: what each band keeps, in PyWavelets' order of bands, on the host.
+    """
+
+    settings: DCASettings
+    order: np.ndarray
+    bases: list[np.ndarray]
+
+    def __call__(self, values: Array) -> Array:
+        """Denoise features × samples.
+
+        A GPU runs them through the wavelet kernels. The CPU is faster with the same map as two thin products.
+        """
+        if device_of(values).is_cuda:
+            return self._through_the_bands(values)
+        analysis, synthesis = (factor.astype(values.dtype, copy=False) for factor in self._factors)
+        if values.strides[0] < values.strides[1]:
+            return (synthesis.T @ (analysis.T @ values.T)).T
+        return values @ analysis @ synthesis
+
+    def _through_the_bands(self, values: Array) -> Array:
+        put = device_of(values).put
+        series = values.take(put(self.order), axis=1)
+        bands = wavedec(series, self.settings.wavelet, self.settings.mode, len(self.bases) - 1, axis=1)
+        bases = [put(basis.astype(values.dtype, copy=False)) for basis in self.bases]
+        kept = [band @ basis @ basis.T for band, basis in zip(bands, bases, strict=True)]
+        series = waverec(kept, self.settings.wavelet, self.settings.mode, axis=1)
+        return series.take(put(np.argsort(self.order)), axis=1)
+
+    @cached_property
+    def _factors(self) -> tuple[np.ndarray, np.ndarray]:
+        matrices = wavelet_matrices(len(self.order), self.settings, CPU)
+        analysis, synthesis = denoising_factors(
+            [basis[None] for basis in self.bases], matrices, self.settings
+        )
+        places = np.argsort(self.order)
+        return analysis[0][places], synthesis[0].take(places, axis=1)
 
 
 def denoising(
     gram: Array, order: str, settings: DCASettings, sample_ids: np.ndarray | None = None
 ) -> Denoiser:
     """The function that denoises any features × samples of the cohort whose Gram matrix this is."""
-    device, series = device_of(gram), np.arange(len(gram))
+    device = device_of(gram)
+
+    def reordered(positions: np.ndarray) -> Array:
+        index = device.put(positions[None])
+        return blocks(gram, index, index)
+
+    series = np.arange(len(gram))
     if order == "data":
         by_id = series if sample_ids is None else np.argsort(sample_ids)
-        series = by_id[sample_order(to_host(gram)[np.ix_(by_id, by_id)], np.zeros(len(gram), int))]
-    with checked_linalg(device):
-        return Denoiser.fit(gram, series, settings)
+        series = by_id[unlabelled_order(reordered(by_id)[0])]
+    bases = band_bases(reordered(series), wavelet_matrices(len(gram), settings, device), settings)
+    return Denoiser(settings, series, [to_host(basis[0]) for basis in bases])
 
 
-def cohort_denoising(
-    study: Study, shift: np.ndarray | None, order: str, settings: DCASettings
-) -> Callable[[Array], Array]:
+def cohort_denoising(samples: Samples, order: str, settings: DCASettings) -> Denoiser:
     require_choice("order", order, ORDERS)
-    everyone = np.arange(study.source.n_samples)
-    settings.level_for(len(everyone))
-    gram = study.summary(settings.gram).block(everyone, everyone, shift)
-    return denoising(study.engine.device.put(gram), order, settings, study.source.sample_ids)
+    settings.level_for(len(samples))
+    return denoising(samples.gram(settings.gram), order, settings, samples.study.source.sample_ids)
 
 
-def _denoised(function: Callable[[Array], Array], shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:
-    return to_host(function(chunk.expression(shift)))
+def _denoised(denoiser: Denoiser, span: slice, values: Array) -> np.ndarray:
+    return to_host(denoiser(values))
 
 
-def denoised_blocks(
-    study: Study, shift: np.ndarray | None, order: str, settings: DCASettings
-) -> Iterable[np.ndarray]:
+def denoised_blocks(samples: Samples, order: str, settings: DCASettings) -> Iterable[np.ndarray]:
     """The denoised log values, in blocks of features."""
-    function = partial(_denoised, cohort_denoising(study, shift, order, settings), shift)
-    return study.engine.chunks(study.source, function, "Denoising")
+    return samples.chunks(partial(_denoised, cohort_denoising(samples, order, settings)), "Denoising")

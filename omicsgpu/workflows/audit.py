@@ -9,6 +9,7 @@ import pandas as pd
 
 from omicsgpu.data.design import design_of
 from omicsgpu.data.files import PathLike
+from omicsgpu.engine.running import Options, running
 from omicsgpu.evaluation.audit import Probes
 from omicsgpu.evaluation.exhibits import Signals
 from omicsgpu.evaluation.hashes import InputHashes
@@ -20,12 +21,10 @@ from omicsgpu.evaluation.verdicts import CHECKS, meanings, verdict
 from omicsgpu.io.output import write_json, write_table
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, require_whole
-from omicsgpu.methods.catalogue import methods_named
 from omicsgpu.methods.classify.panel import PanelMethod
+from omicsgpu.methods.naming import specs_of
 from omicsgpu.report.files import Reported, prepare_results
-from omicsgpu.study.splits import Split
 from omicsgpu.workflows.run import Request, Run
-from omicsgpu.workflows.setup import Options, running
 
 if TYPE_CHECKING:
     from omicsgpu.report.page import Page
@@ -112,21 +111,23 @@ def audit(
     This is the one command whose result depends on the file's order, which the published protocol reads.
     """
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
-    scheme, methods = (
-        Scheme(folds, repeats, seed),
-        methods_named(["svm", "dca-svm", "gra-gp"], request.methods),
-    )
+    scheme = Scheme(folds, repeats, seed)
+    specs = specs_of(["svm", "dca-svm", "gra-gp"])
+    methods = request.built(specs)
     require_whole("permutations", permutations, 1)
     if out is not None:
         prepare_results(out, FILES, request.inputs, report=report)
     hashes = InputHashes(large=report and out is not None)
-    with running(**request.resources) as engine:
+    with running(**request.resources) as resources:
         cohort = read(data, **request.reading)
-        run = Run.of(request, design_of(cohort), engine)
-        design, splits = run.design, scheme.splits(run.design)
+        design = design_of(cohort)
+        splits = scheme.splits(design)
+        run = Run.of(
+            request, design, resources, [*specs.values(), *[specs["svm"]] * permutations], len(splits)
+        )
         hashes.add(design.cohort, *request.inputs)
-        whole, *trainings = run.trainings([Split.everyone(len(design.labels)), *splits])
-        predictions = cross_validate(methods, trainings, splits)
+        training_sets = run.folds(splits)
+        predictions = cross_validate(methods, training_sets, splits)
         try:
             Shuffler.of(design)
         except InputError:
@@ -134,9 +135,10 @@ def audit(
         else:
             svm = {"svm": methods["svm"]}
             test = permutation_tests(
-                run.study, design, scheme, run.normalize, svm, (splits, predictions), permutations
+                run.study, run.transform, design, scheme, svm, (splits, predictions), permutations
             )["svm"]
-        probes, selecting = Probes(design, whole, trainings, splits), methods["gra-gp"]
+        probes = Probes(design, run.whole(), training_sets, splits)
+        selecting = methods["gra-gp"]
         assert isinstance(selecting, PanelMethod)
         place = {name: position for position, name in enumerate(cohort.sample_ids)}
         file_order = np.argsort([place[name] for name in design.cohort.sample_ids])

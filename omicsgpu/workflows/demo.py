@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Unpack
 
 from omicsgpu.data.files import PathLike
+from omicsgpu.engine.running import EngineOptions
 from omicsgpu.options import DEMO_FOLDER
 from omicsgpu.workflows.evaluate import Evaluation, evaluate
-from omicsgpu.workflows.setup import EngineOptions
 from omicsgpu.workflows.stores import simulate
 
 

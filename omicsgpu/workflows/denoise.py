@@ -9,13 +9,16 @@ import numpy as np
 from omicsgpu.data.cohort import DENOISED_MARK
 from omicsgpu.data.files import PathLike, prepare_file
 from omicsgpu.data.store import write_store
+from omicsgpu.engine.running import Options, running, sorted_options
+from omicsgpu.engine.source import Source
 from omicsgpu.io.output import write_matrix
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, require_choice
 from omicsgpu.options import ORDERS
+from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.denoise import denoised_blocks
-from omicsgpu.transforms.scaling import fit_whole
-from omicsgpu.workflows.setup import Options, normalisation_for, running, sorted_options, study_of
+from omicsgpu.transforms.normalisation import fit_on_all, normalisation_for, prepared_study
+from omicsgpu.workflows.functions import DENOISING
 from omicsgpu.workflows.stores import STORE_SUFFIXES
 
 _TABLES = tuple(kind + packing for kind in (".tsv", ".csv", ".txt") for packing in ("", ".gz"))
@@ -33,18 +36,21 @@ def denoise(
         order: `data` runs the wavelet along the first principal component; `given`, along the file's order.
         options: the keywords of `read`, `device`, and those of `dca`.
     """
-    reading, resources, dca = sorted_options(options)
+    reading, engine_options, dca = sorted_options(options)
+    settings = DCASettings(**dca)
     require_choice("order", order, ORDERS)
     if not str(out).lower().endswith(STORE_SUFFIXES + _TABLES):
         raise InputError(
             f"Cannot tell the format of {out}. End --out with .h5, .tsv or .csv (or .tsv.gz, .csv.gz)."
         )
     prepare_file(out, [data, reading.get("samples")])
-    with running(**resources) as engine:
+    with running(**engine_options) as resources:
         cohort = read(data, **reading)
         normalize = normalisation_for(cohort.scale, normalize)
-        study = study_of(cohort, engine, normalize)
-        blocks = denoised_blocks(study, fit_whole(normalize, study.source, engine)[1], order, dca)
+        engine = resources.engine(DENOISING.work(cohort.n_samples, cohort.n_features, 1))
+        engine.require_squares(cohort.n_samples)
+        _, samples = fit_on_all(prepared_study(Source.of(cohort), engine, normalize), normalize)
+        blocks = denoised_blocks(samples, order, settings)
         if str(out).lower().endswith(STORE_SUFFIXES):
             write_store(
                 replace(cohort, scale="log", denoised=True, zero_features=np.empty(0, object)), out, blocks

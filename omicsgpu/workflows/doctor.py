@@ -8,14 +8,16 @@ from importlib import metadata
 
 import numpy as np
 
-from omicsgpu.device.arrays import CPU, Device, choose_device, to_host
+from omicsgpu.device.arrays import CPU, Device, to_host
+from omicsgpu.device.choice import choose_device
 from omicsgpu.device.kernels import kernel_folder
 from omicsgpu.device.threads import core_count
 from omicsgpu.primitives.criteria import Contrasts, criteria, gra_grade
-from omicsgpu.primitives.svm_dual import libsvm_dual
 from omicsgpu.primitives.wavelets import wavedec, waverec
 from omicsgpu.version import __version__
+from omicsgpu.workflows.evaluate import evaluate
 from omicsgpu.workflows.functions import dca
+from omicsgpu.workflows.stores import simulate
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "PyWavelets", "h5py", "pandas", "pyarrow", "numba")
 _OPTIONAL = ("cupy", "cuml", "distributed", "dask_cuda")
@@ -59,11 +61,24 @@ def _scores(n_samples: int, device: Device) -> np.ndarray:
 
 
 def _margins(device: Device) -> np.ndarray:
+    from sklearn.svm import SVC
+
     from omicsgpu.device.cuml_svc import cuml_dual
 
-    samples, signs = _noise(60, 200), np.where(np.arange(60) % 3, -1.0, 1.0)
-    kernel, bounds = samples @ samples.T, np.where(signs > 0, 0.006, 0.003)
-    return kernel @ (cuml_dual if device.is_cuda else libsvm_dual)(device.put(kernel), signs, bounds)
+    samples = _noise(60, 200)
+    signs = np.where(np.arange(60) % 3, -1.0, 1.0)
+    kernel = samples @ samples.T
+    bounds = np.where(signs > 0, 0.006, 0.003)
+    if device.is_cuda:
+        return kernel @ cuml_dual(device.put(kernel), signs, bounds)
+    machine = SVC(kernel="precomputed", tol=1e-6).fit(kernel, signs, sample_weight=bounds)
+    return machine.decision_function(kernel) - machine.intercept_
+
+
+def _held_out_scores(device: Device) -> np.ndarray:
+    """On a GPU this also compiles the kernels that a run needs, which CuPy then keeps on disk."""
+    cohort = simulate(n_samples=40, n_features=200)
+    return evaluate(cohort, repeats=1, permutations=1, device=device.name).predictions["score"].to_numpy()
 
 
 def doctor(*, device: str = "auto") -> Diagnosis:
@@ -96,6 +111,7 @@ def doctor(*, device: str = "auto") -> Diagnosis:
     for n_samples in (90, 875, 20_001):
         found.compare(f"criteria and grade, {n_samples} samples", partial(_scores, n_samples), chosen, 1e-9)
     found.compare("DCA", lambda where: dca(_noise(50, 80), device=where.name), chosen, 1e-8)
+    found.compare("the default methods", _held_out_scores, chosen, 1e-6)
     if cuml_available():
         found.compare("cuML's SVC", _margins, chosen, 1e-3)
     return found

@@ -11,7 +11,7 @@ import pandas as pd
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
-from omicsgpu.engine.stream import Engine
+from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.exhibits import EvaluationExhibits, Signals
 from omicsgpu.evaluation.external import External
 from omicsgpu.evaluation.hashes import InputHashes
@@ -22,11 +22,10 @@ from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import write_json, write_table
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, notice, require_whole
-from omicsgpu.methods.catalogue import Methods, methods_named
+from omicsgpu.methods.naming import Methods, specs_of
 from omicsgpu.options import DEFAULT_METHODS
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.workflows.run import Request, Run
-from omicsgpu.workflows.setup import Options
 
 if TYPE_CHECKING:
     from omicsgpu.report.page import Page
@@ -88,7 +87,8 @@ def _read_test(data: Any, design: Design, **reading: Any) -> Cohort:
     return replace(cohort, roles={**shared, **cohort.roles})
 
 
-def _external_run(request: Request, design: Design, engine: Engine, test: Cohort) -> tuple[Run, External]:
+def _external(request: Request, design: Design, test: Cohort) -> tuple[Request, External]:
+    """The test cohort, and the request as that cohort's scale leaves it."""
     notices = [f"In the test cohort: {message}" for message in test.notices]
     external = External.of(design, test, lambda message: notices.append(notice(message)))
     scales = f"The cohorts are on different scales ({design.cohort.scale} and {test.scale})"
@@ -97,7 +97,8 @@ def _external_run(request: Request, design: Design, engine: Engine, test: Cohort
         notices.append(notice(f"{scales}, so each sample is ranked on its own: --normalize rank."))
     elif test.scale != design.cohort.scale and request.normalize != "rank":
         notices.append(notice(f"{scales}, which only --normalize rank allows for."))
-    return Run.of(request, replace(external.design, notices=(*design.notices, *notices)), engine), external
+    design = replace(external.design, notices=(*design.notices, *notices))
+    return request, replace(external, design=design)
 
 
 def evaluate(
@@ -136,7 +137,9 @@ def evaluate(
         options: the keywords of `read` and of `dca`, and `device`, `memory`, `scheduler` and `workers`.
     """
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
-    scheme, chosen = Scheme(folds, repeats, seed), methods_named(methods, request.methods)
+    scheme = Scheme(folds, repeats, seed)
+    specs = specs_of(methods)
+    chosen = request.built(specs)
     require_whole("permutations", permutations, 0)
     if test is None and not (test_samples is None and test_scale is None and test_label is None):
         raise InputError(
@@ -150,12 +153,13 @@ def evaluate(
         prepare_results(out, FILES, [*request.inputs, test, test_samples], report=report)
     tests: dict[str, PermutationTest] = {}
     hashes = InputHashes(large=report and out is not None)
-    with request.opened() as (design, engine):
+    with request.opened() as (design, resources):
         hashes.add(design.cohort, *request.inputs)
         if test is not None:
             cohort = _read_test(test, design, samples=test_samples, scale=test_scale, label=test_label)
             hashes.add(cohort, test, test_samples, prefix="test_")
-            run, external = _external_run(request, design, engine, cohort)
+            request, external = _external(request, design, cohort)
+            run = Run.of(request, external.design, resources, specs.values(), 1)
             validation = external.validate(run.study, run.normalize, chosen, seed)
             sizes = np.bincount(external.labels, minlength=len(design.classes)).tolist()
             about = run.describe(methods=list(chosen), folds="test", repeats=1, permutations=0)
@@ -164,12 +168,12 @@ def evaluate(
             splits = scheme.splits(design)
             if permutations:
                 Shuffler.of(design)
-            run = Run.of(request, design, engine)
-            predictions = cross_validate(chosen, run.trainings(splits), splits)
+            run = Run.of(request, design, resources, specs.values(), len(splits) * (1 + permutations))
+            predictions = cross_validate(chosen, run.folds(splits), splits)
             if permutations:
                 observed = splits, predictions
                 tests = permutation_tests(
-                    run.study, design, scheme, run.normalize, chosen, observed, permutations
+                    run.study, run.transform, design, scheme, chosen, observed, permutations
                 )
             validation = Validation.of(design, splits, predictions, seed)
             about = run.describe(
@@ -177,7 +181,7 @@ def evaluate(
             )
         signals = partial(Signals.of, run.study, design.labels, request.methods.dca)
         exhibits = EvaluationExhibits.of(
-            validation, design.cohort if test is None else external.cohort, methods, signals
+            validation, design.cohort if test is None else external.cohort, specs, signals
         )
     tables = validation.predictions_table(), validation.metrics_table(), validation.differences_table()
     result = Evaluation(*tables, tests, about | {"inputs": hashes.records()}, exhibits)

@@ -8,17 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from omicsgpu.device.arrays import CUDA, Array, Device, choose_device, device_of, to_host
+from omicsgpu.device.arrays import CUDA, Array, Device, device_of, to_host
+from omicsgpu.device.choice import choose_device
 from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import InputError, counted
-from omicsgpu.methods.base import Study, Training
+from omicsgpu.methods.spec import Cost
 from omicsgpu.primitives import wavelets
-from omicsgpu.transforms.dca import DCASettings
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.study import Samples, Study
+from omicsgpu.study.transform import Transform
+from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.denoise import cohort_denoising
+from omicsgpu.transforms.normalisation import new_samples
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+DENOISING = Cost(cubes=5, passes=2, needs_gram=True)
+_SCORING = Cost(passes=5)
 
 
 def _transform_device(name: str, array: Any) -> Device:
@@ -54,18 +63,21 @@ def waverec(
     return device_of(first).put(wavelets.waverec(bands, wavelet, mode, axis))
 
 
-def array_study(X: Any, device: str) -> Study:
-    """A study of samples × features on the log scale. A DataFrame's names settle ties."""
-    names = [
-        None if not hasattr(X, "columns") else np.asarray(axis, str) for axis in getattr(X, "axes", (0, 0))
-    ]
+def array_study(X: Any, device: str, cost: Cost) -> Study:
+    """A study of samples × features on the log scale. A DataFrame's names settle ties.
+
+    `auto` leaves an array on the GPU where it is, and otherwise goes by the `cost` of one fit.
+    """
+    is_frame = hasattr(X, "columns") and hasattr(X, "axes")
+    samples, features = (np.asarray(axis, str) for axis in X.axes) if is_frame else (None, None)
     values = X if device_of(X).is_cuda else np.asarray(X)
     if values.ndim != 2 or 0 in values.shape or values.dtype.kind not in "biuf":
         raise InputError(
             f"X must be numbers, samples × features, not {values.dtype} of shape {values.shape}."
         )
-    chosen = CUDA if device == "auto" and device_of(X).is_cuda else choose_device(device)
-    source = Source(values.T, "log", feature_ids=names[1], sample_ids=names[0])
+    stays = device == "auto" and device_of(X).is_cuda
+    chosen = CUDA if stays else choose_device(device, cost.work(values.shape[0], values.shape[1], 1))
+    source = Source(values.T, "log", feature_ids=features, sample_ids=samples)
     return Study(source, Engine(chosen))
 
 
@@ -109,23 +121,24 @@ def dca(
         variance: the share of its variance that each other band keeps.
     """
     settings = DCASettings(wavelet, mode, level, cutoff, variance)
-    study = array_study(X, device)
+    study = array_study(X, device, DENOISING)
     _require_finite(study)
-    function = cohort_denoising(study, None, order, settings)
+    function = cohort_denoising(Samples(study, Transform()), order, settings)
     dtype = np.float32 if study.source.values.dtype == np.float32 else np.float64
     return study.engine.fill(study.source, lambda chunk: function(chunk.raw.astype(dtype, copy=False)), dtype)
 
 
-def labelled(study: Study, y: Any, groups: Any = None) -> tuple[np.ndarray, Training]:
-    """The sorted classes in `y`, and all the study's samples as one training fold."""
-    n_samples, y = study.source.n_samples, to_host(y)
+def labelled(study: Study, y: Any, groups: Any = None) -> tuple[np.ndarray, Folds]:
+    """The sorted classes in `y`, and all the study's samples as one training set."""
+    n_samples = study.source.n_samples
+    y = to_host(y)
     if y.shape != (n_samples,) or (groups is not None and np.shape(groups) != y.shape):
         raise InputError(f"y and groups must have one entry for each of the {n_samples} rows of X.")
     if any(label is None or label != label for label in y.tolist()):
         raise InputError("y has missing labels. Leave those samples out.")
     classes, labels = np.unique(y, return_inverse=True)
     codes = np.arange(n_samples) if groups is None else np.unique(to_host(groups), return_inverse=True)[1]
-    return classes, Training(study, np.arange(n_samples), study.source.shift, labels, codes, len(classes))
+    return classes, Folds.whole(new_samples(study), labels, codes)
 
 
 def require_two_classes(classes: np.ndarray) -> None:
@@ -145,11 +158,11 @@ def feature_scores(
     from omicsgpu.methods.select.gra import GRA
     from omicsgpu.primitives.criteria import CRITERIA
 
-    study = array_study(X, device)
+    study = array_study(X, device, _SCORING)
     _require_finite(study)
-    classes, training = labelled(study, y)
+    classes, whole = labelled(study, y)
     require_two_classes(classes)
-    features, scores, _, grades = GRA.weighted(weights, coefficient).scores(training)
+    features, scores, _, grades = GRA.weighted(weights, coefficient).scores(whole)
     best = (slice(None), 0) if len(classes) == 2 else (features, grades.argmax(axis=1))
     columns = {name: column[best] for name, column in zip((*CRITERIA, "gra"), (*scores, grades), strict=True)}
     return pd.DataFrame(columns, index=getattr(X, "columns", None), copy=False)

@@ -11,24 +11,22 @@ import pandas as pd
 from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
 from omicsgpu.differential.marker_table import marker_table
+from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.exhibits import MarkerExhibits
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.results import Validation
-from omicsgpu.evaluation.runner import held_out
+from omicsgpu.evaluation.runner import by_split
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import write_json, write_table
 from omicsgpu.messages import require_choice, require_whole
-from omicsgpu.methods.base import Training
-from omicsgpu.methods.classify.panel import GP, fit_panels
-from omicsgpu.methods.select.dca_t import DenoisedT
-from omicsgpu.methods.select.gra import GRA
-from omicsgpu.options import MARKER_CRITERIA, PANEL_SIZES
+from omicsgpu.methods.catalogue import MARKER_RANKINGS, PANEL_CLASSIFIERS
+from omicsgpu.methods.classify.panel import GP, held_out_on_panels
+from omicsgpu.methods.select.base import NO_FEATURE
+from omicsgpu.options import PANEL_SIZES
 from omicsgpu.report.files import Reported, prepare_results
-from omicsgpu.study.splits import Split
-from omicsgpu.workflows.run import Request
-from omicsgpu.workflows.setup import (
-    Options,
-)
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.splits import Splits
+from omicsgpu.workflows.run import Request, Run
 
 if TYPE_CHECKING:
     from omicsgpu.report.page import Page
@@ -75,19 +73,16 @@ class Markers(Reported):
 
 def _panel_table(
     design: Design,
-    trainings: Sequence[Training],
-    splits: Sequence[Split],
-    rankings: Sequence[np.ndarray],
+    folds: Folds,
+    splits: Splits,
+    rankings: np.ndarray,
     sizes: Sequence[int],
     seed: int,
 ) -> pd.DataFrame:
-    most = max(map(len, rankings))
+    most = int((rankings != NO_FEATURE).sum(axis=1).max())
     sizes = sorted({min(size, most) for size in sizes})
     predictions = {
-        str(size): held_out(
-            fit_panels(GP(), trainings, [ranking[:size] for ranking in rankings]), trainings, splits
-        )
-        for size in sizes
+        str(size): by_split(held_out_on_panels(GP(), folds, rankings[:, :size]), splits) for size in sizes
     }
     metrics = Validation.of(design, splits, predictions, seed).metrics_table().to_dict("index")
     columns = {
@@ -124,25 +119,28 @@ def markers(
     """
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
     scheme = Scheme(folds, repeats, seed)
-    require_choice("criterion", criterion, MARKER_CRITERIA)
+    require_choice("criterion", criterion, MARKER_RANKINGS)
     for size in panel_sizes:
         require_whole("A panel size", size, 1)
     if out is not None:
         prepare_results(out, FILES, request.inputs, report=report)
-    selector = GRA(filter) if criterion == "gra" else DenoisedT(filter, request.methods.dca)
+    selector = MARKER_RANKINGS[criterion].build(request.methods)
+    specs = [MARKER_RANKINGS[criterion], *(PANEL_CLASSIFIERS["gp"] for _ in panel_sizes)]
     hashes = InputHashes(large=report and out is not None)
-    with request.started() as run:
-        hashes.add(run.design.cohort, *request.inputs)
-        design, splits = run.design, scheme.splits(run.design)
-        whole, *trainings = run.trainings([Split.everyone(len(design.labels)), *splits])
-        rankings = selector.select(trainings, max([top, *panel_sizes]))
-        panels = _panel_table(design, trainings, splits, rankings, panel_sizes, seed)
+    with request.opened() as (design, resources):
+        hashes.add(design.cohort, *request.inputs)
+        splits = scheme.splits(design)
+        run = Run.of(request, design, resources, specs, len(splits) + 1)
+        training_sets = run.folds(splits)
+        whole = run.whole()
+        run.study.prepare([*selector.summaries(training_sets), *selector.summaries(whole)])
+        rankings = selector.select(training_sets, max([top, *panel_sizes]))
+        panels = _panel_table(design, training_sets, splits, rankings, panel_sizes, seed)
         table = marker_table(design, whole, selector)
-        exhibits = MarkerExhibits.of(whole, table.features, top, table.trend)
-    chosen = np.concatenate([ranking[:top] for ranking in rankings])
-    table.rows["selected"] = np.bincount(chosen, minlength=design.cohort.n_features)[table.features] / len(
-        splits
-    )
+        exhibits = MarkerExhibits.of(whole.samples(), design.labels, table.features, top, table.trend)
+    chosen = rankings[:, :top]
+    times_chosen = np.bincount(chosen[chosen != NO_FEATURE], minlength=design.cohort.n_features)
+    table.rows["selected"] = times_chosen[table.features] / len(splits)
     about = run.describe(criterion=criterion, folds=folds, repeats=splits[-1].repeat, model=table.terms)
     result = Markers(table.rows, panels, about | {"inputs": hashes.records()}, exhibits)
     if out is not None:

@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -10,16 +10,21 @@ from typing import Any
 import numpy as np
 
 from omicsgpu.data.design import Design, design_of
-from omicsgpu.engine.stream import Engine
-from omicsgpu.evaluation.runner import training_folds
-from omicsgpu.evaluation.scheme import Scheme
+from omicsgpu.engine.running import Options, Resources, running, sorted_options
+from omicsgpu.engine.source import Source
 from omicsgpu.io.read import read
-from omicsgpu.methods.base import Study, Training
-from omicsgpu.methods.catalogue import MethodSettings
-from omicsgpu.study.splits import Split
+from omicsgpu.methods.base import Method
+from omicsgpu.methods.spec import Cost, MethodSettings, MethodSpec
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.splits import Splits
+from omicsgpu.study.study import Study
+from omicsgpu.study.transform import Transform
+from omicsgpu.transforms.dca_settings import DCASettings
+from omicsgpu.transforms.normalisation import fit_on_all, normalisation_for, prepared_study, transform_named
+from omicsgpu.transforms.scaling import FITTED
 from omicsgpu.version import __version__
-from omicsgpu.workflows.setup import Options, normalisation_for, running, sorted_options, study_of
 
+_FITTED_NORMALISATION = Cost(passes=1)
 _LIBRARIES = (
     "numpy",
     "scipy",
@@ -51,21 +56,19 @@ class Request:
         cls, data: Any, options: Options, *, top: int, normalize: str | None, filter: str, seed: int
     ) -> "Request":
         reading, resources, dca = sorted_options(options)
-        return cls(data, reading, resources, MethodSettings(top, filter, dca, seed), normalize)
+        return cls(data, reading, resources, MethodSettings(top, filter, DCASettings(**dca), seed), normalize)
 
     @property
     def inputs(self) -> list[Any]:
         return [self.data, self.reading.get("samples")]
 
-    @contextmanager
-    def opened(self) -> Iterator[tuple[Design, Engine]]:
-        with running(**self.resources) as engine:
-            yield design_of(read(self.data, **self.reading)), engine
+    def built(self, specs: Mapping[str, MethodSpec]) -> dict[str, Method]:
+        return {title: spec.build(self.methods) for title, spec in specs.items()}
 
     @contextmanager
-    def started(self) -> Iterator["Run"]:
-        with self.opened() as (design, engine):
-            yield Run.of(self, design, engine)
+    def opened(self) -> Iterator[tuple[Design, Resources]]:
+        with running(**self.resources) as resources:
+            yield design_of(read(self.data, **self.reading)), resources
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +81,19 @@ class Run:
     normalize: str
 
     @classmethod
-    def of(cls, request: Request, design: Design, engine: Engine) -> "Run":
-        normalize = normalisation_for(design.cohort.scale, request.normalize)
-        run = cls(request, design, study_of(design.cohort, engine, normalize), normalize)
+    def of(
+        cls, request: Request, design: Design, resources: Resources, specs: Iterable[MethodSpec], n_folds: int
+    ) -> "Run":
+        """Start on the device that suits `n_folds` fits of each of these methods."""
+        cohort = design.cohort
+        normalize = normalisation_for(cohort.scale, request.normalize)
+        costs = [_FITTED_NORMALISATION] if normalize in FITTED else []
+        for spec in specs:
+            spec.require_input(cohort.scale, normalize)
+            costs.append(spec.cost)
+        engine = resources.engine(Cost.total(costs).work(cohort.n_samples, cohort.n_features, n_folds))
+        engine.require_squares(cohort.n_samples)
+        run = cls(request, design, prepared_study(Source.of(cohort), engine, normalize), normalize)
         if design.cohort.scale == "counts":
             run._note_depth()
         return run
@@ -100,12 +113,16 @@ class Run:
                 f"{classes[means.argmin()]!r}. A classifier on all features can learn that from low counts."
             )
 
-    def splits(self, folds: int | str, repeats: int) -> list[Split]:
-        return Scheme(folds, repeats, self.request.methods.seed).splits(self.design)
+    @property
+    def transform(self) -> Transform:
+        return transform_named(self.normalize)
 
-    def trainings(self, splits: Sequence[Split]) -> list[Training]:
-        labels = [self.design.labels] * len(splits)
-        return training_folds(self.study, labels, self.design.groups, splits, self.normalize)
+    def folds(self, splits: Splits) -> Folds:
+        return Folds.of(self.study, self.transform, self.design.labels, self.design.groups, splits.train)
+
+    def whole(self) -> Folds:
+        """The cohort as one training set."""
+        return Folds.whole(fit_on_all(self.study, self.normalize)[1], self.design.labels, self.design.groups)
 
     def describe(self, **settings: Any) -> dict[str, Any]:
         """What every result records of its cohort and of how it was computed."""

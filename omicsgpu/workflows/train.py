@@ -1,25 +1,25 @@
 """`train`: fit one method on a whole cohort."""
 
 import json
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from omicsgpu.data.files import PathLike, prepare_file
-from omicsgpu.evaluation.metrics import Prediction
+from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.results import Validation, nested
-from omicsgpu.evaluation.runner import held_out
+from omicsgpu.evaluation.runner import cross_validate
+from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import json_text
 from omicsgpu.messages import require_choice
-from omicsgpu.methods.catalogue import method_named
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.model.calibration import Calibration
-from omicsgpu.model.novelty import Novelty
-from omicsgpu.model.preparation import Preparation
-from omicsgpu.options import SAVED_METHODS
+from omicsgpu.model.fitting import WholeCohort, fit_model
+from omicsgpu.model.model import Model
 from omicsgpu.study.splits import groups_per_class
-from omicsgpu.workflows.predict import Model
-from omicsgpu.workflows.run import Request
-from omicsgpu.workflows.setup import Options
+from omicsgpu.workflows.run import Request, Run
 
 _FOLDS = 5
 _REPEATS = 2
@@ -42,23 +42,18 @@ def train(
         out: a file to save the model in.
         normalize: use `rank` if new samples will come in other units.
     """
-    require_choice("method", method, SAVED_METHODS)
+    require_choice("method", method, [name for name, spec in CATALOGUE.items() if spec.saved_types])
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
-    chosen = method_named(method, request.methods)
+    chosen = CATALOGUE[method].build(request.methods)
     if out is not None:
         prepare_file(out, request.inputs)
-    with request.started() as run:
-        design = run.design
+    with request.opened() as (design, resources):
         patients = groups_per_class(design.labels, design.groups)
         folds = int(np.clip(patients.min(), 2, _FOLDS))
-        splits = run.splits(folds, _REPEATS)
-        trainings = run.trainings(splits)
-        preparation, whole = Preparation.fit(
-            run.study, design.cohort, design.labels, design.groups, run.normalize
-        )
-        fit, *fits = chosen.fit([whole, *trainings])
-        predictions = held_out(fits, trainings, splits)
-        classifier, novelty = fit.portable(whole), Novelty.fit(whole)
+        splits = Scheme(folds, _REPEATS, seed).splits(design)
+        run = Run.of(request, design, resources, [CATALOGUE[method]], len(splits) + 1)
+        predictions = cross_validate({method: chosen}, run.folds(splits), splits)[method]
+        model = fit_model(WholeCohort.of(run.study, design, run.normalize), chosen)
     labels = np.concatenate([design.labels[split.test] for split in splits])
     calibration = Calibration.fit(Prediction.joined(predictions), labels, patients)
     metrics = nested(Validation.of(design, splits, {method: predictions}, seed).metrics_table())
@@ -68,7 +63,7 @@ def train(
         )
     about = run.describe(method=method, folds=folds, repeats=_REPEATS, measure=options.get("measure"))
     about |= {"priors": dict.fromkeys(design.classes, 1 / len(design.classes)), "metrics": metrics}
-    model = Model(json.loads(json_text(about)), preparation, classifier, calibration, novelty)
+    model = replace(model, about=json.loads(json_text(about)), calibration=calibration)
     if out is not None:
         model.save(out)
     return model

@@ -3,34 +3,46 @@
 The panel is chosen anew in each inner fold, so the scores that weight and calibrate the models are honest.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from omicsgpu.device.arrays import device_of, to_host
-from omicsgpu.device.memory import allowance
+from omicsgpu.device.arrays import Array, to_host
+from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.gram import GramSummary
-from omicsgpu.engine.source import expression
 from omicsgpu.engine.stream import Summary
-from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.messages import require_whole
-from omicsgpu.methods.base import Samples, Training
-from omicsgpu.methods.classify.affine import FeatureMap, SampleMap, training_gram
-from omicsgpu.methods.classify.ridge import PanelModels, fit_panel_models, kernel_ridge
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.classify.affine import FeatureMap
+from omicsgpu.methods.classify.ridge import N_PENALTIES, Linear, PanelModels, Ridges
+from omicsgpu.methods.panels import each_on_panels
 from omicsgpu.methods.select.low_counts import candidates, eligibility_summaries
-from omicsgpu.methods.select.weighted_panels import WeightedPanel, weighted_panels
-from omicsgpu.methods.tuning import FOLDS_AT_ONCE, fit_blend, fit_offsets, inner_folds, softmax
-from omicsgpu.study.splits import Split
+from omicsgpu.methods.select.weighted_panels import weighted_panels
+from omicsgpu.methods.tuning import (
+    INNER_FOLDS,
+    InnerFolds,
+    Truth,
+    blended,
+    fit_blend,
+    fit_offsets,
+    inner_folds,
+)
+from omicsgpu.primitives.batches import joined, softmax
+from omicsgpu.primitives.products import InnerProducts
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.study import Samples
 
 _GRAM = GramSummary()
+_N_ON_PANEL = 2 * N_PENALTIES
+_N_MODELS = _N_ON_PANEL + N_PENALTIES
 _FLOOR_SHARE = 0.1
 """The share of the features' mean variance that is added to each one's."""
 _UNTUNED_SLOPE = 4.0
 """With no inner folds, a sample that fits one of two classes perfectly gets a probability of 0.98."""
-_PANEL_BYTES = 1 << 28
+_LIST_BYTES = 100_000
+"""What choosing one panel takes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,81 +50,81 @@ class Blend:
     """Log odds that are the sum of one linear model on a panel and one on all features."""
 
     panel: PanelModels
-    dense: SampleMap | FeatureMap
+    dense: FeatureMap
 
     def predict(self, samples: Samples) -> Prediction:
-        known = samples.study.scores.get(self)
-        sparse = (
-            self.panel.scores(samples.values(self.panel.features))
-            if known is None
-            else known[samples.positions]
-        )
-        return Prediction(softmax(sparse + self.dense.apply(samples)), probabilistic=True)
+        log_odds = self.panel.scores(samples.values(self.panel.features)) + self.dense.apply(samples)
+        return Prediction(softmax(log_odds, axis=1), probabilistic=True)
 
-    def portable(self, training: Training) -> "Blend":
-        return replace(self, dense=self.dense.portable(training))
+
+class _Models(NamedTuple):
+    """A batch's six models. `scores` are problems × models × classes × samples, those on the panel first."""
+
+    scores: Array
+    centres: Array
+    scales: Array
+    on_panel: Linear
+    on_all: Linear
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
-    """A training fold, its inner folds, and the panels of itself and then of each of those."""
+class _Sets:
+    """Training sets with their panels (`features`, `importance`) and the `floors` of their variances."""
 
-    training: Training
-    splits: list[Split]
-    panels: list[WeightedPanel]
+    folds: Folds
+    features: Array
+    importance: Array
+    floors: np.ndarray
 
-    @property
-    def features(self) -> np.ndarray:
-        return np.unique(np.concatenate([panel.features for panel in self.panels]))
+    def take(self, sets: slice) -> "_Sets":
+        return _Sets(self.folds.take(sets), self.features[sets], self.importance[sets], self.floors[sets])
 
-
-def _sharing_a_read(plans: Sequence[_Plan]) -> Iterator[tuple[np.ndarray, list[_Plan]]]:
-    """Runs of folds whose panels fit in memory together, with the features that they need."""
-    source = plans[0].training.study.source
-    limit = allowance(_PANEL_BYTES) // (source.n_samples * source.values.dtype.itemsize)
-    features, run = plans[0].features, [plans[0]]
-    for plan in plans[1:]:
-        if len(both := np.union1d(features, plan.features)) > limit:
-            yield features, run
-            both, run = plan.features, []
-        features, run = both, [*run, plan]
-    yield features, run
+    def each(self, function: Any) -> list[Any]:
+        """`function(importance, floors, products, batch, span, values)` of each batch."""
+        n_samples = self.folds.n_samples
+        bytes_each = 8 * 2 * n_samples * (n_samples + 2 * self.features.shape[1])
+        on_batch = partial(function, self.importance, self.floors, self.folds.products(_GRAM))
+        return each_on_panels(self.folds, self.features, on_batch, "Fitting auto", bytes_each=bytes_each)
 
 
-def _fit_blend(features: np.ndarray, rows: np.ndarray, plan: _Plan) -> tuple[Blend, np.ndarray]:
-    """A fold's classifier, and every sample's score on its panel. `rows` are `features`, on the input scale."""
-    training, own = plan.training, plan.features
-    values = expression(rows[np.searchsorted(features, own)], training.study.source.scale, training.shift)
-    gram = training_gram(training, _GRAM)
-    put = device_of(gram).put
+def _fit_models(
+    importance: Array, floors: np.ndarray, products: InnerProducts, batch: Folds, span: slice, values: Array
+) -> _Models:
+    device = batch.device
+    products = products.take(span).on(device)
+    ridges = Ridges(batch)
+    centres, scales = ridges.standardise(values, device.put(floors[span]))
+    on_panel = ridges.on_panel(values, device.put(importance[span]))
+    on_all = ridges.on_products(products)
+    scores = [on_panel.scores(on_panel.rows @ values), on_all.scores(products.times(on_all.rows))]
+    return _Models(device.xp.concatenate(scores, axis=1), centres, scales, on_panel, on_all)
 
-    def panel_models(places: np.ndarray, panel: WeightedPanel) -> tuple[PanelModels, np.ndarray]:
-        chosen = values[np.searchsorted(own, panel.features)].T
-        return fit_panel_models(
-            put(chosen[training.positions[places]]), training.labels[places], panel
-        ), chosen
 
-    def held_out(split: Split, panel: WeightedPanel) -> np.ndarray:
-        models, chosen = panel_models(split.train, panel)
-        columns = gram.take(put(split.train), axis=1)
-        duals, intercepts = kernel_ridge(columns.take(put(split.train), axis=0), training.labels[split.train])
-        dense = to_host(columns.take(put(split.test), axis=0)) @ duals + intercepts[:, None]
-        return np.concatenate([models.scores(chosen[training.positions[split.test]]), dense])
+def _scores(*arguments: Any) -> Array:
+    return _fit_models(*arguments).scores
 
-    models, chosen = panel_models(np.arange(len(training)), plan.panels[0])
-    duals, intercepts = kernel_ridge(gram, training.labels)
-    n_models = len(models.weights) + len(duals)
-    coefficients, offset = np.full(n_models, _UNTUNED_SLOPE / n_models), np.zeros(training.n_classes)
-    if plan.splits:
-        scores = np.concatenate(list(map(held_out, plan.splits, plan.panels[1:])), axis=1)
-        labels = training.labels[np.concatenate([split.test for split in plan.splits])]
-        offsets = fit_offsets(scores, labels)
-        coefficients = fit_blend(scores + offsets[:, None], labels)
-        offset = coefficients @ offsets
-    on_panel, on_all = np.split(coefficients, [len(models.weights)])
-    dense = SampleMap(_GRAM, training.positions, np.tensordot(on_all, duals, 1), on_all @ intercepts + offset)
-    blend = Blend(models.blended(on_panel), dense)
-    return blend, blend.panel.scores(chosen)
+
+def _tune(folds: Folds, inner: InnerFolds, inner_scores: Array) -> tuple[Array, Array]:
+    """Each problem's coefficients of its models, and the offsets of its classes."""
+    device = folds.device
+    xp = device.xp
+    coefficients = xp.full((len(folds), _N_MODELS), _UNTUNED_SLOPE / _N_MODELS)
+    offsets = xp.zeros((len(folds), folds.n_classes))
+    tuned, rows = np.unique(inner.parents, return_inverse=True)
+    if not len(tuned):
+        return coefficients, offsets
+    # Each training sample's scores come from the one inner fold that held it out. The others weigh nothing.
+    scorer = np.zeros((len(tuned), folds.n_samples), int)
+    sets, samples = np.nonzero(inner.test)
+    scorer[rows[sets], samples] = sets
+    scores = inner_scores.transpose(0, 3, 1, 2)[device.put(scorer), xp.arange(folds.n_samples)]
+    scores = xp.ascontiguousarray(scores.transpose(0, 2, 3, 1))
+    truth = Truth(folds.take(tuned).members())
+    model_offsets = fit_offsets(scores, truth)
+    found = fit_blend(scores + model_offsets[..., None], truth)
+    coefficients[device.put(tuned)] = found
+    offsets[device.put(tuned)] = blended(found, model_offsets)
+    return coefficients, offsets
 
 
 @dataclass(frozen=True)
@@ -125,28 +137,51 @@ class Auto:
     def __post_init__(self) -> None:
         require_whole("seed", self.seed, 0)
 
-    def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]:
-        return [_GRAM, *eligibility_summaries(trainings)]
+    def summaries(self, folds: Folds) -> list[Summary[Any]]:
+        return [_GRAM, *eligibility_summaries(folds)]
 
-    def fit(self, trainings: Sequence[Training]) -> list[Blend]:
-        study = trainings[0].study
-        study.prepare(self.summaries(trainings))
-        fits: dict[Blend, np.ndarray] = {}
-        eligible = candidates(trainings, self.filter)
-        allowed = eligible.varying if eligible.ranked is None else eligible.ranked & eligible.varying
-        for start in range(0, len(trainings), FOLDS_AT_ONCE):
-            bits = None if allowed is None else allowed[:, start // 8 : (start + FOLDS_AT_ONCE) // 8]
-            for features, run in _sharing_a_read(self._plans(trainings[start : start + FOLDS_AT_ONCE], bits)):
-                fit = partial(_fit_blend, features, to_host(study.source.features(features).values[:]))
-                fits.update(study.engine.each(fit, run, "Fitting auto", n_samples=study.source.n_samples))
-        study.scores.update(fits.items())
-        return list(fits)
+    def _plan(self, folds: Folds, span: slice) -> tuple[InnerFolds, _Sets]:
+        """The inner folds of some problems; and those problems, then the inner folds, with their panels."""
+        outer = folds.take(span)
+        squares = to_host(outer.products(_GRAM).squared_distances(outer.shares()))
+        inner = inner_folds(outer, squares, self.seed)
+        variances = squares.mean(axis=1, where=outer.train) / folds.study.source.n_features
+        parents = np.r_[np.arange(len(outer)), inner.parents]
+        floors = _FLOOR_SHARE * np.maximum(variances[parents], 0) + 1e-12
+        sets = outer.within(parents, np.vstack([outer.labels, inner.folds.labels]))
+        panels = weighted_panels(sets, span.start + parents, floors, candidates(folds, self.filter))
+        return inner, _Sets(sets, *panels, floors)
 
-    def _plans(self, trainings: Sequence[Training], allowed: np.ndarray | None) -> list[_Plan]:
-        splits, sets, floors = [], [], []
-        for training in trainings:
-            squares = to_host(training_gram(training, _GRAM).diagonal())
-            splits.append(inner_folds(training, squares, self.seed))
-            sets.append([training, *(training.part(split.train) for split in splits[-1])])
-            floors.append(_FLOOR_SHARE * float(squares.mean()) / training.study.source.n_features + 1e-12)
-        return list(map(_Plan, trainings, splits, weighted_panels(sets, floors, allowed)))
+    def _held_out(self, folds: Folds, span: slice) -> Prediction:
+        outer = folds.take(span)
+        inner, sets = self._plan(folds, span)
+        scores = folds.device.put(joined(sets.each(_scores)))
+        coefficients, offsets = _tune(outer, inner, scores[len(outer) :])
+        log_odds = blended(coefficients, scores[: len(outer)]) + offsets[:, :, None]
+        return Prediction.held_out(outer, softmax(log_odds, axis=1), probabilistic=True)
+
+    def held_out(self, folds: Folds) -> Prediction:
+        folds.study.prepare(self.summaries(folds))
+        set_bytes = _LIST_BYTES + 8 * 3 * _N_MODELS * folds.n_classes * folds.n_samples
+        step = max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes))
+        spans = [slice(start, start + step) for start in range(0, len(folds), step)]
+        return Prediction.joined([self._held_out(folds, span) for span in spans])
+
+    def fit(self, folds: Folds) -> Blend:
+        folds.study.prepare(self.summaries(folds))
+        inner, sets = self._plan(folds, slice(0, 1))
+        batches = sets.each(_fit_models)
+        scores = folds.device.put(joined([models.scores for models in batches]))
+        coefficients, offsets = map(to_host, _tune(folds, inner, scores[1:]))
+        own = batches[0]
+
+        def blend(models: Linear, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return np.tensordot(shares, to_host(models.weights[0]), 1), shares @ to_host(models.intercepts[0])
+
+        weights, intercept = blend(own.on_panel, coefficients[0, :_N_ON_PANEL])
+        features = to_host(sets.features[0])
+        used = np.argsort(features)[np.count_nonzero(features < 0) :]
+        centre, scale = to_host(own.centres[0])[used], to_host(own.scales[0])[used]
+        panel = PanelModels(features[used], centre, scale, weights.T[used], intercept)
+        duals, intercept = blend(own.on_all, coefficients[0, _N_ON_PANEL:])
+        return Blend(panel, FeatureMap.of(folds.samples(), _GRAM, duals, intercept + offsets[0]))

@@ -1,58 +1,40 @@
 """Classifiers on principal, independent or PLS components, all fitted from the Gram matrix."""
 
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from omicsgpu.device.arrays import to_host
-from omicsgpu.engine.gram import GramSummary
-from omicsgpu.engine.stream import Summary
-from omicsgpu.evaluation.metrics import Prediction
-from omicsgpu.messages import InputError
-from omicsgpu.methods.base import Fit, Samples, Training
-from omicsgpu.methods.classify.affine import FeatureMap, SampleMap, training_gram
-from omicsgpu.methods.classify.svm import SupportVectorMachine, one_against_one
-from omicsgpu.methods.tuning import softmax
+from omicsgpu.device.arrays import Array, to_host
+from omicsgpu.messages import InputError, checkpoint
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.classify.affine import FeatureMap, GramMethod
+from omicsgpu.methods.classify.svm import SubspaceSVM
+from omicsgpu.primitives.batches import listed, scattered, softmax
 from omicsgpu.primitives.eigen import falling_eigh
+from omicsgpu.primitives.products import InnerProducts
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.study import Samples
 
 _RANK_THRESHOLD = 1e-10
 
 
-class _OnComponents(ABC):
-    """A linear classifier on the scores of a fold's principal components, which hold all that its features do."""
-
-    @abstractmethod
-    def affine(self, scores: np.ndarray, training: Training) -> tuple[np.ndarray, np.ndarray]:
-        """Weights (components × outputs) and intercepts, from samples × components, largest first."""
-
-    @abstractmethod
-    def classifier(self, outputs: SampleMap, n_classes: int) -> Fit: ...
-
-    def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]:
-        return [GramSummary()]
-
-    def fit(self, trainings: Sequence[Training]) -> list[Fit]:
-        study = trainings[0].study
-        study.prepare(self.summaries(trainings))
-        return study.engine.each(self._fit, trainings, "Fitting components", n_samples=study.source.n_samples)
-
-    def _fit(self, training: Training) -> Fit:
-        values, vectors = falling_eigh(training_gram(training, GramSummary()))
-        if not values[0] > 0:
-            raise InputError("The samples of a training fold are all equal, so it has no components.")
-        values = values[values > _RANK_THRESHOLD * values[0]]
-        scores = to_host(vectors)[:, : len(values)] * np.sqrt(values)
-        weights, intercept = self.affine(scores, training)
-        outputs = SampleMap(GramSummary(), training.positions, (scores / values) @ weights, intercept)
-        return self.classifier(outputs, training.n_classes)
+def _principal_axes(folds: Folds, products: InnerProducts) -> tuple[Array, Array]:
+    """Each component's sum of squares, largest first, and its axis. Both are zero beyond a problem's rank."""
+    xp = folds.device.xp
+    samples, real = listed(folds.device_labels >= 0)
+    values, vectors = falling_eigh(products.centred_among(samples, real))
+    if not (values[:, 0] > 0).all():
+        raise InputError("The samples of a training fold are all equal, so it has no components.")
+    kept = values > _RANK_THRESHOLD * values[:, :1]
+    axes = vectors.transpose(0, 2, 1) / xp.sqrt(xp.where(kept, values, np.inf))[:, :, None] * real[:, None, :]
+    axes = scattered(axes, samples, folds.n_samples)
+    axes -= axes.sum(axis=2, keepdims=True) * folds.shares()[:, None, :]
+    return values * kept, axes
 
 
 @dataclass(frozen=True)
-class ComponentSVM(_OnComponents):
+class ComponentSVM(SubspaceSVM):
     """The linear SVM on the fewest principal components that explain `variance`: method `pca-svm`.
 
     With `whiten` it is `ica-svm`. Independent components are a rotation of the whitened principal ones, and
@@ -61,52 +43,69 @@ class ComponentSVM(_OnComponents):
 
     whiten: bool = False
     variance: float = 0.95
+    description = "Fitting components"
 
-    def affine(self, scores: np.ndarray, training: Training) -> tuple[np.ndarray, np.ndarray]:
-        variances = scores.var(axis=0)
-        kept = np.cumsum(variances) - variances < self.variance * variances.sum()
-        weighted = scores * kept / (variances if self.whiten else 1)
-        dual, intercept = one_against_one(weighted @ scores.T, training.labels, training.n_classes, 1.0)
-        return weighted.T @ dual, intercept
-
-    def classifier(self, outputs: SampleMap, n_classes: int) -> SupportVectorMachine:
-        return SupportVectorMachine(outputs, n_classes)
+    def axes(self, folds: Folds, products: InnerProducts) -> Array:
+        xp = folds.device.xp
+        squares, axes = _principal_axes(folds, products)
+        kept = squares.cumsum(axis=1) - squares < self.variance * squares.sum(axis=1, keepdims=True)
+        variances = squares * folds.shares().max(axis=1, keepdims=True) if self.whiten else 1.0
+        scales = xp.sqrt(xp.where(kept & (squares > 0), variances, np.inf))
+        return (axes / scales[:, :, None])[:, : int(kept.sum(axis=1).max())]
 
 
 @dataclass(frozen=True, eq=False)
 class Logistic:
-    log_odds: SampleMap | FeatureMap
+    log_odds: FeatureMap
 
     def predict(self, samples: Samples) -> Prediction:
-        return Prediction(softmax(self.log_odds.apply(samples)), probabilistic=True)
-
-    def portable(self, training: Training) -> "Logistic":
-        return Logistic(self.log_odds.portable(training))
+        return Prediction(softmax(self.log_odds.apply(samples), axis=1), probabilistic=True)
 
 
 @dataclass(frozen=True)
-class PLSLogistic(_OnComponents):
-    """Logistic regression (ridge, C = 1, classes weighted to balance) on PLS components: method `pls-lr`."""
+class PLSLogistic(GramMethod):
+    """Logistic regression (ridge, C = 1, classes weighted to balance) on PLS components: method `pls-lr`.
+
+    scikit-learn fits it, on the host, from the principal components, which hold all that the features do.
+    """
 
     n_components: int = 10
+    description = "Fitting pls-lr"
+    probabilistic = True
 
-    def fit(self, trainings: Sequence[Training]) -> list[Fit]:
-        with warnings.catch_warnings():
-            # With very many features, fewer components than ten can explain the labels exactly.
-            warnings.filterwarnings("ignore", "[yY] residual is constant")
-            return super().fit(trainings)
-
-    def affine(self, scores: np.ndarray, training: Training) -> tuple[np.ndarray, np.ndarray]:
+    def _affine(
+        self, scores: np.ndarray, labels: np.ndarray, n_classes: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Weights (classes × components) and intercepts, from centred samples × components."""
         from sklearn.cross_decomposition import PLSRegression
         from sklearn.linear_model import LogisticRegression
 
-        labels, binary = training.labels, training.n_classes == 2
         pls = PLSRegression(min(self.n_components, scores.shape[1]), scale=False, max_iter=10_000)
-        rotations = pls.fit(scores, labels if binary else np.eye(training.n_classes)[labels]).x_rotations_
+        rotations = pls.fit(scores, labels if n_classes == 2 else np.eye(n_classes)[labels]).x_rotations_
         logistic = LogisticRegression(class_weight="balanced", solver="newton-cholesky", tol=1e-8)
         logistic.fit(scores @ rotations, labels)
-        sides = np.array([[-0.5, 0.5]]) if binary else np.eye(training.n_classes)
-        return rotations @ logistic.coef_.T @ sides, logistic.intercept_ @ sides
+        sides = np.array([[-0.5], [0.5]]) if n_classes == 2 else np.eye(n_classes)
+        return sides @ logistic.coef_ @ rotations.T, sides @ logistic.intercept_
 
-    def classifier(self, outputs: SampleMap, n_classes: int) -> Logistic:
+    def solve(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
+        # With very many features, fewer components than ten can explain the labels exactly.
+        warnings.filterwarnings("ignore", "[yY] residual is constant", module="sklearn.cross_decomposition")
+        squares, axes = _principal_axes(folds, products)
+        ranks = np.count_nonzero(to_host(squares), axis=1)
+        weights = np.zeros((len(folds), folds.n_classes, axes.shape[1]))
+        intercepts = np.empty(weights.shape[:2])
+        for problem, coordinates in enumerate(to_host(products.times(axes))):
+            checkpoint()
+            train = folds.train[problem]
+            scores = coordinates[: ranks[problem], train].T
+            centre = scores.mean(axis=0)
+            own, intercept = self._affine(scores - centre, folds.labels[problem, train], folds.n_classes)
+            weights[problem, :, : ranks[problem]] = own
+            intercepts[problem] = intercept - own @ centre
+        return folds.device.put(weights) @ axes, folds.device.put(intercepts)
+
+    def class_scores(self, outputs: Array, n_classes: int) -> Array:
+        return softmax(outputs, axis=1)
+
+    def classifier(self, outputs: FeatureMap, n_classes: int) -> Logistic:
         return Logistic(outputs)

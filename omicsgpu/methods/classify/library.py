@@ -1,25 +1,21 @@
 """Any scikit-learn classifier, fitted on a panel or on a whole training fold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from omicsgpu.device.arrays import Device
+from omicsgpu.device.arrays import Array, to_host
 from omicsgpu.engine.stream import Summary
-from omicsgpu.evaluation.metrics import Prediction
-from omicsgpu.messages import InputError, track
-from omicsgpu.methods.base import Fit, Samples, Training
-from omicsgpu.methods.classify.panel import Panel, Problem, Selector
+from omicsgpu.messages import InputError, checkpoint, track
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.classify.panel import Panel
+from omicsgpu.methods.select.base import NO_FEATURE, Selector
+from omicsgpu.study.folds import Folds
 
 _COPIES = 3
 """A fold's matrix, and what reading it or a library makes of it."""
-
-
-def require_room(samples: Samples, n_features: int, name: str) -> None:
-    """Refuse to hold these samples in memory if the budget does not allow it."""
-    samples.study.engine.require(_COPIES * 8 * len(samples) * n_features, f"{name}'s copy of the matrix")
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
@@ -64,7 +60,7 @@ class LibraryClassifier:
     def fit_one(self, values: np.ndarray, labels: np.ndarray, n_classes: int) -> LibraryHead:
         estimator = seeded_clone(self.build(labels), self.seed)
         try:
-            estimator.fit(values, labels)
+            estimator.fit(values, labels.astype(int))
         except ValueError as error:
             raise InputError(
                 f"{self.name} cannot be fitted on a training fold of {len(values):,} samples and "
@@ -72,22 +68,21 @@ class LibraryClassifier:
             ) from error
         return LibraryHead(estimator, n_classes)
 
-    def fit(self, problems: Sequence[Problem], n_classes: int, device: Device) -> list[LibraryHead]:
-        return [self.fit_one(values, labels, n_classes) for values, labels in problems]
+    def bytes_per_problem(self, folds: Folds) -> int:
+        return 8 * folds.n_samples**2
 
+    def fit(self, folds: Folds, values: np.ndarray) -> LibraryHead:
+        return self.fit_one(values, folds.labels[folds.train], folds.n_classes)
 
-@dataclass(frozen=True, eq=False)
-class _Scored:
-    """A fit whose study keeps its scores. The estimator, which can be as large as the fold, is let go."""
-
-    method: "WideMethod"
-    probabilistic: bool
-
-    def predict(self, samples: Samples) -> Prediction:
-        return Prediction(samples.study.scores[self][samples.positions], self.probabilistic)
-
-    def portable(self, training: Training) -> Fit:
-        return self.method.fit([training])[0]
+    def held_out(self, folds: Folds, values: Array, used: np.ndarray) -> Prediction:
+        predictions = []
+        for own, features, labels, train in zip(
+            to_host(values), used, folds.labels, folds.train, strict=True
+        ):
+            checkpoint()
+            head = self.fit_one(own[np.ix_(train, features)], labels[train], folds.n_classes)
+            predictions.append(head.predict(own[np.ix_(~train, features)]))
+        return Prediction.joined(predictions)
 
 
 @dataclass(frozen=True)
@@ -101,32 +96,36 @@ class WideMethod:
     selector: Selector | None = None
     top: int = 1
 
-    def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]:
+    def _require_room(self, folds: Folds, n_features: int) -> None:
+        purpose = f"{self.classifier.name}'s copy of the matrix"
+        folds.study.engine.require(_COPIES * 8 * folds.n_samples * n_features, purpose)
+
+    def summaries(self, folds: Folds) -> list[Summary[Any]]:
         if self.selector is not None:
-            return self.selector.summaries(trainings)
-        study = trainings[0].study
-        require_room(study.everyone(), study.source.n_features, self.classifier.name)
+            return self.selector.summaries(folds)
+        self._require_room(folds, folds.study.source.n_features)
         return []
 
-    def fit(self, trainings: Sequence[Training]) -> list[Fit]:
-        source = trainings[0].study.source
+    def _panels(self, folds: Folds) -> list[np.ndarray]:
+        source = folds.study.source
         if self.selector is None:
-            panels = [np.argsort(source.id_order(np.arange(source.n_features)))] * len(trainings)
-        else:
-            panels = self.selector.select(trainings, self.top)
-        if len(trainings) == 1:
-            return [self._panel(trainings[0], panels[0])]
-        tracked = track(trainings, f"Fitting {self.classifier.name}", len(trainings))
-        return [self._scored(training, panel) for training, panel in zip(tracked, panels, strict=True)]
+            return [np.argsort(source.id_order(np.arange(source.n_features)))] * len(folds)
+        panels = self.selector.select(folds, self.top)
+        self._require_room(folds, panels.shape[1])
+        return [panel[panel != NO_FEATURE] for panel in panels]
 
-    def _panel(self, training: Training, features: np.ndarray) -> Panel:
-        require_room(training.study.everyone(), len(features), self.classifier.name)
-        head = self.classifier.fit_one(training.values(features), training.labels, training.n_classes)
-        return Panel(features, head)
+    def held_out(self, folds: Folds) -> Prediction:
+        predictions = []
+        panels = track(self._panels(folds), f"Fitting {self.classifier.name}", len(folds))
+        for problem, features in enumerate(panels):
+            values = folds.samples(problem).values(features)
+            train = folds.train[problem]
+            held_out = values[~train]
+            values = values[train]
+            head = self.classifier.fit_one(values, folds.labels[problem, train], folds.n_classes)
+            predictions.append(head.predict(held_out))
+        return Prediction.joined(predictions)
 
-    def _scored(self, training: Training, features: np.ndarray) -> _Scored:
-        everyone = training.others(np.arange(training.study.source.n_samples))
-        prediction = self._panel(training, features).predict(everyone)
-        fit = _Scored(self, prediction.probabilistic)
-        training.study.scores[fit] = prediction.scores
-        return fit
+    def fit(self, folds: Folds) -> Panel:
+        [features] = self._panels(folds)
+        return Panel(features, self.classifier.fit(folds, folds.samples().values(features)[folds.train[0]]))

@@ -1,44 +1,41 @@
 """Methods that select a panel of features in the training fold, and classify on it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
 
-from omicsgpu.device.arrays import Device
-from omicsgpu.device.threads import core_count
+from omicsgpu.device.arrays import Array
 from omicsgpu.engine.stream import Summary
-from omicsgpu.evaluation.metrics import Prediction
-from omicsgpu.methods.base import Samples, Training
-from omicsgpu.methods.classify.gp import BATCH_ENTRIES, GaussianProcess, fit_gps
-
-Problem = tuple[np.ndarray, np.ndarray]
-"""Samples × features, and labels."""
-
-
-class Selector(Protocol):
-    def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]: ...
-
-    def select(self, trainings: Sequence[Training], top: int) -> list[np.ndarray]:
-        """Each fold's best features, best first."""
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.classify import gp
+from omicsgpu.methods.panels import each_on_panels
+from omicsgpu.methods.select.base import NO_FEATURE, Selector
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.study import Samples
 
 
 class Head(Protocol):
     """A classifier fitted on a panel."""
 
-    def predict(self, values: np.ndarray) -> Prediction: ...
+    def predict(self, values: np.ndarray) -> Prediction:
+        """From samples × the panel's features."""
 
 
-class Classifier(Protocol):
-    def fit(self, problems: Sequence[Problem], n_classes: int, device: Device) -> Sequence[Head]: ...
+class PanelClassifier(Protocol):
+    def bytes_per_problem(self, folds: Folds) -> int: ...
+
+    def held_out(self, folds: Folds, values: Array, used: np.ndarray) -> Prediction:
+        """`values` are problems × samples × features. `used` (problems × features) is false for padding."""
+
+    def fit(self, folds: Folds, values: np.ndarray) -> Head:
+        """For a batch of one problem, from its training samples × features."""
 
 
 @dataclass(frozen=True, eq=False)
 class GPHead:
-    process: GaussianProcess
+    process: Any
 
     def predict(self, values: np.ndarray) -> Prediction:
         return Prediction(self.process.probabilities(values), probabilistic=True)
@@ -49,11 +46,27 @@ class GP:
     length_scale: float | None = None
     signal_sd: float | None = None
 
-    def fit(self, problems: Sequence[Problem], n_classes: int, device: Device) -> list[GPHead]:
-        fitted = fit_gps(
-            problems, n_classes, device, length_scale=self.length_scale, signal_sd=self.signal_sd
+    def bytes_per_problem(self, folds: Folds) -> int:
+        n_training = int(folds.class_sizes.sum(axis=1).max())
+        if n_training > gp.MOST_EXACT_SAMPLES:
+            folds.study.notify(
+                f"With over {gp.MOST_EXACT_SAMPLES:,} training samples, the Gaussian process is approximated "
+                f"through {gp.N_INDUCING} of them (inducing points)."
+            )
+        return gp.bytes_per_problem(n_training, folds.n_classes)
+
+    def held_out(self, folds: Folds, values: Array, used: np.ndarray) -> Prediction:
+        values = folds.device.xp.ascontiguousarray(values * folds.device.put(used[:, None, :]))
+        probabilities = gp.held_out_probabilities(
+            values, folds.labels, folds.n_classes, length_scale=self.length_scale, signal_sd=self.signal_sd
         )
-        return [GPHead(process) for process in fitted]
+        return Prediction.held_out(folds, probabilities.transpose(0, 2, 1), probabilistic=True)
+
+    def fit(self, folds: Folds, values: np.ndarray) -> GPHead:
+        self.bytes_per_problem(folds)
+        labels = folds.labels[folds.train]
+        settings = {"length_scale": self.length_scale, "signal_sd": self.signal_sd}
+        return GPHead(gp.fit_gp(values, labels, folds.n_classes, folds.device, **settings))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,44 +77,39 @@ class Panel:
     def predict(self, samples: Samples) -> Prediction:
         return self.head.predict(samples.values(self.features))
 
-    def portable(self, training: Training) -> "Panel":
-        return self
+
+def _on_batch(
+    classifier: PanelClassifier, used: np.ndarray, batch: Folds, span: slice, values: Array
+) -> Prediction:
+    return classifier.held_out(batch, values.transpose(0, 2, 1), used[span])
 
 
-def _fit_batch(
-    classifier: Classifier, n_classes: int, device: Device, problems: Sequence[Problem]
-) -> Sequence[Head]:
-    return classifier.fit(problems, n_classes, device)
-
-
-def fit_panels(
-    classifier: Classifier, trainings: Sequence[Training], panels: Sequence[np.ndarray]
-) -> list[Panel]:
-    """Fit a classifier on each fold's panel. Small folds go in batches."""
-    problems = [
-        (training.values(panel), training.labels) for training, panel in zip(trainings, panels, strict=True)
-    ]
-    engine, n_samples = trainings[0].study.engine, max(map(len, trainings))
-    device = engine.working_device
-    size = max(1, BATCH_ENTRIES[device.name] // n_samples**2)
-    size = size if device.is_cuda else min(size, -(-len(problems) // core_count()))
-    batches = engine.each(
-        partial(_fit_batch, classifier, trainings[0].n_classes, device),
-        [problems[start : start + size] for start in range(0, len(problems), size)],
-        "Fitting on panels",
-        n_samples=int(n_samples * (2 * size) ** 0.5),
+def held_out_on_panels(classifier: PanelClassifier, folds: Folds, panels: np.ndarray) -> Prediction:
+    """As `Method.held_out`, with each problem's features in a row of `panels`."""
+    function = partial(_on_batch, classifier, panels != NO_FEATURE)
+    bytes_each = classifier.bytes_per_problem(folds) + 8 * 3 * folds.n_samples * panels.shape[1]
+    return Prediction.joined(
+        each_on_panels(folds, panels, function, "Fitting on panels", bytes_each=bytes_each)
     )
-    return [Panel(panel, head) for panel, head in zip(panels, chain(*batches), strict=True)]
 
 
 @dataclass(frozen=True)
 class PanelMethod:
     selector: Selector
-    classifier: Classifier
+    classifier: PanelClassifier
     top: int
 
-    def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]:
-        return self.selector.summaries(trainings)
+    def summaries(self, folds: Folds) -> list[Summary[Any]]:
+        return self.selector.summaries(folds)
 
-    def fit(self, trainings: Sequence[Training]) -> list[Panel]:
-        return fit_panels(self.classifier, trainings, self.selector.select(trainings, self.top))
+    def panels(self, folds: Folds) -> np.ndarray:
+        """Methods with the same selector share its work."""
+        return folds.once((self.selector, self.top), partial(self.selector.select, folds, self.top))
+
+    def held_out(self, folds: Folds) -> Prediction:
+        return held_out_on_panels(self.classifier, folds, self.panels(folds))
+
+    def fit(self, folds: Folds) -> Panel:
+        panel = self.panels(folds)[0]
+        features = panel[panel != NO_FEATURE]
+        return Panel(features, self.classifier.fit(folds, folds.samples().values(features)[folds.train[0]]))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of, to_host
-from omicsgpu.engine.profiles import each_profile
 from omicsgpu.engine.source import Chunk
-from omicsgpu.methods.base import Study, Training
-from omicsgpu.transforms.scaling import Scaling, uncentred_scalings, upper_quartile
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.study import Study
+from omicsgpu.transforms.scaling import Scaling, middle_log_ratios, uncentred_scalings, upper_quartile_bounds
 
 SIZE_FACTORS = ("total", "median-ratio", "upper-quartile")
 POWERS = np.linspace(0.01, 1, 50)
@@ -21,14 +21,6 @@ def powered(counts: Array, power: float) -> Array:
     if not device.is_cuda and counts.dtype.kind == "u" and (highest := int(counts.max())) < counts.size:
         return (np.arange(highest + 1.0) ** power)[counts]
     return counts.astype(np.float64) ** float(power)
-
-
-def masks_of(trainings: Sequence[Training]) -> np.ndarray:
-    """Samples × folds: 1 where the fold trains on the sample."""
-    masks = np.zeros((trainings[0].study.source.n_samples, len(trainings)))
-    for mask, training in zip(masks.T, trainings, strict=True):
-        mask[training.positions] = 1
-    return masks
 
 
 class Additive:
@@ -78,13 +70,14 @@ def _excess_dispersion(study: Study, masks: np.ndarray, steps: np.ndarray) -> np
     return statistic - (masks.sum(axis=0) - 1) * (study.source.n_features - 1)
 
 
-def best_powers(trainings: Sequence[Training]) -> np.ndarray:
+def best_powers(batch: Folds) -> np.ndarray:
     """Each fold's power, of `POWERS`, that leaves its counts nearest to Poisson.
 
     The dispersion rises with the power, so bisection tries six of the fifty.
     """
-    study, masks = trainings[0].study, masks_of(trainings)
-    steps = np.repeat([[-1], [len(POWERS)]], len(trainings), axis=1)
+    study = batch.study
+    masks = batch.train.T.astype(np.float64)
+    steps = np.repeat([[-1], [len(POWERS)]], len(batch), axis=1)
     misfits = np.full(steps.shape, np.inf)
     while len(folds := np.flatnonzero(steps[1] - steps[0] > 1)):
         middle = steps[:, folds].sum(axis=0) // 2
@@ -107,18 +100,11 @@ class Sizing:
     power: float
     scaling: Scaling | None = None
 
-    def of_sample(self, counts: np.ndarray) -> float:
-        if self.scaling is None:
-            return max(1.0, upper_quartile(powered(np.sort(counts), self.power)))
-        middle = self.scaling.middle_log_ratios(counts)
-        return float(np.exp(self.power * middle).mean()) if len(middle) else 0.0
 
-
-def fit_sizings(kind: str, trainings: Sequence[Training], powers: Sequence[float]) -> list[Sizing]:
+def fit_sizings(kind: str, folds: Folds, powers: Sequence[float]) -> list[Sizing]:
     if kind != "median-ratio":
         return [Sizing(kind, power) for power in powers]
-    study = trainings[0].study
-    scalings = uncentred_scalings(kind, study.source, study.engine, [fold.positions for fold in trainings])
+    scalings = uncentred_scalings(kind, folds.study.source, folds.study.engine, folds.train)
     return [Sizing(kind, *pair) for pair in zip(powers, scalings, strict=True)]
 
 
@@ -127,8 +113,10 @@ def sizes_of(study: Study, sizings: Sequence[Sizing]) -> np.ndarray:
     if sizings[0].kind == "total":
         study.prepare(Totals(sizing.power) for sizing in sizings)
         return np.array([study.summary(Totals(sizing.power)) for sizing in sizings])
-
-    def of_sample(position: int, counts: np.ndarray) -> list[float]:
-        return [sizing.of_sample(counts) for sizing in sizings]
-
-    return np.array(list(each_profile(study.source, of_sample, "Sizing samples"))).T
+    powers = np.array([[sizing.power] for sizing in sizings])
+    if sizings[0].kind == "upper-quartile":
+        low, high, share = upper_quartile_bounds(study.source, study.engine)
+        return np.maximum(low**powers + share * (high**powers - low**powers), 1.0)
+    scalings = [sizing.scaling for sizing in sizings if sizing.scaling is not None]
+    middle = middle_log_ratios(scalings, study.source, study.engine)
+    return np.nan_to_num(np.exp(powers[:, :, None] * middle).mean(axis=2))

@@ -3,50 +3,33 @@
 It is regularised linear discriminant analysis, and has a closed form in the samples' inner products.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array, device_of, to_host
-from omicsgpu.methods.select.weighted_panels import WeightedPanel
+from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.methods.tuning import balancing_weights
+from omicsgpu.primitives.batches import gathered, listed, scattered
+from omicsgpu.primitives.products import InnerProducts
+from omicsgpu.primitives.ridge import kernel_ridge
+from omicsgpu.study.folds import Folds
 
+N_PENALTIES = 2
 _CLIP = 3.0
 
 
-def penalties(n_samples: int) -> tuple[float, float]:
-    """A light one for clean signals, and one for weak signals that keeps its hold as the samples grow.
-
-    They are relative to a sample's mean squared distance from the centre, so that no unit matters.
-    """
-    return 0.03, n_samples / 150
-
-
-def kernel_ridge(kernel: Array, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Duals (penalties × samples × classes) and intercepts (penalties × classes), which bear no penalty."""
-    device, shares = device_of(kernel), balancing_weights(labels)
-    weights, n_classes = device.put(shares), labels.max() + 1
-    means = kernel @ weights
-    centred = kernel - means - (means - means @ weights)[:, None]
-    spread = float(centred.diagonal() @ weights)
-    # Identical samples leave only rounding error, which a penalty of its own size would blow up.
-    ridge = device.xp.diag((spread if spread > 1e-12 else 1.0) / (len(labels) * weights))
-    targets = device.put(np.eye(n_classes)[labels] - 1 / n_classes)
-    systems = (centred + penalty * ridge for penalty in penalties(len(labels)))
-    duals = np.array([to_host(device.xp.linalg.solve(system, targets)) for system in systems])
-    return duals, -to_host(means) @ duals
-
-
-def _standardised(values: Array, centre: Array, scale: Array) -> Array:
-    return ((values - centre) / scale).clip(-_CLIP, _CLIP)
+def penalties(n_samples: np.ndarray) -> np.ndarray:
+    """A light one for clean signals, and one for weak signals that keeps its hold as the samples grow."""
+    return np.stack([np.full(len(n_samples), 0.03), n_samples / 150], axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class PanelModels:
-    """Linear models on standardised features, clipped so that no one wild value decides a sample.
+    """A linear model on standardised features, clipped so that no one wild value decides a sample.
 
     Attributes:
-        weights: features × classes, after an axis of models unless they have been blended into one.
+        weights: features × classes.
     """
 
     features: np.ndarray
@@ -57,32 +40,73 @@ class PanelModels:
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """From samples × these features."""
-        return _standardised(values, self.centre, self.scale) @ self.weights + self.intercept[..., None, :]
-
-    def blended(self, coefficients: np.ndarray) -> "PanelModels":
-        weights = np.tensordot(coefficients, self.weights, 1)
-        return replace(self, weights=weights, intercept=coefficients @ self.intercept)
+        return ((values - self.centre) / self.scale).clip(-_CLIP, _CLIP) @ self.weights + self.intercept
 
 
-def fit_panel_models(values: Array, labels: np.ndarray, panel: WeightedPanel) -> PanelModels:
-    """A model per penalty under the panel's weights, and another under weights refined by those models.
+class Linear(NamedTuple):
+    """Problems × models × classes × inputs of `weights`, and their `intercepts`."""
 
-    A t statistic judges each feature alone. The refinement multiplies a feature's weight by the size of its
-    dual coefficient, which moves weight from the features that repeat others to those that add something.
-    """
-    device = device_of(values)
-    shares, importance = device.put(balancing_weights(labels)), device.put(panel.weights.astype(np.float64))
-    centre = shares @ values
-    scale = device.xp.sqrt(shares @ (values - centre) ** 2 + panel.floor)
-    standard = _standardised(values, centre, scale)
-    weights, intercepts = [], []
-    for _ in range(2):
-        scaled = standard * device.xp.sqrt(importance)
-        duals, intercept = kernel_ridge(scaled @ scaled.T, labels)
-        loadings = standard.T @ device.put(duals)
-        weights.append(to_host(importance[:, None] * loadings))
-        intercepts.append(intercept)
-        importance = importance * device.xp.sqrt((loadings[-1] ** 2).sum(axis=1))
-    return PanelModels(
-        panel.features, to_host(centre), to_host(scale), np.concatenate(weights), np.concatenate(intercepts)
-    )
+    weights: Array
+    intercepts: Array
+
+    @property
+    def rows(self) -> Array:
+        """The weights with models and classes on one axis."""
+        return self.weights.reshape(len(self.weights), -1, self.weights.shape[3])
+
+    def scores(self, sums: Array) -> Array:
+        """Problems × models × classes × samples, from the products of `rows` with the samples' inputs."""
+        return sums.reshape(*self.intercepts.shape, -1) + self.intercepts[..., None]
+
+
+class Ridges:
+    """Fits a model per penalty to each problem of a batch."""
+
+    def __init__(self, folds: Folds) -> None:
+        members = folds.members()
+        self._shares = balancing_weights(members)
+        self._samples, _ = listed(folds.device_labels >= 0)
+        self._weights = gathered(self._shares, self._samples)
+        self._targets = gathered(members, self._samples) - 1 / folds.n_classes
+        self._penalties = folds.device.put(penalties(folds.class_sizes.sum(axis=1)))
+
+    def _fit(self, kernels: Array) -> Linear:
+        return Linear(*kernel_ridge(kernels, self._targets, self._weights, self._penalties))
+
+    def on_products(self, products: InnerProducts) -> Linear:
+        """Models whose inputs are a sample's inner products with all samples."""
+        duals = self._fit(products.among(self._samples))
+        weights = scattered(duals.rows, self._samples, len(products.shared))
+        return Linear(weights.reshape(*duals.intercepts.shape, -1), duals.intercepts)
+
+    def standardise(self, values: Array, floors: Array) -> tuple[Array, Array]:
+        """Standardise and clip problems × features × samples in place. Returns the centres and scales.
+
+        Each problem's floor is added to its features' variances.
+        """
+        xp = device_of(values).xp
+        centres = values @ self._shares[:, :, None]
+        values -= centres
+        scales = xp.sqrt((values * values) @ self._shares[:, :, None] + floors[:, None, None])
+        values *= 1 / scales
+        values.clip(-_CLIP, _CLIP, out=values)
+        return centres[:, :, 0], scales[:, :, 0]
+
+    def on_panel(self, standard: Array, importance: Array) -> Linear:
+        """Models under the panel's weights (problems × features), and more under weights refined by those models.
+
+        A t statistic judges each feature alone. The refinement multiplies a feature's weight by the size of its
+        dual coefficient, which moves weight from the features that repeat others to those that add something.
+        """
+        xp = device_of(standard).xp
+        trained = gathered(standard, self._samples)
+        fits = []
+        for _ in range(2):
+            roots = xp.sqrt(importance)
+            scaled = trained * roots[:, :, None]
+            turned = scaled.transpose(0, 2, 1)
+            duals = self._fit(turned @ scaled)
+            weights = (duals.rows @ turned * roots[:, None, :]).reshape(*duals.intercepts.shape, -1)
+            fits.append(Linear(weights, duals.intercepts))
+            importance = xp.sqrt((weights[:, -1] ** 2).sum(axis=1))
+        return Linear(*(xp.concatenate(parts, axis=1) for parts in zip(*fits, strict=True)))

@@ -1,101 +1,124 @@
-"""The linear SVM, on all features or on a subspace that DCA learns from the training fold."""
+"""The linear SVM, on all features or on a subspace that is learned from the training fold."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.stream import Summary
-from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.messages import InputError
-from omicsgpu.methods.base import Samples, Training
-from omicsgpu.methods.classify.affine import FeatureMap, SampleMap, training_gram
-from omicsgpu.primitives.svm_dual import solve_dual
-from omicsgpu.transforms.dca import DCASettings, fit_subspace
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.classify.affine import FeatureMap, GramMethod
+from omicsgpu.primitives.products import InnerProducts
+from omicsgpu.primitives.svm.solve import solve_on_coordinates, solve_on_products
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.study import Samples
+from omicsgpu.transforms.dca import subspaces
+from omicsgpu.transforms.dca_settings import DCASettings
 
 
-def one_against_one(
-    kernel: Array, labels: np.ndarray, n_classes: int, cost: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Duals (samples × pairs of classes) and intercepts. A pair's second class is its positive side."""
-    bounds = cost * len(labels) / (n_classes * np.bincount(labels)[labels])
-    pairs = list(combinations(range(n_classes), 2))
-    dual, intercept = np.zeros((len(labels), len(pairs))), np.zeros(len(pairs))
-    for column, pair in enumerate(pairs):
-        members = np.flatnonzero(np.isin(labels, pair))
-        index = device_of(kernel).put(members)
-        block = kernel if n_classes == 2 else kernel.take(index, axis=0).take(index, axis=1)
-        signs = np.where(labels[members] == pair[1], 1.0, -1.0)
-        dual[members, column], intercept[column] = solve_dual(block, signs, bounds[members])
-    return dual, intercept
+def _sides(n_classes: int) -> np.ndarray:
+    """Pairs of classes × classes: −1 for a pair's first class, and +1 for its second."""
+    unit = np.eye(n_classes)
+    return np.array([unit[second] - unit[first] for first, second in combinations(range(n_classes), 2)])
+
+
+def _votes(margins: Array, n_classes: int) -> Array:
+    """Two classes score ∓ the margin. More score their votes, with ties settled by the summed margins."""
+    device = device_of(margins)
+    sides = device.put(_sides(n_classes).T)
+    confidence = sides @ margins
+    if n_classes == 2:
+        return confidence
+    votes = (sides @ device.xp.where(margins.round(10) > 0, 1.0, -1.0) + n_classes - 1) / 2
+    return votes + confidence / (3 * (abs(confidence) + 1))
 
 
 @dataclass(frozen=True, eq=False)
 class SupportVectorMachine:
-    margins: SampleMap | FeatureMap
+    margins: FeatureMap
     n_classes: int
 
     def predict(self, samples: Samples) -> Prediction:
-        """Two classes score ∓ the margin. More score their votes, with ties settled by the summed margins."""
-        margins = self.margins.apply(samples)
-        unit = np.eye(self.n_classes)
-        sides = np.array(
-            [unit[second] - unit[first] for first, second in combinations(range(self.n_classes), 2)]
-        )
-        confidence = margins @ sides
-        if self.n_classes == 2:
-            return Prediction(confidence)
-        votes = (np.where(margins.round(10) > 0, 1, -1) @ sides + self.n_classes - 1) / 2
-        return Prediction(votes + confidence / (3 * (np.abs(confidence) + 1)))
-
-    def portable(self, training: Training) -> "SupportVectorMachine":
-        return SupportVectorMachine(self.margins.portable(training), self.n_classes)
+        return Prediction(_votes(self.margins.apply(samples).T, self.n_classes).T)
 
 
 @dataclass(frozen=True)
-class SVM:
-    """The C-SVM with a linear kernel and classes weighted to balance: methods `svm` and `dca-svm`."""
+class SVM(GramMethod):
+    """The C-SVM with a linear kernel, classes weighted to balance, and one against one: method `svm`."""
 
     cost: float = 1.0
-    dca: DCASettings | None = None
+    description = "Fitting svm"
 
     def __post_init__(self) -> None:
         if not 0 < self.cost < np.inf:
             raise InputError(f"The SVM's C must be above 0, not {self.cost!r}.")
 
-    @property
-    def _gram(self) -> GramSummary:
-        return GramSummary() if self.dca is None else self.dca.gram
+    def _limits(self, folds: Folds) -> tuple[Array, Array]:
+        """A row for each problem and pair of classes: its problem, and the limits of its duals."""
+        device = folds.device
+        sides = _sides(folds.n_classes)
+        costs = self.cost * folds.class_sizes.mean(axis=1, keepdims=True) / folds.class_sizes
+        limits = device.put(sides * costs[:, None, :]) @ folds.members()
+        return device.xp.arange(len(folds)).repeat(len(sides)), limits.reshape(-1, folds.n_samples)
 
-    def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]:
-        if self.dca is not None:
-            self.dca.level_for(min(map(len, trainings)))
-        return [self._gram]
+    def batching(self, folds: Folds) -> tuple[int, int]:
+        """A batch inverts the shared kernel, which takes as long as a problem for every 50 samples."""
+        n_pairs = len(_sides(folds.n_classes))
+        return 8 * 16 * n_pairs * folds.n_samples, -(-folds.n_samples // (50 * n_pairs))
 
-    def fit(self, trainings: Sequence[Training]) -> list[SupportVectorMachine]:
-        study = trainings[0].study
-        study.prepare(self.summaries(trainings))
-        description = "Fitting svm" if self.dca is None else "Fitting dca-svm"
-        return study.engine.each(self._fit, trainings, description, n_samples=study.source.n_samples)
-
-    def _fit(self, training: Training) -> SupportVectorMachine:
-        gram = training_gram(training, self._gram)
-        if self.dca is None:
-            dual, intercept = one_against_one(gram, training.labels, training.n_classes, self.cost)
-        else:
-            axes = fit_subspace(gram, training.labels, self.dca)
-            scores = gram @ axes
-            centre = scores.mean(axis=0)
-            scores -= centre
-            dual, intercept = one_against_one(
-                scores @ scores.T, training.labels, training.n_classes, self.cost
-            )
-            normal = scores.T @ device_of(gram).put(dual)
-            dual, intercept = to_host(axes @ normal), intercept - to_host(centre @ normal)
-        return SupportVectorMachine(
-            SampleMap(self._gram, training.positions, dual, intercept), training.n_classes
+    def solve(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
+        owners, limits = self._limits(folds)
+        duals, intercepts = solve_on_products(
+            products.take(owners), limits, folds.study.source.n_features, single=single
         )
+        return duals.reshape(len(folds), -1, folds.n_samples), intercepts.reshape(len(folds), -1)
+
+    def class_scores(self, outputs: Array, n_classes: int) -> Array:
+        return _votes(outputs, n_classes)
+
+    def classifier(self, outputs: FeatureMap, n_classes: int) -> SupportVectorMachine:
+        return SupportVectorMachine(outputs, n_classes)
+
+
+class SubspaceSVM(SVM):
+    """The same SVM on the samples' coordinates along some axes."""
+
+    @abstractmethod
+    def axes(self, folds: Folds, products: InnerProducts) -> Array:
+        """Problems × axes × samples: each axis as a combination of the training samples."""
+
+    def batching(self, folds: Folds) -> tuple[int, int]:
+        return 8 * 3 * folds.n_samples**2 + super().batching(folds)[0], 1
+
+    def solve(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
+        axes = self.axes(folds, products)
+        coordinates = products.times(axes)
+        centres = coordinates @ folds.shares()[:, :, None]
+        coordinates = (coordinates - centres).transpose(0, 2, 1).copy()
+        duals, intercepts = solve_on_coordinates(coordinates, *self._limits(folds), single=single)
+        normals = duals.reshape(len(folds), -1, folds.n_samples) @ coordinates
+        return normals @ axes, intercepts.reshape(len(folds), -1) - (normals @ centres)[:, :, 0]
+
+
+@dataclass(frozen=True)
+class DenoisedSVM(SubspaceSVM):
+    """The SVM on the subspace that DCA finds: method `dca-svm`."""
+
+    dca: DCASettings = DCASettings()  # noqa: RUF009
+    description = "Fitting dca-svm"
+
+    @property
+    def gram(self) -> GramSummary:  # type: ignore[override]
+        return self.dca.gram
+
+    def summaries(self, folds: Folds) -> list[Summary[Any]]:
+        self.dca.level_for(int(folds.class_sizes.sum(axis=1).min()))
+        return [self.gram]
+
+    def axes(self, folds: Folds, products: InnerProducts) -> Array:
+        return subspaces(products, folds.labels, folds.n_classes, self.dca)

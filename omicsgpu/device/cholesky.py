@@ -1,0 +1,81 @@
+"""Batches of positive definite systems. NumPy and CuPy each need their own routines to solve them quickly."""
+
+import ctypes
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+import numpy as np
+
+from omicsgpu.device.arrays import Array, checked_linalg, device_of
+from omicsgpu.device.lapack import routine
+
+LEFT_OUT = 1e100
+"""On the diagonal, this takes a row out of its system: its unknown comes out as zero, to a hundred digits."""
+
+_SMALL = 72
+"""Up to this size, one call of NumPy's LU for the whole batch beats a call of LAPACK's Cholesky for each matrix."""
+
+
+def solver(matrices: Array, diagonals: Array) -> Callable[[Array], Array]:
+    """Factorise each `matrices[i] + diag(diagonals[i])`, and return the function that solves with them.
+
+    Its argument and result are problems × right-hand sides × unknowns.
+    """
+    device = device_of(matrices)
+    n_problems, size = diagonals.shape
+    systems = matrices.copy()
+    systems.reshape(n_problems, -1)[:, :: size + 1] += diagonals
+    if device.is_cuda:
+        with checked_linalg(device):
+            return partial(_solve_on_gpu, device.xp.linalg.cholesky(systems))
+    if size <= _SMALL:
+        return lambda sides: np.linalg.solve(systems, sides.mT).mT
+    for system in systems:
+        _factorise(system)
+    return partial(_solve_with_lapack, systems)
+
+
+def _solve_on_gpu(factors: Array, sides: Array) -> Array:
+    solve = import_module("cupyx.scipy.linalg").solve_triangular
+    half = solve(factors, sides.transpose(0, 2, 1), lower=True)
+    return solve(factors, half, trans=1, lower=True).transpose(0, 2, 1)
+
+
+def _integer(value: int) -> object:
+    return ctypes.pointer(ctypes.c_int64(value))
+
+
+def _factorise(matrix: np.ndarray) -> None:
+    """Overwrite the upper triangle, which LAPACK reads by columns as the lower, with the Cholesky factor."""
+    size = _integer(len(matrix))
+    failed = ctypes.c_int64(0)
+    routine("dpotrf", 5)(b"L", size, matrix.ctypes.data, size, ctypes.byref(failed))
+    if failed:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+
+
+def _solve_with_lapack(factors: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    solutions = np.array(sides, np.float64, order="C")
+    n_sides = _integer(sides.shape[1])
+    size = _integer(sides.shape[2])
+    for factor, own in zip(factors, solutions, strict=True):
+        routine("dpotrs", 8)(
+            b"L", size, n_sides, factor.ctypes.data, size, own.ctypes.data, size, _integer(0)
+        )
+    return solutions
+
+
+def inverse(matrix: Array, ridge: float) -> Array:
+    """The inverse of one `matrix + ridge × I`."""
+    xp = device_of(matrix).xp
+    size = len(matrix)
+    system = matrix.copy()
+    system.reshape(-1)[:: size + 1] += ridge
+    if device_of(matrix).is_cuda or size <= 10 * _SMALL:
+        return xp.linalg.inv(system)
+    _factorise(system)
+    routine("dpotri", 5)(b"L", _integer(size), system.ctypes.data, _integer(size), _integer(0))
+    for row in range(1, size):
+        system[row, :row] = system[:row, row]
+    return system

@@ -1,0 +1,91 @@
+"""The exact solver, which finishes what the others bring near: an active-set method.
+
+Each round puts the free samples on the margin by one linear solve. It then fixes a dual that this would take
+past its bound, or else frees the sample that is furthest on the wrong side of the margin.
+"""
+
+import numpy as np
+
+from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.device.cholesky import LEFT_OUT, solver
+from omicsgpu.messages import ConvergenceError, checkpoint
+from omicsgpu.primitives.batches import gathered, listed, scattered
+from omicsgpu.primitives.svm.kernels import Kernels
+from omicsgpu.primitives.svm.optimality import Box, Verdict, judge
+
+ROUNDS_PER_SAMPLE = 100
+
+
+def _newton_steps(kernels: Kernels, free: Array, wanted: Array, duals: Array, scale: Array) -> Array:
+    """The step that brings the free samples onto the margin and the duals' sum to zero.
+
+    Where the kernel is singular, a small ridge makes it a long step downhill, which a bound then stops.
+    """
+    xp = device_of(duals).xp
+    samples, real = listed(free)
+    forces = gathered(wanted, samples) * real
+    forces -= forces.sum(axis=1, keepdims=True) / xp.maximum(real.sum(axis=1, keepdims=True), 1)
+    # Adding a constant changes nothing on steps of a fixed sum, and mends the rank that centring took.
+    systems = kernels.among(samples) + scale[:, :, None]
+    solve = solver(systems, xp.where(real, 1e-11 * scale, LEFT_OUT))
+    both = solve(xp.stack([forces, xp.ones(forces.shape)], axis=1))
+    excess = both[:, 0].sum(axis=1, keepdims=True) + duals.sum(axis=1, keepdims=True)
+    steps = both[:, 0] - both[:, 1] * (excess / both[:, 1].sum(axis=1, keepdims=True))
+    return scattered(steps * real, samples, duals.shape[1])
+
+
+def _advance(box: Box, duals: Array, steps: Array) -> tuple[Array, Array]:
+    """The duals after as much of the steps as the box allows, and which of them met a bound."""
+    xp = device_of(duals).xp
+    walls = xp.where(steps > 0, box.high, box.low)
+    moving = steps != 0
+    room = xp.where(moving, (walls - duals) / xp.where(moving, steps, 1.0), np.inf)
+    least = room.min(axis=1, keepdims=True)
+    stopped = room <= xp.minimum(least * (1 + 1e-9), 1.0)
+    return xp.where(stopped, walls, duals + xp.minimum(least, 1.0) * steps), stopped
+
+
+def _freed(verdict: Verdict, free: Array, wanted: Array, duals: Array) -> Array:
+    """The sample to free in each problem whose free samples have settled on the margin."""
+    xp = device_of(free).xp
+    highest = xp.where(free, wanted, -np.inf).max(axis=1)
+    lowest = xp.where(free, wanted, np.inf).min(axis=1)
+    most = verdict.rising.max(axis=1)
+    least = verdict.falling.min(axis=1)
+    # With no free sample, the one to free is that which can take up the duals' excess.
+    rises = xp.where(free.any(axis=1), most - highest > lowest - least, duals.sum(axis=1) < 0)
+    chosen = xp.where(rises, verdict.rising.argmax(axis=1), verdict.falling.argmin(axis=1))
+    settled = highest - lowest <= verdict.tolerance / 4
+    return (xp.arange(free.shape[1]) == chosen[:, None]) & settled[:, None]
+
+
+def active_set(kernels: Kernels, box: Box, start: Array) -> tuple[Array, Array]:
+    """The optimal duals and intercepts, from any duals within the box."""
+    xp = device_of(start).xp
+    all_duals = xp.empty(start.shape)
+    intercepts = xp.empty(len(start))
+    active = xp.arange(len(start))
+    duals = start
+    free = (duals > box.low) & (duals < box.high)
+    lengths = xp.sqrt(abs(kernels.diagonal())) * abs(box.signs)
+    wanted = box.signs - kernels.times(duals)
+    for _ in range(ROUNDS_PER_SAMPLE * start.shape[1]):
+        checkpoint()
+        scale = xp.maximum(lengths.max(axis=1, keepdims=True) ** 2, 1e-12)
+        duals, stopped = _advance(box, duals, _newton_steps(kernels, free, wanted, duals, scale))
+        wanted = box.signs - kernels.times(duals)
+        verdict = judge(box, duals, wanted, lengths)
+        all_duals[active] = duals
+        intercepts[active] = verdict.intercepts
+        rest = xp.flatnonzero(~verdict.optimal)
+        if not len(rest):
+            return all_duals, intercepts
+        free &= ~stopped
+        blocked = stopped.any(axis=1) & free.any(axis=1)
+        free |= _freed(verdict, free, wanted, duals) & ~blocked[:, None]
+        if len(rest) < len(active):
+            kernels, box = kernels.take(rest), box.take(rest)
+            active, duals, free, lengths, wanted = (
+                array[rest] for array in (active, duals, free, lengths, wanted)
+            )
+    raise ConvergenceError("The SVM did not converge. Check the values' --scale, or choose another method.")

@@ -1,0 +1,60 @@
+"""The conditions that a solution must meet, whichever solver found it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from omicsgpu.device.arrays import Array, device_of
+
+TOLERANCE = 1e-8
+"""In units of the margin."""
+
+
+class Box(NamedTuple):
+    """What a problem's limits say: each sample's sign (0 if it takes no part), and its dual's range."""
+
+    signs: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, limits: Array) -> "Box":
+        xp = device_of(limits).xp
+        return cls(xp.sign(limits), xp.minimum(limits, 0.0), xp.maximum(limits, 0.0))
+
+    def take(self, problems: Array) -> "Box":
+        return Box(self.signs[problems], self.low[problems], self.high[problems])
+
+
+class Verdict(NamedTuple):
+    """How near some duals are to the optimum.
+
+    Attributes:
+        rising, falling: the intercept that each sample wants, if its dual can rise, or can fall; otherwise ∓∞.
+            At the optimum, an intercept lies between all of the first and all of the second.
+        intercepts: the middle of that range.
+    """
+
+    optimal: Array
+    intercepts: Array
+    rising: Array
+    falling: Array
+    tolerance: Array
+
+
+def judge(box: Box, duals: Array, wanted: Array, lengths: Array) -> Verdict:
+    """`wanted` is signs − K duals, and `lengths` are the square roots of K's diagonal. `duals` lie in the box."""
+    xp = device_of(duals).xp
+    sizes = abs(duals)
+    largest = sizes.max(axis=1)
+    longest = lengths.max(axis=1)
+    # A dual this close to its bound is at it; otherwise rounding would choose the intercept.
+    near = xp.maximum(TOLERANCE * largest / xp.maximum(largest * longest**2, 1.0), 1e-12 * largest)
+    rising = xp.where(duals < box.high - near[:, None], wanted, -np.inf)
+    falling = xp.where(duals > box.low + near[:, None], wanted, np.inf)
+    most = rising.max(axis=1)
+    least = falling.min(axis=1)
+    rounding = 4 * np.finfo(float).eps * longest * (lengths * sizes).sum(axis=1)
+    tolerance = xp.maximum(rounding, TOLERANCE)
+    optimal = (most - least <= tolerance) & (abs(duals.sum(axis=1)) <= near)
+    return Verdict(optimal, (most + least) / 2, rising, falling, tolerance)
