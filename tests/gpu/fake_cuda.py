@@ -7,8 +7,11 @@ without waiting for its copy gives NaN, and refilling a pinned buffer too early 
 import itertools
 import threading
 import weakref
+from functools import partial
 
 import numpy as np
+
+from tests.gpu.fake_ledger import counted, memory, off_host_clock, on_device_clock
 
 SHARED_MEMORY_OPT_IN = 64 * 1024
 """That of sm_75, the least of any supported GPU."""
@@ -18,28 +21,50 @@ _lock = threading.RLock()
 _local = threading.local()
 _pinned = weakref.WeakSet()
 _streams = weakref.WeakSet()
+_blocking = partial(counted, synchronisations=1)
 
 
 class StreamRaceError(Exception):
     """Two streams may use the same memory at once."""
 
 
-class _Memory:
-    """Both `cuda.runtime` and the default pool. It counts no allocations; tests set `free`."""
+class _Runtime:
+    """`cuda.runtime`, and the card that it describes: an H100 with less memory. Tests set the attributes."""
 
-    free = 8 * 10**9
+    name = "Stand-in"
+    n_devices = 1
+    compute_capability = "90"
+    float64_ratio = 2
+    n_multiprocessors = 132
+    total_memory = 16 * 10**9
+
+    @property
+    def free(self):
+        return memory.free
+
+    @free.setter
+    def free(self, n_bytes):
+        memory.free = n_bytes
 
     def memGetInfo(self):
-        return self.free, 16 * 10**9
+        return max(0, memory.free - memory.used_bytes()), self.total_memory
 
-    def free_bytes(self):
-        return 0
+    def getDeviceCount(self):
+        return self.n_devices
 
-    def used_bytes(self):
-        return 0
+    def getDeviceProperties(self, device):
+        if not 0 <= device < self.n_devices:
+            raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+        return {
+            "name": self.name.encode(),
+            "major": int(self.compute_capability[:-1]),
+            "minor": int(self.compute_capability[-1]),
+            "multiProcessorCount": self.n_multiprocessors,
+            "totalGlobalMem": self.total_memory,
+        }
 
 
-runtime = _Memory()
+runtime = _Runtime()
 _allocators = [object()]
 
 
@@ -54,7 +79,12 @@ def set_allocator(allocator=None):
 class Device:
     def __init__(self, device=None):
         self.id = device or 0
-        self.attributes = {"MaxSharedMemoryPerBlockOptin": SHARED_MEMORY_OPT_IN}
+        self.compute_capability = runtime.compute_capability
+        self.attributes = {
+            "MaxSharedMemoryPerBlockOptin": SHARED_MEMORY_OPT_IN,
+            "MultiProcessorCount": runtime.n_multiprocessors,
+            "SingleToDoublePrecisionPerfRatio": runtime.float64_ratio,
+        }
 
     def __enter__(self):
         return self
@@ -65,9 +95,10 @@ class Device:
     def use(self):
         return self
 
+    @_blocking
     def synchronize(self):
         for stream in list(_streams):
-            stream.synchronize()
+            stream.catch_up()
 
 
 class Stream:
@@ -94,8 +125,15 @@ class Stream:
             self._waited_for[stream] = max(tick, self._waited_for.get(stream, 0))
             self.defer(lambda: stream.finish(tick))
 
+    @_blocking
     def synchronize(self):
-        self.finish(next(_ticks))
+        self.catch_up()
+
+    def catch_up(self):
+        """Run what is queued, as a kernel on this stream would find it done."""
+        if self._queue:
+            with off_host_clock, on_device_clock:
+                self.finish(next(_ticks))
 
     def mark(self):
         return self, next(_ticks)
@@ -126,6 +164,7 @@ class Event:
     def record(self, stream=None):
         self.mark = (stream or get_current_stream()).mark()
 
+    @_blocking
     def synchronize(self):
         if self.mark:
             self.mark[0].finish(self.mark[1])
@@ -141,12 +180,12 @@ def get_current_stream():
 
 
 def alloc_pinned_memory(size):
-    memory = _PinnedMemory(size)
+    pinned = _PinnedMemory(size)
     with _lock:
-        _pinned.add(memory)
-    return memory
+        _pinned.add(pinned)
+    return pinned
 
 
 def is_pinned(array):
     with _lock:
-        return any(np.may_share_memory(array, np.frombuffer(memory, np.uint8)) for memory in _pinned)
+        return any(np.may_share_memory(array, np.frombuffer(pinned, np.uint8)) for pinned in _pinned)

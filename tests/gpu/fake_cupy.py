@@ -19,6 +19,8 @@ import numpy as np
 from tests.gpu import fake_cuda
 from tests.gpu.emulator import EmulatedKernel
 from tests.gpu.fake_array import (
+    launched,
+    matmul,
     method_signature,
     ndarray,
     on_device,
@@ -28,6 +30,7 @@ from tests.gpu.fake_array import (
     strict,
     unwrapped,
 )
+from tests.gpu.fake_ledger import OutOfMemoryError, counted, memory, totals
 
 _UFUNC_METHODS = {
     "reduce": ("add", "multiply"),
@@ -41,9 +44,10 @@ class _Ufunc:
     def __init__(self, function):
         self._function = function
 
+    @partial(counted, launches=1)
     def __call__(self, *operands, out=None, dtype=None, casting="same_kind"):
         options = {} if out is None else {"out": unwrapped(out)}
-        if isinstance(self._function, np.ufunc):
+        if isinstance(self._function, np.ufunc) or self._function is matmul:
             options |= {"dtype": dtype, "casting": casting}
         with np.errstate(all="ignore"):
             result = self._function(*map(operand, operands), **options)
@@ -52,7 +56,7 @@ class _Ufunc:
     def __getattr__(self, method):
         if method != "outer" and self._function.__name__ not in _UFUNC_METHODS.get(method, ()):
             raise AttributeError(f"CuPy does not implement {self._function.__name__}.{method}.")
-        return strict(getattr(self._function, method), method_signature(real_cupy.ufunc, method))
+        return strict(getattr(self._function, method), method_signature(real_cupy.ufunc, method), method)
 
 
 class RawModule:
@@ -61,6 +65,7 @@ class RawModule:
             raise TypeError("options must be a tuple.")
         self._code, self._expressions = code, name_expressions or ()
 
+    @counted
     def get_function(self, name):
         if name not in self._expressions and f'extern "C" __global__ void {name}' not in self._code:
             raise ValueError(f'{name} is neither extern "C" nor among the name expressions.')
@@ -77,6 +82,7 @@ class _RawKernel:
     def __init__(self, emulated):
         self._emulated = emulated
 
+    @partial(counted, launches=1)
     def __call__(self, grid, block, args, *, shared_mem=0):
         if not all(isinstance(part, tuple) for part in (grid, block, args)):
             raise TypeError("grid, block and args must be tuples.")
@@ -104,6 +110,7 @@ def _uploading(name):
     """The few functions that accept host data. They always copy it."""
     signature = inspect.signature(getattr(real_cupy, name))
 
+    @counted
     def upload(source, *arguments, **options):
         signature.bind(source, *arguments, **options)
         options.pop("blocking", None)
@@ -112,7 +119,11 @@ def _uploading(name):
         else:
             values = operand(source) if isinstance(source, ndarray) else np.array(source)
         result = getattr(np, name)(values, *arguments, **options)
-        return source if result is values and isinstance(source, ndarray) else ndarray(result)
+        if result is values and isinstance(source, ndarray):
+            return source
+        if isinstance(values, np.ndarray) and not isinstance(source, ndarray):
+            totals.bytes_up += result.nbytes
+        return launched(ndarray(result))
 
     return upload
 
@@ -120,6 +131,7 @@ def _uploading(name):
 def _poisoned(allocate):
     def empty(*arguments, **options):
         values = allocate(*arguments, **options)
+        memory.claim(values)
         values.fill({"f": np.nan, "c": np.nan, "b": True}.get(values.dtype.kind, 111))
         return values
 
@@ -169,9 +181,31 @@ def _solve_triangular(a, b, trans=0, lower=False, unit_diagonal=False, overwrite
     return solve(a, b, trans, lower, unit_diagonal, check_finite=check_finite)
 
 
+def _syrk(trans, a, out=None, alpha=1.0, beta=0.0, lower=False):
+    """One triangle of `alpha a aᵀ + beta out`, or with "T" of `alpha aᵀ a + beta out`. The other is left alone."""
+    if a.ndim != 2 or a.dtype.char not in "fd" or trans not in ("N", "T"):
+        raise TypeError("syrk takes 'N' or 'T', and a matrix of float32 or float64.")
+    rows = a if trans == "N" else a.T
+    if out is None:
+        out, beta = np.zeros((len(rows), len(rows)), a.dtype, order="F"), 0.0
+    if (out.shape, out.dtype) != ((len(rows), len(rows)), a.dtype):
+        raise ValueError("out must be square, and of the dtype of a.")
+    if not (a.flags.forc and out.flags.forc):
+        raise ValueError("CuPy's syrk mistakes the layout of a matrix that is not contiguous.")
+    if not (a.flags.c_contiguous if out.flags.c_contiguous else a.flags.f_contiguous):
+        # CuPy copies `a` into the memory order of `out`.
+        copy = launched(ndarray(a.copy()))  # noqa: F841
+    product = alpha * (rows @ rows.T)
+    if beta:
+        product += beta * out
+    triangle = np.tri(len(rows), dtype=bool)
+    np.copyto(out, product, where=triangle if lower else triangle.T)
+    return out
+
+
 def _signature_in_source(path, name):
     """For a module that cannot be imported without cuBLAS."""
-    tree = ast.parse((Path(real_cupyx.__file__).parent / path).read_text())
+    tree = ast.parse((Path(real_cupyx.__file__).parents[1] / path).read_text())
     return signature_from(next(ast.unparse(f.args) for f in tree.body if getattr(f, "name", "") == name))
 
 
@@ -186,7 +220,7 @@ def _mirrored(real, reference, bodies, wrap, name):
         return _Ufunc(body)
     if not inspect.isfunction(original):
         raise AttributeError(f"The stand-in does not model {real.__name__}.{name}.")
-    return strict(wrap(body), inspect.signature(original))
+    return strict(wrap(body), inspect.signature(original), name)
 
 
 def _module(name, mirror=None, **attributes):
@@ -200,7 +234,7 @@ def _module(name, mirror=None, **attributes):
 @cache
 def modules():
     """What to put in `sys.modules`."""
-    bodies = {"argsort": stable_argsort}
+    bodies = {"argsort": stable_argsort, "matmul": matmul}
     bodies |= {name: _poisoned(getattr(np, name)) for name in ("empty", "empty_like")}
     bodies |= {
         name: _as_scalar_array(getattr(np, name)) for name in ("allclose", "array_equal", "count_nonzero")
@@ -208,7 +242,7 @@ def modules():
     solvers = {"eigh": _eigh, "solve": _solve}
     cuda_names = ("Device", "Event", "Stream", "alloc_pinned_memory", "get_current_stream", "runtime")
     cuda_names += ("get_allocator", "set_allocator")
-    triangular = _signature_in_source("scipy/linalg/_solve_triangular.py", "solve_triangular")
+    triangular = _signature_in_source("cupyx/scipy/linalg/_solve_triangular.py", "solve_triangular")
     found = [
         _module(
             "cupy",
@@ -216,11 +250,13 @@ def modules():
             __version__=real_cupy.__version__,
             ndarray=ndarray,
             RawModule=RawModule,
-            get_default_memory_pool=lambda: fake_cuda.runtime,
+            get_default_memory_pool=lambda: memory,
             asnumpy=lambda a: a.get() if isinstance(a, ndarray) else np.asarray(a),
             **{name: _uploading(name) for name in ("array", "asarray", "asanyarray")},
         ),
         _module("cupy.cuda", **{name: getattr(fake_cuda, name) for name in cuda_names}),
+        _module("cupy.cuda.memory", OutOfMemoryError=OutOfMemoryError),
+        _module("cupy.cublas", syrk=strict(_syrk, _signature_in_source("cupy/cublas.py", "syrk"), "syrk")),
         _module(
             "cupy.linalg",
             partial(_mirrored, real_cupy.linalg, "numpy.linalg", solvers, _like_cusolver),
@@ -230,11 +266,14 @@ def modules():
         _module(
             "cupyx.scipy.special", partial(_mirrored, real_special, "scipy.special", {}, lambda body: body)
         ),
-        _module("cupyx.scipy.linalg", solve_triangular=strict(_solve_triangular, triangular)),
+        _module(
+            "cupyx.scipy.linalg", solve_triangular=strict(_solve_triangular, triangular, "solve_triangular")
+        ),
     ]
     by_name = {module.__name__: module for module in found}
     for name, module in by_name.items():
         parent, _, child = name.rpartition(".")
-        if parent:
+        # As in CuPy, cuBLAS's module must be imported by name.
+        if parent and child != "cublas":
             setattr(by_name[parent], child, module)
     return by_name

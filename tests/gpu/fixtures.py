@@ -3,13 +3,15 @@
 import os
 import shutil
 import sys
-from contextlib import contextmanager
 from functools import cache
+from importlib import import_module, util
 
 import pytest
 
 from omicsgpu.device.arrays import cuda_problem
+from omicsgpu.device.cuml_svc import cuml_available
 from tests.gpu.fake_cuml import FakeCuml
+from tests.gpu.usage import imported_as, stand_in_installed
 
 REAL_GPU = os.environ.get("OMICSGPU_REAL_GPU") == "1"
 
@@ -45,13 +47,13 @@ def stand_in():
     if sys.platform != "linux" or not shutil.which("g++"):
         lacking("the kernel emulator needs Linux and g++")
     try:
-        from tests.gpu import fake_cupy
+        import_module("tests.gpu.fake_cupy")
     except ModuleNotFoundError as error:
         if error.name != "cupy":
             raise
         lacking("CuPy is not installed, and the stand-in takes its signatures from it")
-    with _imported_as(fake_cupy.modules() | {"cuml": None}):
-        yield sys.modules["cupy"]
+    with stand_in_installed() as cupy:
+        yield cupy
 
 
 @pytest.fixture
@@ -73,30 +75,21 @@ def device(request):
 
 
 @pytest.fixture
-def cuml(cuda):
+def cuml(request, cuda):
+    """The `cuml` module in force: the stand-in, or with OMICSGPU_REAL_GPU=1 the real one if it is installed."""
+    if not (REAL_GPU and util.find_spec("cuml")):
+        return request.getfixturevalue("cuml_stand_in")
+    if not cuml_available():
+        pytest.fail("cuML is installed, but cannot be imported.")
+    return sys.modules["cuml"]
+
+
+@pytest.fixture
+def cuml_stand_in(cuda):
     """The stand-in for cuML, installed. `fits` lists its fitted solvers; `stop_after` cuts them short."""
     module = FakeCuml()
-    with _imported_as({"cuml": module, "cuml.svm": module.svm}):
+    with imported_as({"cuml": module, "cuml.svm": module.svm}):
         yield module
-
-
-@contextmanager
-def _imported_as(modules):
-    with pytest.MonkeyPatch.context() as patch:
-        for name, module in modules.items():
-            patch.setitem(sys.modules, name, module)
-        clear_caches()
-        yield
-    clear_caches()
-
-
-def clear_caches():
-    """Forget what the package has learned of the device, and the kernels that it has loaded."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith("omicsgpu."):
-            for value in list(vars(module).values()):
-                if isinstance(value, type(cuda_problem)):
-                    value.cache_clear()
 
 
 @cache

@@ -29,14 +29,14 @@ def test_the_dual_is_optimal_within_each_classs_bound(cuda, cuml):
     assert cuml.fits[0].max_iter > 0
 
 
-def test_the_stand_in_can_stop_early_without_saying_so(cuda, cuml):
-    cuml.stop_after = 2
+def test_the_stand_in_can_stop_early_without_saying_so(cuda, cuml_stand_in):
+    cuml_stand_in.stop_after = 2
     assert violation(cuml_dual(cuda.asarray(KERNEL), SIGNS, BOUNDS)) > 0.1
-    assert cuml.fits[0].fit_status_ == 0
+    assert cuml_stand_in.fits[0].fit_status_ == 0
 
 
-def test_the_stand_in_refuses_mistakes(cuda, cuml):
-    solver = cuml.svm.SVC(kernel="precomputed")
+def test_the_stand_in_refuses_mistakes(cuda, cuml_stand_in):
+    solver = cuml_stand_in.svm.SVC(kernel="precomputed")
     kernel = cuda.asarray(KERNEL)
     for x, y in [
         (KERNEL, SIGNS),
@@ -47,7 +47,7 @@ def test_the_stand_in_refuses_mistakes(cuda, cuml):
         with pytest.raises((TypeError, ValueError)):
             solver.fit(x, y)
     with pytest.raises(TypeError):
-        cuml.svm.SVC(kernel="precomputed", probability=True)
+        cuml_stand_in.svm.SVC(kernel="precomputed", probability=True)
 
 
 def test_no_cuml_is_no_news(stand_in, caplog):
