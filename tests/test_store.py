@@ -1,10 +1,12 @@
 """Stores, the simulator, and what is left after a failure."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
@@ -15,7 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import omicsgpu as og
-from omicsgpu.data import matrix
+from omicsgpu.data import matrix, store
 from tests import cohorts
 
 
@@ -87,6 +89,77 @@ def test_the_simulator_has_what_real_counts_have(tmp_path):
     assert spectrum[9] > 1.2 * spectrum[11]
     assert counts.equals(og.simulate(n_samples=120, n_features=6000, seed=3).to_frame())
     assert not counts.equals(og.simulate(n_samples=120, n_features=6000, seed=4).to_frame())
+
+
+@pytest.fixture
+def small_store(tmp_path, monkeypatch):
+    """Its chunks are so many that HDF5 puts parts of their index among them."""
+    monkeypatch.setattr(store, "_CHUNK_VALUES", 3 * 20)
+    og.simulate(n_samples=20, n_features=1000, out=tmp_path / "s.h5")
+    with h5py.File(tmp_path / "s.h5") as file:
+        return tmp_path / "s.h5", file["values"][:]
+
+
+@given(rows=st.slices(1000).map(lambda s: slice(s.start, s.stop)))
+def test_any_rows_of_a_store_read_as_h5py_reads_them(small_store, rows):
+    path, expected = small_store
+    np.testing.assert_array_equal(store.open_store(path).values[rows], expected[rows], strict=True)
+
+
+@pytest.mark.skipif(not hasattr(os, "preadv"), reason="needs preadv")
+def test_a_store_is_read_without_the_lock_of_h5py(small_store):
+    path, expected = small_store
+    values = store.open_store(path).values
+    with ThreadPoolExecutor(1) as pool, h5py._objects.phil:
+        np.testing.assert_array_equal(pool.submit(values.__getitem__, slice(None)).result(5), expected)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {},
+        {"compression": "gzip"},
+        {"chunks": (50, 7)},
+        {"chunks": (7, 20), "shuffle": True},
+        {"chunks": (7, 20)},
+    ],
+)
+def test_a_store_that_another_program_has_repacked_reads_the_same(small_store, layout):
+    path, expected = small_store
+    with h5py.File(path, "r+") as file:
+        del file["values"]
+        dataset = file.create_dataset("values", expected.shape, ">u4", **layout)
+        dataset[500:] = expected[500:]
+        file.flush()
+        dataset[:500] = expected[:500]
+    np.testing.assert_array_equal(store.open_store(path).values[3:990], expected[3:990])
+
+
+@pytest.mark.skipif(not hasattr(os, "preadv"), reason="needs preadv")
+def test_a_store_cut_short_while_it_is_open_is_an_error(small_store):
+    path, _ = small_store
+    values = store.open_store(path).values
+    os.truncate(path, 20_000)
+    with pytest.raises(og.InputError, match="cut short"):
+        values[:]
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("g++"), reason="needs LD_PRELOAD and g++")
+def test_stores_and_models_work_where_the_file_system_has_no_locks(tmp_path):
+    source = '#include <errno.h>\nextern "C" int flock(int, int) { errno = ENOLCK; return -1; }'
+    library = tmp_path / "no_locks.so"
+    subprocess.run(
+        ["g++", "-shared", "-fPIC", "-xc++", "-", "-o", library], input=source, text=True, check=True
+    )
+    code = (
+        "import h5py, omicsgpu as og, pytest, sys; stored, model = sys.argv[1:]\n"
+        "og.simulate(n_samples=20, n_features=100, out=stored)\n"
+        "og.train(stored, method='svm', out=model, device='cpu')\n"
+        "assert len(og.load_model(model).predict(stored)) == 20\n"
+        "with pytest.raises(OSError, match='No locks'): h5py.File(model + '.other', 'w')"
+    )
+    words = [sys.executable, "-c", code, tmp_path / "s.h5", tmp_path / "m.h5"]
+    subprocess.run(words, env=os.environ | {"LD_PRELOAD": str(library)}, check=True)
 
 
 def command(*words):

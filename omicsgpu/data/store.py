@@ -15,6 +15,7 @@ import numpy as np
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.files import PathLike, replacing
 from omicsgpu.data.matrix import spans
+from omicsgpu.data.stored_rows import RowReader
 from omicsgpu.device.memory import size_text
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.messages import InputError, track
@@ -62,7 +63,8 @@ def write_store(cohort: Cohort, path: PathLike, values: Iterable[np.ndarray] | N
 @contextmanager
 def _created(path: Path, n_bytes: int) -> Iterator[h5py.File]:
     """A new HDF5 file with its disk space claimed in advance, since HDF5 does not survive a failed write."""
-    with h5py.File(path, "w", rdcc_nbytes=0) as file:
+    # No other process knows this name, and some network file systems have no locks.
+    with h5py.File(path, "w", rdcc_nbytes=0, locking=False) as file:
         if shutil.disk_usage(path).free < n_bytes:
             raise OSError(errno.ENOSPC, f"The store needs {size_text(n_bytes)} of free disk space")
         if hasattr(os, "posix_fallocate"):
@@ -76,7 +78,14 @@ def _created(path: Path, n_bytes: int) -> Iterator[h5py.File]:
 def open_hdf5(path: PathLike) -> h5py.File:
     """Open any HDF5 file for streaming. Reads bypass HDF5's chunk cache, which would only add a copy."""
     try:
-        return h5py.File(path, "r", rdcc_nbytes=0)
+        try:
+            # HDF5 refuses to open one file both with and without a lock, and the caller may open it too.
+            return h5py.File(path, "r", rdcc_nbytes=0)
+        except BlockingIOError:
+            raise  # A writer holds the lock.
+        except OSError:
+            # Some network file systems have no locks, and a reader needs none.
+            return h5py.File(path, "r", rdcc_nbytes=0, locking=False)
     except OSError as error:
         raise InputError(
             f"{path} is truncated, damaged or in use ({error}). Copy or make it again."
@@ -103,13 +112,10 @@ def is_store(path: PathLike) -> bool:
 def open_versioned(path: PathLike, kind: str, newest: int) -> h5py.File:
     found = _kind_of(path)
     if found != kind:
-        what = (
-            f"is a {found}, not a {kind}"
-            if found
-            else f"is not a {kind}"
-            if Path(path).exists()
-            else "does not exist"
-        )
+        if found:
+            what = f"is a {found}, not a {kind}"
+        else:
+            what = f"is not a {kind}" if Path(path).exists() else "does not exist"
         raise InputError(f"{path} {what}. A model is written by train, and a store by convert.")
     file = open_hdf5(path)
     version = file.attrs.get("format_version")
@@ -126,23 +132,41 @@ class StoredMatrix:
     """A store's values. It is pickled as its path, so that a worker opens the store for itself."""
 
     def __init__(self, file: h5py.File) -> None:
-        self._dataset, self._path = file["values"], str(Path(file.filename).resolve())
-        self.shape, self.dtype = self._dataset.shape, self._dataset.dtype
-        self._sums = file["library_size"][:]
+        dataset = file["values"]
+        self.path = str(Path(file.filename).resolve())
+        self.shape = dataset.shape
+        self.dtype = dataset.dtype
+        self._library_size = file["library_size"][:]
+        self._reader: RowReader | None = RowReader(dataset)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_dataset": None}
+        return {**vars(self), "_reader": None}
 
     def __getitem__(self, features: slice, /) -> np.ndarray:
-        if self._dataset is None:
-            file = open_hdf5(self._path) if _kind_of(self._path) == STORE else None
-            if file is None or not np.array_equal(file["library_size"][:], self._sums):
-                raise InputError(
-                    f"A worker cannot see {self._path}, or finds another file there. Convert the data to a store, "
-                    "and put it where every worker has it under the same path."
-                )
-            self._dataset = file["values"]
-        return self._dataset[features]
+        start, stop, _ = features.indices(self.shape[0])
+        out = np.empty((max(0, stop - start), self.shape[1]), self.dtype)
+        self.read_into(start, out)
+        return out
+
+    def read_into(self, start: int, out: np.ndarray) -> None:
+        """Fill a C-contiguous array of this dtype with the features from `start` on. Threads may call it at once."""
+        # Two threads may each open the file, and each must keep its own reader alive while it reads.
+        reader = self._reader or self._reopened()
+        self._reader = reader
+        reader.read(start, out)
+
+    def _reopened(self) -> RowReader:
+        """A worker may have its own copy of the store, which must hold the same cohort."""
+        if _kind_of(self.path) == STORE:
+            file = open_hdf5(self.path)
+            dataset = file["values"]
+            same_layout = (dataset.shape, dataset.dtype) == (self.shape, self.dtype)
+            if same_layout and np.array_equal(file["library_size"][:], self._library_size):
+                return RowReader(dataset)
+        raise InputError(
+            f"A worker cannot see {self.path}, or finds another file there. Convert the data to a store, "
+            "and put it where every worker has it under the same path."
+        )
 
 
 def _packed(names: h5py.Dataset) -> np.ndarray:
@@ -170,5 +194,5 @@ def open_store(path: PathLike) -> Cohort:
             sample_ids=file["sample_ids"].asstr()[:],
             zero_features=file["zero_features"].asstr()[:],
         )
-    except (KeyError, OSError, json.JSONDecodeError) as error:
+    except (KeyError, OSError, RuntimeError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is a damaged store ({error}). Make it again with convert.") from error
