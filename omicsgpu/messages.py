@@ -1,7 +1,7 @@
 """What the library tells its caller: errors, notices and progress."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextvars import ContextVar
 from itertools import islice
 from threading import Event
@@ -71,7 +71,9 @@ def checkpoint() -> None:
         raise KeyboardInterrupt
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    """Pass items through the progress display, if the caller has set one."""
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Pass items through the progress display, if the caller has set one, with a checkpoint before each."""
     display = tracker.get()
-    return items if display is None else display(items, description, total)
+    for item in items if display is None else display(items, description, total):
+        checkpoint()
+        yield item

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import omicsgpu
 from omicsgpu.cli.arguments import parser
+from omicsgpu.cli.supervisor import INTERRUPTED, supervise
 from omicsgpu.messages import OmicsgpuError
 
 BAD_INPUT = 2
@@ -16,7 +17,19 @@ def _fail(message: str, code: int = BAD_INPUT) -> int:
     return code
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _out_of_memory(error: Exception) -> str | None:
+    """What to say of an error that is a want of memory. CuPy's pool and CUDA's libraries each have their own."""
+    from_cupy = type(error).__module__.startswith("cupy")
+    statuses = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "STATUS_ALLOC_FAILED")
+    if from_cupy and (isinstance(error, MemoryError) or any(status in str(error) for status in statuses)):
+        return (
+            f"The GPU is out of memory ({str(error).rstrip('.')}). Stop the other programs that use it, "
+            "give a smaller --memory, or use --device cpu."
+        )
+    return f"Out of memory ({error}). Give a smaller --memory." if isinstance(error, MemoryError) else None
+
+
+def _run(argv: Sequence[str] | None) -> int:
     """Call the public function of the command's name, with its options as keywords, and show the result."""
     options = vars(parser().parse_args(argv))
     command = options.pop("command")
@@ -25,10 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     from omicsgpu.cli.display import reporting, show
 
-    # A polite kill unwinds like Ctrl-C, so that temporary files are removed.
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with reporting():
+        with reporting(command):
             result = getattr(omicsgpu, command)(**options)
         return show(command, result, options)
     except OmicsgpuError as error:
@@ -37,9 +48,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(
             f"Reading or writing failed: {error}. Check the path, and that its disk and TMPDIR's have room."
         )
-    except MemoryError as error:
-        return _fail(f"Out of memory ({error}). Give a smaller --memory.")
+    except Exception as error:
+        if message := _out_of_memory(error):
+            return _fail(message)
+        raise
+
+
+def _unwind(*_: object) -> None:
+    """Take a polite kill as Ctrl-C, so that temporary files are removed, and let no second one stop that."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code. With no `argv` the process is ours, and is supervised."""
+    is_supervised = argv is None and supervise()
+    earlier = signal.signal(signal.SIGTERM, _unwind)
+    try:
+        return _run(argv)
     except KeyboardInterrupt:
-        return _fail("Interrupted.", 130)
+        return INTERRUPTED if is_supervised else _fail("Interrupted.", INTERRUPTED)
     finally:
         signal.signal(signal.SIGTERM, earlier)

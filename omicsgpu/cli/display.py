@@ -4,20 +4,16 @@ import logging
 import math
 import re
 import sys
-import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import Progress
 from rich.table import Table
 
-from omicsgpu.messages import counted, listing, logger, tracker
-
-_PATIENCE = 0.5
-"""Seconds before a step is long enough to get a progress bar."""
+from omicsgpu.cli.progress import showing_progress
+from omicsgpu.messages import counted, listing, logger
 
 
 def _printable(text: object) -> str:
@@ -55,28 +51,15 @@ class _Notices(logging.Handler):
 
 
 @contextmanager
-def reporting() -> Iterator[None]:
-    """Show notices, and on a terminal a bar for each long step."""
-    console = _console(stderr=True)
-    progress = Progress(console=console, transient=True)
-
-    def display(items: Iterable[Any], description: str, total: int | None) -> Iterator[Any]:
-        task, start = progress.add_task(description, total=total, visible=False), time.monotonic()
-        try:
-            for item in items:
-                progress.update(task, advance=1, visible=time.monotonic() - start > _PATIENCE)
-                yield item
-        finally:
-            progress.remove_task(task)
-
-    handler, token = _Notices(logging.WARNING), tracker.set(display if console.is_terminal else None)
+def reporting(command: str) -> Iterator[None]:
+    """Show a command's notices, and the progress of its long steps."""
+    handler = _Notices(logging.WARNING)
     logger.addHandler(handler)
     try:
-        with progress if console.is_terminal else nullcontext():
+        with showing_progress(command, _console(stderr=True)):
             yield
     finally:
         logger.removeHandler(handler)
-        tracker.reset(token)
 
 
 def _figure(value: float | None) -> str:

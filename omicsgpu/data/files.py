@@ -1,8 +1,9 @@
 """Writing files so that a failed run leaves nothing half done."""
 
 import os
-import secrets
-from collections.abc import Iterable, Iterator
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,12 +11,33 @@ from omicsgpu.messages import InputError
 
 PathLike = str | os.PathLike[str]
 
+temporary_watchers: list[Callable[[Path], object]] = []
+"""Each is told of every temporary path before it is made, so as to remove it should this process be killed."""
+
+
+def _temporary_path(folder: Path, prefix: str, suffix: str = "") -> Path:
+    path = folder / f"{prefix}{os.urandom(8).hex()}{suffix}"
+    for watcher in temporary_watchers:
+        watcher(path)
+    return path
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """A private folder in TMPDIR, removed with all that it holds when the block ends."""
+    folder = _temporary_path(Path(tempfile.gettempdir()), "omicsgpu-")
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path beside `path`, and rename it to `path` if the block succeeds."""
     final = Path(path)
-    temporary = final.with_name(f".partial-{secrets.token_hex(4)}-{final.name[-100:]}")
+    temporary = _temporary_path(final.parent, ".partial-", f"-{final.name[-100:]}")
     try:
         final.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(exist_ok=False)

@@ -6,6 +6,8 @@ from importlib import import_module
 import numpy as np
 import pytest
 
+import omicsgpu
+from omicsgpu.cli import main
 from omicsgpu.device import transfer
 from omicsgpu.device.arrays import CUDA, checked_linalg
 from omicsgpu.primitives.criteria import Contrasts, criteria
@@ -110,3 +112,17 @@ def test_cpu_bodies_give_the_kernels_results_and_launches(stand_in):
         values, counted_launches = run()
     np.testing.assert_allclose(values, emulated, 1e-9, 1e-12)
     assert counted_launches == launches
+
+
+def test_the_command_line_says_when_the_gpu_is_full(nvrtc, monkeypatch, capsys):
+    """With CuPy's own errors, which need no GPU to be raised."""
+
+    def fail(**_):
+        raise error
+
+    monkeypatch.setitem(vars(omicsgpu), "doctor", fail)
+    library_error = type("CUBLASError", (RuntimeError,), {"__module__": "cupy_backends.cuda.libs.cublas"})
+    for error in (nvrtc.cuda.memory.OutOfMemoryError(512, 1024), library_error("CUBLAS_STATUS_ALLOC_FAILED")):
+        assert main(["doctor"]) == 2
+        said = capsys.readouterr().err
+        assert "GPU is out of memory" in said and "--device cpu" in said and str(error)[:20] in said
