@@ -4,6 +4,10 @@ import logging
 import os
 import signal
 import socket
+import sys
+import threading
+import time
+from contextvars import copy_context
 
 import numpy as np
 import pytest
@@ -11,9 +15,14 @@ from distributed import Client, LocalCluster
 
 import omicsgpu as og
 from omicsgpu.cli import main
+from omicsgpu.device.arrays import CPU, CUDA
 from omicsgpu.engine import cluster
-from omicsgpu.messages import tracker
+from omicsgpu.engine.resident import device_chunks
+from omicsgpu.engine.source import Source
+from omicsgpu.messages import interruption, tracker
 from tests import cohorts
+from tests.gpu import fake_cuda
+from tests.gpu.usage import device_usage
 
 pytestmark = pytest.mark.xdist_group("cluster")
 LOOPBACK = {
@@ -64,6 +73,63 @@ def test_the_other_commands_equal_their_local_runs(client, store, tmp_path):
         )
     for pair in zip(*results, strict=True):
         cohorts.assert_same_predictions(*pair)
+
+
+def test_a_result_that_is_slow_to_arrive_is_waited_for(client):
+    class SlowToSend:
+        def __reduce__(self):
+            time.sleep(1.3)
+            return str, ("arrived",)
+
+    # The event only ends the test should the wait never end.
+    too_long, context = threading.Event(), copy_context()
+    context.run(interruption.set, too_long)
+    timer = threading.Timer(20, too_long.set)
+    timer.start()
+    with cluster.connected(client, None, "cpu", CPU) as workers:
+        assert context.run(list, workers.map(lambda _: [SlowToSend()], [0], 1)) == ["arrived"]
+    timer.cancel()
+
+
+def test_a_task_that_times_out_is_not_mistaken_for_a_slow_one(client):
+    def task(_):
+        raise TimeoutError("the disk does not answer")
+
+    with cluster.connected(client, None, "cpu", CPU) as workers, pytest.raises(TimeoutError, match="disk"):
+        list(workers.map(task, [0], 1))
+
+
+def test_more_workers_than_gpus_is_refused(stand_in, monkeypatch):
+    monkeypatch.setattr(fake_cuda.runtime, "n_devices", 2)
+    with (
+        pytest.raises(og.InputError, match=r"--workers 3 .* has 2 GPUs"),
+        cluster.connected(None, 3, "cuda", CUDA),
+    ):
+        pass
+
+
+def test_gpu_workers_keep_their_pool_and_their_part_of_the_matrix(stand_in, store, monkeypatch):
+    """The worker is a thread of this process, so that it has the stand-in."""
+    monkeypatch.setattr(fake_cuda, "_allocators", ["the one that importing cuDF sets"])
+    source, pool = Source.of(store), stand_in.get_default_memory_pool()
+    cuts = [slice(start, start + 500) for start in range(0, 2000, 500)]
+
+    def sums(run):
+        cupy = sys.modules["cupy"]
+        assert cupy.cuda.get_allocator() == cupy.get_default_memory_pool().malloc
+        return [int(chunk.raw.sum()) for chunk in device_chunks(source, run, 0)]
+
+    sent = []
+    with (
+        LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOOPBACK) as local,
+        cluster.connected(local, None, "cuda", CUDA) as workers,
+    ):
+        for _ in range(2):
+            with device_usage() as usage:
+                assert list(workers.map(sums, cuts, 2)) == [store.values[span].sum() for span in cuts]
+            sent.append(usage.bytes_up)
+    assert sent == [store.values[:].nbytes, 0]
+    assert pool.used_bytes() == 0
 
 
 def test_a_store_that_workers_cannot_see(client, store, tmp_path):

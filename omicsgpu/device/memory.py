@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,6 +119,14 @@ def budget() -> Budget:
 def allowance(most: int) -> int:
     """The bytes that one buffer may take: `most`, or less under a tight budget."""
     return min(most, budget().host // 6)
+
+
+def pooled() -> AbstractContextManager[object]:
+    """Take this thread's device arrays from CuPy's pool, which the budget counts.
+
+    Importing cuDF, as dask-cuda's workers do, gives CuPy an allocator that has no pool.
+    """
+    return CUDA.xp.cuda.using_allocator(CUDA.xp.get_default_memory_pool().malloc)
 
 
 @contextmanager

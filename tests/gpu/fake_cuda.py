@@ -7,6 +7,7 @@ without waiting for its copy gives NaN, and refilling a pinned buffer too early 
 import itertools
 import threading
 import weakref
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -65,15 +66,27 @@ class _Runtime:
 
 
 runtime = _Runtime()
-_allocators = [object()]
+_allocators = [memory.malloc]
 
 
 def get_allocator():
-    return _allocators[0]
+    return getattr(_local, "allocator", None) or _allocators[0]
 
 
 def set_allocator(allocator=None):
+    if getattr(_local, "allocator", None):
+        raise ValueError("Can't change the global allocator inside `using_allocator` context manager")
     _allocators[0] = allocator
+
+
+@contextmanager
+def using_allocator(allocator=None):
+    earlier = getattr(_local, "allocator", None)
+    _local.allocator = allocator
+    try:
+        yield
+    finally:
+        _local.allocator = earlier
 
 
 class Device:

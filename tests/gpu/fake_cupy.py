@@ -241,7 +241,7 @@ def modules():
     }
     solvers = {"eigh": _eigh, "solve": _solve}
     cuda_names = ("Device", "Event", "Stream", "alloc_pinned_memory", "get_current_stream", "runtime")
-    cuda_names += ("get_allocator", "set_allocator")
+    cuda_names += ("get_allocator", "set_allocator", "using_allocator")
     triangular = _signature_in_source("cupyx/scipy/linalg/_solve_triangular.py", "solve_triangular")
     found = [
         _module(

@@ -89,6 +89,9 @@ class Memory:
     def free_all_blocks(self):
         pass
 
+    def malloc(self, size):
+        raise NotImplementedError("The stand-in has no raw memory. This only names the pool's allocator.")
+
     def claim(self, values):
         """Account for the memory behind some values until it is freed. Returns False if it is a view's."""
         owner = values
