@@ -6,9 +6,11 @@ from importlib import import_module
 import numpy as np
 
 from omicsgpu.device.arrays import CUDA, Array
-from omicsgpu.messages import notice
+from omicsgpu.device.memory import budget
+from omicsgpu.messages import logger, notice
 
 _ITERATIONS_PER_SAMPLE = 1000
+_MIB = 1 << 20
 
 
 @cache
@@ -24,8 +26,8 @@ def cuml_available() -> bool:
     except Exception as error:
         if not (isinstance(error, ModuleNotFoundError) and error.name == "cuml"):
             notice(
-                f"cuML is installed but cannot be imported ({type(error).__name__}: {error}), so libsvm "
-                "solves the SVM. Install the cuML built for your CUDA version, or remove it."
+                f"cuML is installed but cannot be imported ({type(error).__name__}: {error}), so the SVM "
+                "is solved without it. Install the cuML built for your CUDA version, or remove it."
             )
         return False
     finally:
@@ -34,25 +36,46 @@ def cuml_available() -> bool:
     return True
 
 
-def cuml_dual(kernel: Array, signs: np.ndarray, bounds: np.ndarray, *, tolerance: float = 1e-8) -> np.ndarray:
-    """Each sample's alpha × sign, on the host, and zero off the support.
+def cuml_dual(
+    kernel: Array, signs: np.ndarray, bounds: np.ndarray, *, tolerance: float = 1e-4
+) -> np.ndarray | None:
+    """Each sample's alpha × sign, on the host, and zero off the support. None, with a warning, if cuML fails.
 
     `kernel` is a float64 n × n device array. `signs` (both of ±1) and `bounds` (alpha's upper bound, the
-    same for all samples of a sign) are on the host. cuML can stop short of the optimum without saying so:
-    the caller must check the result.
+    same for all samples of a sign) are on the host. The answer is loose, and cuML can stop short of even
+    `tolerance` without saying so: the caller must finish it.
     """
-    positive = signs > 0
+    try:
+        return _solved(kernel, signs > 0, bounds, tolerance)
+    except Exception as error:
+        # Its C++ errors go on with a stack trace.
+        reason = str(error).partition("\n")[0]
+        logger.warning(
+            "cuML's SVC failed (%s: %s), so the SVM is solved without it.", type(error).__name__, reason
+        )
+        return None
+
+
+def _solved(kernel: Array, positive: np.ndarray, bounds: np.ndarray, tolerance: float) -> np.ndarray:
+    # cuML allocates outside CuPy's pool, and needs room for a copy of the kernel beside its cache of rows.
+    CUDA.xp.get_default_memory_pool().free_all_blocks()
+    cache_bytes = max(0, min(kernel.nbytes, (budget().device - kernel.nbytes) // 2))
     solver = import_module("cuml.svm").SVC(
         kernel="precomputed",
         C=1.0,
+        # It has no effect on a precomputed kernel, but the default divides by the kernel's variance.
+        gamma=1.0,
         class_weight={0: float(bounds[~positive][0]), 1: float(bounds[positive][0])},
         tol=tolerance,
-        max_iter=_ITERATIONS_PER_SAMPLE * max(len(signs), 100),
+        cache_size=cache_bytes / _MIB,
+        max_iter=_ITERATIONS_PER_SAMPLE * max(len(positive), 100),
         output_type="numpy",
     )
     # cuML works on a stream of its own.
     CUDA.xp.cuda.get_current_stream().synchronize()
     solver.fit(kernel, positive.astype(np.int32))
-    dual = np.zeros(len(signs))
+    dual = np.zeros(len(positive))
     dual[solver.support_] = np.ravel(solver.dual_coef_)
+    if not np.isfinite(dual).all():
+        raise ArithmeticError("its answer is not finite")
     return dual

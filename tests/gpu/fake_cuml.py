@@ -8,26 +8,41 @@ import numpy as np
 
 
 class FakeCuml(ModuleType):
-    """The module `cuml`. Set `stop_after` to make each fit stop, silently, after that many iterations."""
+    """The module `cuml`. Set `stop_after` to make each fit stop, silently, after that many iterations.
+
+    Set `error` to an exception to make each fit raise it.
+    """
 
     def __init__(self):
         super().__init__("cuml")
         self.__path__ = []
         self.__version__ = "stand-in"
         self.stop_after = None
+        self.error = None
         self.fits = []
         self.svm = ModuleType("cuml.svm")
         self.svm.SVC = type("SVC", (_SVC,), {"_module": self})
 
 
 class _SVC:
-    def __init__(self, *, C=1.0, kernel="rbf", tol=1e-3, max_iter=-1, class_weight=None, output_type=None):
+    def __init__(
+        self,
+        *,
+        C=1.0,
+        kernel="rbf",
+        gamma="scale",
+        tol=1e-3,
+        cache_size=1024.0,
+        max_iter=-1,
+        class_weight=None,
+        output_type=None,
+    ):
         if kernel != "precomputed" or output_type not in (None, "numpy", "cupy"):
             raise NotImplementedError(
                 "The stand-in takes a precomputed kernel, and gives NumPy or CuPy arrays."
             )
         self.C, self.tol, self.max_iter, self.class_weight = C, tol, max_iter, class_weight
-        self.output_type = output_type
+        self.gamma, self.cache_size, self.output_type = gamma, cache_size, output_type
 
     def fit(self, X, y):
         from sklearn.exceptions import ConvergenceWarning
@@ -39,6 +54,10 @@ class _SVC:
         y = cupy.asnumpy(y)
         if X.shape != (len(y), len(y)) or len(np.unique(y)) != 2:
             raise ValueError("A precomputed kernel must be square, with exactly two classes.")
+        if self._module.error:
+            raise self._module.error
+        if self.gamma == "scale":
+            self._gamma = 1 / (X.shape[1] * float(X.var()))
         max_iter = self._module.stop_after or self.max_iter
         solver = SVC(
             C=self.C, kernel="precomputed", tol=self.tol, max_iter=max_iter, class_weight=self.class_weight
