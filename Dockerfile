@@ -9,15 +9,14 @@ COPY pyproject.toml README.md /source/
 COPY omicsgpu /source/omicsgpu
 COPY kernels /source/kernels
 RUN python3 -m venv /opt/omicsgpu \
-    && /opt/omicsgpu/bin/pip install --no-cache-dir "/source[cuda13,cuml,dask]" \
-        "cupy-cuda13x==14.2.0" "cuml-cu13==26.10.*" "dask-cuda==26.10.*" "numba==0.64.*" \
+    && /opt/omicsgpu/bin/pip install --no-cache-dir "/source[cuml,dask]" \
+        "cuml-cu13==26.10.*" "dask-cuda==26.10.*" "numba==0.64.*" \
     && useradd --create-home omicsgpu \
     && install --directory --owner omicsgpu /data
 
-# Compiled code is cached under /tmp, which any --user can write.
-ENV PATH=/opt/omicsgpu/bin:$PATH \
-    CUPY_CACHE_DIR=/tmp/cupy NUMBA_CACHE_DIR=/tmp/numba MPLCONFIGDIR=/tmp/matplotlib
+COPY scripts/entrypoint.sh /opt/omicsgpu/entrypoint.sh
+ENV PATH=/opt/omicsgpu/bin:$PATH
 USER omicsgpu
 WORKDIR /data
-ENTRYPOINT ["omicsgpu"]
+ENTRYPOINT ["sh", "/opt/omicsgpu/entrypoint.sh"]
 CMD ["--help"]
