@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -133,6 +133,14 @@ def batch_size(bytes_each: int, device: Device) -> int:
     """How many problems to work on at once: what fills a GPU, or fits a CPU's cache, within the budget."""
     room = pass_bytes(device) if device.is_cuda else allowance(_CPU_BATCH_BYTES)
     return max(1, room // bytes_each)
+
+
+def pooled() -> AbstractContextManager[object]:
+    """Take this thread's device arrays from CuPy's pool, which the budget counts.
+
+    Importing cuDF, as dask-cuda's workers do, gives CuPy an allocator that has no pool.
+    """
+    return CUDA.xp.cuda.using_allocator(CUDA.xp.get_default_memory_pool().malloc)
 
 
 @contextmanager
