@@ -1,4 +1,4 @@
-// The five criteria of each feature in each lane. Side 1 is the lane's class and side 0 the rest, with
+// The five criteria of each feature in each contrast. Side 1 is the contrast's class and side 0 the rest, with
 // sizes n1 and n0, variances v1 and v0, a difference of means d, and Mann and Whitney's U from mid-ranks:
 //
 //   ttest          |d| / sqrt(v1/n1 + v0/n0)
@@ -7,10 +7,10 @@
 //   wilcoxon       |U - n1 n0/2| / sqrt(n1 n0 (n^3 - sum of t^3) / (12 n (n - 1))),  over runs of t ties
 //   roc            |U/(n1 n0) - 1/2|
 //
-// `values` is (n_features, n_samples), `order` is as order.cuh describes, `by_sample` is (n_samples, n_lanes),
-// and `scores` is (5, n_features, n_lanes). A team of 1 to 32 neighbouring threads owns one lane of one
-// feature, and a block owns consecutive teams: with one lane a warp shares the samples, and with many each
-// thread walks its own lane while the warp reads one address. Teams add by shuffles, in a fixed order.
+// `values` is (n_features, n_samples), `order` is as order.cuh describes, `by_sample` is (n_samples, n_contrasts),
+// and `scores` is (5, n_features, n_contrasts). A team of 1 to 32 neighbouring threads owns one contrast of one
+// feature, and a block owns consecutive teams: with one contrast a warp shares the samples, and with many each
+// thread walks its own contrast while the warp reads one address. Teams add by shuffles, in a fixed order.
 
 #include "order.cuh"
 
@@ -36,7 +36,7 @@ struct Team {
     }
 };
 
-struct Lane {
+struct Contrast {
     const signed char* codes;
     long long stride;
 
@@ -68,20 +68,20 @@ struct Side {
 };
 
 // Two passes, the second of which also recovers what the first lost to rounding.
-__device__ __forceinline__ void find_moments(const double* __restrict__ row, unsigned n_samples, Lane lane,
+__device__ __forceinline__ void find_moments(const double* __restrict__ row, unsigned n_samples, Contrast contrast,
                                              Team team, Side& rest, Side& own) {
 #pragma unroll 4
     for (unsigned i = team.member; i < n_samples; i += team.size) {
         const double value = row[i];
-        if (lane[i] == REST) rest.size += 1, rest.centre += value;
-        if (lane[i] == CLASS) own.size += 1, own.centre += value;
+        if (contrast[i] == REST) rest.size += 1, rest.centre += value;
+        if (contrast[i] == CLASS) own.size += 1, own.centre += value;
     }
     rest.end_first_pass(team), own.end_first_pass(team);
 #pragma unroll 4
     for (unsigned i = team.member; i < n_samples; i += team.size) {
         const double value = row[i];
-        if (lane[i] == REST) rest.add(value);
-        if (lane[i] == CLASS) own.add(value);
+        if (contrast[i] == REST) rest.add(value);
+        if (contrast[i] == CLASS) own.add(value);
     }
     rest.end_second_pass(team), own.end_second_pass(team);
 }
@@ -93,7 +93,7 @@ struct Ranks {
 
 // Each member walks its own stretch of the order. A sample needs only the counts below its run of ties.
 __device__ __forceinline__ Ranks find_ranks(const unsigned* __restrict__ order, unsigned n_samples,
-                                            int strip_bits, Lane lane, Team team) {
+                                            int strip_bits, Contrast contrast, Team team) {
     const unsigned stretch = ((n_samples - 1) / (team.size << strip_bits) + 1) << strip_bits;
     const unsigned begin = team.member * stretch, end = min(begin + stretch, n_samples);
 
@@ -105,7 +105,7 @@ __device__ __forceinline__ Ranks find_ranks(const unsigned* __restrict__ order, 
 #pragma unroll 4
         for (unsigned position = begin; position < end; ++position) {
             const unsigned entry = order[slot_of(position, strip_bits)];
-            const signed char code = lane[entry & ~STARTS_RUN];
+            const signed char code = contrast[entry & ~STARTS_RUN];
             if (entry & STARTS_RUN) at_last_run = count;
             count += code == CLASS ? 1ll << 32 : code;
         }
@@ -119,7 +119,7 @@ __device__ __forceinline__ Ranks find_ranks(const unsigned* __restrict__ order, 
 #pragma unroll 4
     for (unsigned position = begin; position < end; ++position) {
         const unsigned entry = order[slot_of(position, strip_bits)];
-        const signed char code = lane[entry & ~STARTS_RUN];
+        const signed char code = contrast[entry & ~STARTS_RUN];
         if (entry & STARTS_RUN) below0 = seen0, below1 = seen1;
         // Over a run of t ties above b samples this adds b t (b + t), which is ((b + t)^3 - b^3 - t^3) / 3.
         if (code) spread += (below0 + below1) * (2 * (seen0 + seen1) - (below0 + below1) + 1);
@@ -130,21 +130,21 @@ __device__ __forceinline__ Ranks find_ranks(const unsigned* __restrict__ order, 
 }
 
 // A side whose standard deviation is at most `rounding` times the feature's magnitude is given
-// `floor_share` of the feature's variance over the lane.
+// `floor_share` of the feature's variance over the contrast.
 __global__ void __launch_bounds__(BLOCK)
-score_lanes(const double* __restrict__ values, const unsigned* __restrict__ order,
-            const signed char* __restrict__ by_sample, long long n_features, unsigned n_samples, long long n_lanes,
+score_contrasts(const double* __restrict__ values, const unsigned* __restrict__ order,
+            const signed char* __restrict__ by_sample, long long n_features, unsigned n_samples, long long n_contrasts,
             unsigned pitch, int strip_bits, int team_size, double floor_share, double rounding, bool is_signed,
             double* __restrict__ scores) {
     const Team team = {team_size, int(threadIdx.x % team_size)};
-    const long long n_tasks = n_features * n_lanes, task = grid_thread() / team_size;
+    const long long n_tasks = n_features * n_contrasts, task = grid_thread() / team_size;
     // Threads past the end repeat the last feature, since shuffles need the whole warp.
-    const long long feature = min(task / n_lanes, n_features - 1);
-    const Lane lane = {by_sample + task % n_lanes, n_lanes};
+    const long long feature = min(task / n_contrasts, n_features - 1);
+    const Contrast contrast = {by_sample + task % n_contrasts, n_contrasts};
 
     Side rest = {}, own = {};
-    find_moments(values + feature * n_samples, n_samples, lane, team, rest, own);
-    const Ranks ranks = find_ranks(order + feature * pitch, n_samples, strip_bits, lane, team);
+    find_moments(values + feature * n_samples, n_samples, contrast, team, rest, own);
+    const Ranks ranks = find_ranks(order + feature * pitch, n_samples, strip_bits, contrast, team);
     if (team.member > 0 || task >= n_tasks) return;
 
     const double n0 = rest.size, n1 = own.size, n = n0 + n1;

@@ -13,12 +13,12 @@ from scipy import stats
 from omicsgpu.device.arrays import CPU, Device, to_host
 from omicsgpu.device.kernels import kernel_source
 from omicsgpu.messages import InputError
-from omicsgpu.primitives import criteria_cpu, criteria_cuda
+from omicsgpu.primitives import cpu_loops, criteria_cuda
 from omicsgpu.primitives.criteria import CRITERIA, Contrasts, criteria, gra_grade
-from tests.gpu.criteria_checks import check_criteria, check_grades, mixed_features, random_lanes, scored
+from tests.gpu.criteria_checks import check_criteria, check_grades, mixed_features, random_contrasts, scored
 
-# The CPU walks a few lanes one at a time and many together; the GPU shares a lane among fewer threads.
-FEW_AND_MANY = pytest.mark.parametrize("n_lanes", [2, 11])
+# The CPU walks a few contrasts one at a time and many together; the GPU shares a contrast among fewer threads.
+FEW_AND_MANY = pytest.mark.parametrize("n_contrasts", [2, 11])
 
 
 @pytest.fixture
@@ -46,38 +46,40 @@ def test_the_reference_values_on_the_cervical_cohort(on, shared):
 
 
 @FEW_AND_MANY
-def test_scipys_tests_on_counts_full_of_ties_and_zeros(on, n_lanes):
+def test_scipys_tests_on_counts_full_of_ties_and_zeros(on, n_contrasts):
     # More features than one piece of the CPU body, and not a whole number of pieces.
     values = np.log2(1 + np.random.default_rng(0).poisson(np.geomspace(0.5, 50, 70)[:, None], (70, 90)))
-    membership = random_lanes(n_lanes, 90)
+    membership = random_contrasts(n_contrasts, 90)
     ttest, _, _, wilcoxon, roc = scored(on, values, membership)
-    for lane, codes in enumerate(membership):
+    for contrast, codes in enumerate(membership):
         own, rest = values[:, codes == 2], values[:, codes == 1]
         u, p = stats.mannwhitneyu(own, rest, axis=1, use_continuity=False, method="asymptotic")
         t = stats.ttest_ind(own, rest, axis=1, equal_var=False).statistic
-        np.testing.assert_allclose(ttest[:, lane], abs(t), rtol=1e-12, atol=1e-13)
-        np.testing.assert_allclose(2 * stats.norm.sf(wilcoxon[:, lane]), p, rtol=1e-13)
-        np.testing.assert_allclose(roc[:, lane], abs(u / (own.shape[1] * rest.shape[1]) - 0.5), atol=1e-15)
+        np.testing.assert_allclose(ttest[:, contrast], abs(t), rtol=1e-12, atol=1e-13)
+        np.testing.assert_allclose(2 * stats.norm.sf(wilcoxon[:, contrast]), p, rtol=1e-13)
+        np.testing.assert_allclose(
+            roc[:, contrast], abs(u / (own.shape[1] * rest.shape[1]) - 0.5), atol=1e-15
+        )
 
 
-@given(data=st.data(), n_samples=st.integers(1, 70), n_lanes=st.integers(1, 12))
-def test_any_ties_under_any_masks(on, data, n_samples, n_lanes):
+@given(data=st.data(), n_samples=st.integers(1, 70), n_contrasts=st.integers(1, 12))
+def test_any_ties_under_any_masks(on, data, n_samples, n_contrasts):
     levels = st.sampled_from([0.0, -0.0, 0.1, 1.0, 1 + 1e-11, 1 - 1e-11, -3.0, 7.0])
     values = data.draw(arrays(np.float64, (2, n_samples), elements=levels))
     membership = data.draw(
-        arrays(np.int8, (n_lanes, n_samples), elements=st.integers(0, 2), fill=st.nothing())
+        arrays(np.int8, (n_contrasts, n_samples), elements=st.integers(0, 2), fill=st.nothing())
     )
     check_criteria(on, values, membership)
 
 
 @pytest.mark.parametrize("n_samples", [2, 63, 64, 65, 256, 257, 1023, 1024, 1025, 3100])
 def test_sizes_around_those_of_the_tiles(on, n_samples):
-    check_criteria(on, mixed_features(n_samples), random_lanes(2, n_samples))
+    check_criteria(on, mixed_features(n_samples), random_contrasts(2, n_samples))
 
 
-@pytest.mark.parametrize(("n_samples", "n_lanes"), [(46_340, 9), (70_001, 1), (70_001, 9)])
-def test_counters_do_not_overflow(on, n_samples, n_lanes):
-    membership = np.full((n_lanes, n_samples), 2)
+@pytest.mark.parametrize(("n_samples", "n_contrasts"), [(46_340, 9), (70_001, 1), (70_001, 9)])
+def test_counters_do_not_overflow(on, n_samples, n_contrasts):
+    membership = np.full((n_contrasts, n_samples), 2)
     membership[:, :50] = 1
     values = np.random.default_rng(0).permutation(n_samples)[None].astype(float)
     if n_samples > 65_535:
@@ -88,19 +90,19 @@ def test_counters_do_not_overflow(on, n_samples, n_lanes):
 
 
 @FEW_AND_MANY
-def test_values_that_differ_only_in_their_last_bits(on, n_lanes):
+def test_values_that_differ_only_in_their_last_bits(on, n_contrasts):
     rng = np.random.default_rng(0)
     steps = np.stack([rng.permutation(300), rng.integers(0, 40, 300), np.arange(300)[::-1]])
     crowded = 1 + steps * 2.0**-52
     crowded[:, 0] = -1e3
     pairs = steps // 2 + steps % 2 * 1e-12
-    values, membership = np.concatenate([crowded, pairs, steps * 5e-324]), random_lanes(n_lanes, 300)
+    values, membership = np.concatenate([crowded, pairs, steps * 5e-324]), random_contrasts(n_contrasts, 300)
     as_ranks = check_criteria(CPU, stats.rankdata(values, axis=1), membership)
     np.testing.assert_allclose(scored(on, values, membership, signed=True)[3:], as_ranks[3:], rtol=1e-14)
 
 
-@pytest.mark.parametrize(("n_samples", "n_lanes"), [(40, 11), (875, 1)])
-def test_moments_are_stable(on, n_samples, n_lanes):
+@pytest.mark.parametrize(("n_samples", "n_contrasts"), [(40, 11), (875, 1)])
+def test_moments_are_stable(on, n_samples, n_contrasts):
     noise = np.random.default_rng(0).normal(size=n_samples)
     is_class = np.arange(n_samples) % 3 == 0
     values = [
@@ -112,12 +114,12 @@ def test_moments_are_stable(on, n_samples, n_lanes):
         1e100 * noise,
         1e-100 * noise,
     ]
-    check_criteria(on, np.array(values), (1 + is_class) * (random_lanes(n_lanes, n_samples) > 0))
+    check_criteria(on, np.array(values), (1 + is_class) * (random_contrasts(n_contrasts, n_samples) > 0))
 
 
 @FEW_AND_MANY
-def test_held_out_values_change_no_bit(on, n_lanes):
-    values, membership = mixed_features(150), random_lanes(n_lanes, 150)
+def test_held_out_values_change_no_bit(on, n_contrasts):
+    values, membership = mixed_features(150), random_contrasts(n_contrasts, 150)
     membership[:, ::7] = 0
     expected = scored(on, values, membership)
     for wild in ([1e300, -1e300], [1e12], [np.inf, -np.inf, 0], [np.nan, -np.nan, np.inf, 1]):
@@ -126,10 +128,10 @@ def test_held_out_values_change_no_bit(on, n_lanes):
 
 
 @FEW_AND_MANY
-def test_a_feature_that_is_constant_over_a_lane_scores_zero(on, n_lanes):
+def test_a_feature_that_is_constant_over_a_contrast_scores_zero(on, n_contrasts):
     values = np.repeat([[0.0], [0.1], [-1e8 / 3], [1e-170]], 200, axis=1)
     values[0, ::2] = -0.0
-    membership = random_lanes(n_lanes, 200)
+    membership = random_contrasts(n_contrasts, 200)
     values[1:, :5], membership[:, :5] = 9.0, 0
     scores = scored(on, values, membership, signed=True)
     assert not scores.any() and not np.signbit(scores).any()
@@ -175,7 +177,7 @@ def test_features_that_are_nearly_all_zero_stay_out_of_the_top_ten(shared, cohor
 
 def test_memory_order_dtype_and_chunk_change_no_bit(on):
     single = np.random.default_rng(0).normal(size=(70, 40)).astype(np.float32)
-    contrasts = Contrasts(random_lanes(3, 40))
+    contrasts = Contrasts(random_contrasts(3, 40))
     expected = to_host(criteria(on.put(single.astype(float)), contrasts))
     for values in (single, single.astype(float)):
         transposed = on.put(np.ascontiguousarray(values.T)).T
@@ -186,7 +188,7 @@ def test_memory_order_dtype_and_chunk_change_no_bit(on):
 
 
 def test_contrasts_are_shared_by_threads_and_pickled_without_device_arrays(on):
-    values, membership = mixed_features(50), random_lanes(11, 50)
+    values, membership = mixed_features(50), random_contrasts(11, 50)
     contrasts = Contrasts(membership)
     fresh = pickle.dumps(contrasts)
     with ThreadPoolExecutor(4) as pool:
@@ -228,7 +230,7 @@ def test_bad_arguments_are_refused():
 
 def test_loops_compile_where_their_code_cannot_be_cached():
     without_a_file = eval("lambda x: x + 1")
-    assert criteria_cpu._compiled()(without_a_file)(1) == 2
+    assert cpu_loops.compiled()(without_a_file)(1) == 2
 
 
 @pytest.mark.kernel

@@ -1,4 +1,4 @@
-"""Which samples each lane compares."""
+"""Which samples each contrast compares."""
 
 from typing import Any
 
@@ -12,10 +12,10 @@ HELD_OUT, REST, CLASS = 0, 1, 2
 
 
 class Contrasts:
-    """The lanes of a run, to be shared by all its chunks and threads.
+    """The contrasts of a run, to be shared by all its chunks and threads.
 
-    `membership` is a host array, (n_lanes, n_samples): 0 for a held-out sample, 1 for the rest, 2 for the
-    class. `sizes` is (n_lanes, 2), the rest before the class. Each row of `members` lists the samples of the
+    `membership` is a host array, (n_contrasts, n_samples): 0 for a held-out sample, 1 for the rest, 2 for the
+    class. `sizes` is (n_contrasts, 2), the rest before the class. Each row of `members` lists the samples of the
     rest, then those of the class, then the held-out ones.
     """
 
@@ -23,11 +23,11 @@ class Contrasts:
         given = np.asarray(membership)
         if given.ndim != 2 or not given.shape[1] or not np.isin(given, (HELD_OUT, REST, CLASS)).all():
             raise InputError(
-                "membership must have shape (n_lanes, n_samples), with at least one sample, and hold "
+                "membership must have shape (n_contrasts, n_samples), with at least one sample, and hold "
                 "only 0 (held out), 1 (the rest) and 2 (the class)."
             )
         self.membership = given.astype(np.int8, order="C")
-        self.n_lanes, self.n_samples = given.shape
+        self.n_contrasts, self.n_samples = given.shape
         self.sizes = np.stack([(self.membership == side).sum(axis=1) for side in (REST, CLASS)], axis=1)
         self.members = np.argsort((self.membership - REST) % 3, axis=1, kind="stable").astype(np.uint32)
         self._by_sample: dict[str, Array] = {}
@@ -36,7 +36,7 @@ class Contrasts:
         return Contrasts, (self.membership,)
 
     def by_sample(self, device: Device) -> Array:
-        """`membership` as a C-ordered (n_samples, n_lanes) array on the device."""
+        """`membership` as a C-ordered (n_samples, n_contrasts) array on the device."""
         if device.name not in self._by_sample:
             self._by_sample[device.name] = device.put(np.ascontiguousarray(self.membership.T))
         return self._by_sample[device.name]

@@ -7,39 +7,25 @@ for the moments. Indices are unsigned where that spares Numba's test for a negat
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import numba
 import numpy as np
 from numpy import ndarray
 
 from omicsgpu.device.arrays import CPU
 from omicsgpu.primitives.contrasts import CLASS, HELD_OUT, Contrasts
+from omicsgpu.primitives.cpu_loops import aligned, compiled
 
 _PIECE_FEATURES = 64
 _PIECE_VALUES = 2**20
 
-_FEW_LANES = 8
-"""Up to this many lanes are walked one at a time; more are walked together, as vector lanes."""
+_FEW_CONTRASTS = 8
+"""Up to this many contrasts are walked one at a time; more are walked together, as vector lanes."""
 
 _VECTOR_LANES = 32
-"""Those are padded to a multiple of this, so that no lane is left to a scalar loop."""
+"""Those are padded to a multiple of this, so that no contrast is left to a scalar loop."""
 
 _NARROW_SAMPLES = 46_340
 """Up to this many samples, twice a rank sum fits 32 bits."""
-
-
-def _compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Compile on first use, free of the GIL, and keep the code on disk if some folder can be written."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
-
-    def decorate(function: Callable[..., Any]) -> Any:
-        try:
-            return numba.njit(function, cache=True, **options)
-        except RuntimeError:
-            return numba.njit(function, **options)
-
-    return decorate
 
 
 def score(
@@ -47,10 +33,10 @@ def score(
 ) -> None:
     n_features, n_samples = values.shape
     width = min(n_features, _PIECE_FEATURES, -(-_PIECE_VALUES // n_samples))
-    rows, columns = np.empty((width, n_samples)), _aligned((n_samples, width), np.float64)
+    rows, columns = np.empty((width, n_samples)), aligned((n_samples, width), np.float64)
     order, ends_run = np.empty(rows.shape, np.uint32), np.empty(rows.shape, np.bool_)
-    moments = _aligned((contrasts.n_lanes, 2, 3, width), np.float64)
-    ranks = np.empty((width, 2, contrasts.n_lanes))
+    moments = aligned((contrasts.n_contrasts, 2, 3, width), np.float64)
+    ranks = np.empty((width, 2, contrasts.n_contrasts))
     rank = _ranker(contrasts)
     for start in range(0, n_features, width):
         # The last piece overlaps the one before, so that all have one shape.
@@ -63,20 +49,13 @@ def score(
 
 
 def _ranker(contrasts: Contrasts) -> Callable[[ndarray, ndarray, ndarray], None]:
-    """The faster of the two walks for these lanes, given all but `order`, `ends_run` and `ranks`."""
-    if contrasts.n_lanes <= _FEW_LANES:
-        return partial(_rank_each_lane, contrasts.membership)
-    by_sample = np.pad(contrasts.by_sample(CPU), [(0, 0), (0, -contrasts.n_lanes % _VECTOR_LANES)])
-    n_samples, n_lanes = by_sample.shape
-    counters = _aligned((4, n_lanes), np.int32 if n_samples <= _NARROW_SAMPLES else np.int64)
-    return partial(_rank_all_lanes, by_sample, counters, _aligned((n_lanes,), np.float64))
-
-
-def _aligned(shape: tuple[int, ...], dtype: type) -> ndarray:
-    """Zeros that start on a cache line: vectors that straddle two lines slow the loops by a third."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.zeros(n_bytes + 64, np.uint8)
-    return buffer[-buffer.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
+    """The faster of the two walks for these contrasts, given all but `order`, `ends_run` and `ranks`."""
+    if contrasts.n_contrasts <= _FEW_CONTRASTS:
+        return partial(_rank_each_contrast, contrasts.membership)
+    by_sample = np.pad(contrasts.by_sample(CPU), [(0, 0), (0, -contrasts.n_contrasts % _VECTOR_LANES)])
+    n_samples, n_contrasts = by_sample.shape
+    counters = aligned((4, n_contrasts), np.int32 if n_samples <= _NARROW_SAMPLES else np.int64)
+    return partial(_rank_all_contrasts, by_sample, counters, aligned((n_contrasts,), np.float64))
 
 
 def _load(piece: ndarray, rows: ndarray, columns: ndarray) -> None:
@@ -97,7 +76,7 @@ def _sort(rows: ndarray, columns: ndarray, order: ndarray, ends_run: ndarray) ->
         order[feature] = rows[feature].argsort()
 
 
-@_compiled()
+@compiled()
 def _pack(rows: ndarray, columns: ndarray, index_bits: int, keys: ndarray) -> None:
     """Make 32-bit keys, which sort fastest: the value's place in its feature's range, then the sample."""
     n_features, n_samples = rows.shape
@@ -116,7 +95,7 @@ def _pack(rows: ndarray, columns: ndarray, index_bits: int, keys: ndarray) -> No
             keys[f, i] = np.uint32(place if place <= top else top) << index_bits | i
 
 
-@_compiled()
+@compiled()
 def _unpack(rows: ndarray, index_bits: int, first: int, order: ndarray, ends_run: ndarray) -> int:
     """Turn sorted keys into samples, putting right by insertion the values that the keys did not separate.
 
@@ -150,23 +129,23 @@ def _unpack(rows: ndarray, index_bits: int, first: int, order: ndarray, ends_run
     return n_features
 
 
-@_compiled(forceinline=True)
+@compiled(forceinline=True)
 def _run_terms(below: int, size: int, in_class: int) -> tuple[int, float]:
     """What a run of `size` ties above `below` samples adds to twice the class's rank sum, and to Σ t³ − t."""
     return in_class * (2 * below + size + 1), (float(size) * size - 1) * size
 
 
 # The one sum that is reassociated adds whole numbers, none negative.
-@_compiled(fastmath={"reassoc"})
-def _rank_each_lane(membership: ndarray, order: ndarray, ends_run: ndarray, ranks: ndarray) -> None:
-    """Fill `ranks[feature, :, lane]` with the sums of `_run_terms`, never branching on a tie."""
+@compiled(fastmath={"reassoc"})
+def _rank_each_contrast(membership: ndarray, order: ndarray, ends_run: ndarray, ranks: ndarray) -> None:
+    """Fill `ranks[feature, :, contrast]` with the sums of `_run_terms`, never branching on a tie."""
     n_features, n_samples = order.shape
-    # A tally is two counts in one word: the lane's samples, and from bit 32 those of its class.
+    # A tally is two counts in one word: the contrast's samples, and from bit 32 those of its class.
     tallies, running = np.empty(n_samples, np.int64), np.empty(n_samples + 1, np.int64)
     running[0] = 0
-    for lane in range(len(membership)):
+    for contrast in range(len(membership)):
         for i in range(n_samples):
-            tallies[i] = (membership[lane, i] != HELD_OUT) + ((membership[lane, i] == CLASS) << 32)
+            tallies[i] = (membership[contrast, i] != HELD_OUT) + ((membership[contrast, i] == CLASS) << 32)
         for f in range(n_features):
             total, n_runs = 0, 0
             for p in range(n_samples):
@@ -179,58 +158,62 @@ def _rank_each_lane(membership: ndarray, order: ndarray, ends_run: ndarray, rank
                 run_ranks, run_ties = _run_terms(running[r] & 0xFFFFFFFF, run & 0xFFFFFFFF, run >> 32)
                 rank_sum += run_ranks
                 ties += run_ties
-            ranks[f, 0, lane], ranks[f, 1, lane] = rank_sum, ties
+            ranks[f, 0, contrast], ranks[f, 1, contrast] = rank_sum, ties
 
 
-@_compiled()
-def _rank_all_lanes(
+@compiled()
+def _rank_all_contrasts(
     by_sample: ndarray, counters: ndarray, ties: ndarray, order: ndarray, ends_run: ndarray, ranks: ndarray
 ) -> None:
-    """The result of `_rank_each_lane` from one walk for all lanes, with `counters` and `ties` as scratch."""
-    n_lanes = by_sample.shape[1]
+    """The result of `_rank_each_contrast` from one walk for all contrasts, with `counters` and `ties` as scratch."""
+    n_contrasts = by_sample.shape[1]
     below, rank_sums, sizes, in_class = counters[0], counters[1], counters[2], counters[3]
     for f in range(len(order)):
-        for lane in range(n_lanes):
-            below[lane] = rank_sums[lane] = ties[lane] = 0
+        for contrast in range(n_contrasts):
+            below[contrast] = rank_sums[contrast] = ties[contrast] = 0
         starts_run = True
         for p in range(order.shape[1]):
             i = order[f, p]
             if starts_run and ends_run[f, p]:
-                for lane in range(n_lanes):
-                    code = by_sample[i, lane]
-                    rank = below[lane] + (code != HELD_OUT)
-                    below[lane] = rank
-                    rank_sums[lane] += 2 * rank if code == CLASS else 0
+                for contrast in range(n_contrasts):
+                    code = by_sample[i, contrast]
+                    rank = below[contrast] + (code != HELD_OUT)
+                    below[contrast] = rank
+                    rank_sums[contrast] += 2 * rank if code == CLASS else 0
                 continue
-            for lane in range(n_lanes):
-                code = by_sample[i, lane]
-                sizes[lane] += code != HELD_OUT
-                in_class[lane] += code == CLASS
+            for contrast in range(n_contrasts):
+                code = by_sample[i, contrast]
+                sizes[contrast] += code != HELD_OUT
+                in_class[contrast] += code == CLASS
             starts_run = ends_run[f, p]
             if starts_run:
-                for lane in range(n_lanes):
-                    run_ranks, run_ties = _run_terms(below[lane], sizes[lane], in_class[lane])
-                    rank_sums[lane] += run_ranks
-                    ties[lane] += run_ties
-                    below[lane] += sizes[lane]
-                    sizes[lane] = in_class[lane] = 0
-        for lane in range(ranks.shape[2]):
-            ranks[f, 0, lane], ranks[f, 1, lane] = rank_sums[lane], ties[lane]
+                for contrast in range(n_contrasts):
+                    run_ranks, run_ties = _run_terms(below[contrast], sizes[contrast], in_class[contrast])
+                    rank_sums[contrast] += run_ranks
+                    ties[contrast] += run_ties
+                    below[contrast] += sizes[contrast]
+                    sizes[contrast] = in_class[contrast] = 0
+        for contrast in range(ranks.shape[2]):
+            ranks[f, 0, contrast], ranks[f, 1, contrast] = rank_sums[contrast], ties[contrast]
 
 
-@_compiled()
+@compiled()
 def _moments(columns: ndarray, members: ndarray, sizes: ndarray, moments: ndarray) -> None:
-    """Fill `moments[lane, side, :, feature]`: a centre, the mean less the centre, and the sum of squares.
+    """Fill `moments[contrast, side, :, feature]`: a centre, the mean less the centre, and the sum of squares.
 
     The centre is the mean of an eighth of the side's samples. Squares about it add up to at most eight
     times those about the mean, so cancellation costs three bits whatever the data. Held-out samples are
     never read.
     """
     width = columns.shape[1]
-    for lane in range(len(sizes)):
+    for contrast in range(len(sizes)):
         for side in range(2):
-            own, size = members[lane, side * sizes[lane, 0] :], sizes[lane, side]
-            centre, shift, squares = moments[lane, side, 0], moments[lane, side, 1], moments[lane, side, 2]
+            own, size = members[contrast, side * sizes[contrast, 0] :], sizes[contrast, side]
+            centre, shift, squares = (
+                moments[contrast, side, 0],
+                moments[contrast, side, 1],
+                moments[contrast, side, 2],
+            )
             for f in range(width):
                 centre[f], shift[f] = columns[own[0], f] if size else 0.0, 0.0
             for count in ((size + 7) // 8, size):
@@ -256,7 +239,7 @@ def _moments(columns: ndarray, members: ndarray, sizes: ndarray, moments: ndarra
                 squares[f] -= size * shift[f] * shift[f]
 
 
-@_compiled()
+@compiled()
 def _finish(
     moments: ndarray,
     ranks: ndarray,
@@ -269,17 +252,19 @@ def _finish(
 ) -> None:
     """Write the criteria of the piece whose first feature is `start`."""
     for f in range(len(ranks)):
-        for lane in range(len(sizes)):
-            n0, n1 = float(sizes[lane, 0]), float(sizes[lane, 1])
+        for contrast in range(len(sizes)):
+            n0, n1 = float(sizes[contrast, 0]), float(sizes[contrast, 1])
             ttest = entropy = bhattacharyya = wilcoxon = roc = 0.0
             if n0 and n1:
-                ttest, entropy, bhattacharyya = _from_moments(moments[lane, :, :, f], n0, n1, floor, rounding)
-                wilcoxon, roc = _from_ranks(ranks[f, 0, lane], ranks[f, 1, lane], n0, n1)
+                ttest, entropy, bhattacharyya = _from_moments(
+                    moments[contrast, :, :, f], n0, n1, floor, rounding
+                )
+                wilcoxon, roc = _from_ranks(ranks[f, 0, contrast], ranks[f, 1, contrast], n0, n1)
             for c, value in enumerate((ttest, entropy, bhattacharyya, wilcoxon, roc if signed else abs(roc))):
-                scores[c, start + f, lane] = value
+                scores[c, start + f, contrast] = value
 
 
-@_compiled(forceinline=True)
+@compiled(forceinline=True)
 def _from_moments(
     moments: ndarray, n0: float, n1: float, floor: float, rounding: float
 ) -> tuple[float, float, float]:
@@ -301,7 +286,7 @@ def _from_moments(
     )
 
 
-@_compiled(forceinline=True)
+@compiled(forceinline=True)
 def _from_ranks(twice_rank_sum: float, ties: float, n0: float, n1: float) -> tuple[float, float]:
     n = n0 + n1
     excess = twice_rank_sum - n1 * (n + 1)  # 2 U − n1 n0
@@ -311,16 +296,20 @@ def _from_ranks(twice_rank_sum: float, ties: float, n0: float, n1: float) -> tup
     return abs(excess) / math.sqrt(variance), excess / (2 * n0 * n1)
 
 
-@_compiled()
+@compiled()
 def grade(
     criteria: ndarray, low: ndarray, high: ndarray, weights: ndarray, coefficient: float, grades: ndarray
 ) -> None:
-    n_features, n_lanes = grades.shape
+    n_features, n_contrasts = grades.shape
     for f in range(n_features):
-        for lane in range(n_lanes):
+        for contrast in range(n_contrasts):
             total = 0.0
             for c in range(5):
-                span = high[c, lane] - low[c, lane]
-                z = min(max((criteria[c, f, lane] - low[c, lane]) / span, 0.0), 1.0) if span > 0 else 0.0
+                span = high[c, contrast] - low[c, contrast]
+                z = (
+                    min(max((criteria[c, f, contrast] - low[c, contrast]) / span, 0.0), 1.0)
+                    if span > 0
+                    else 0.0
+                )
                 total += weights[c] * coefficient / (1 - z + coefficient)
-            grades[f, lane] = total
+            grades[f, contrast] = total

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from omicsgpu.device.arrays import CUDA, device_of, to_host
+from omicsgpu.primitives.count_filter import count_filter
 from omicsgpu.primitives.criteria import VARIANCE_FLOOR, Contrasts, criteria, gra_grade
 
 
@@ -51,7 +52,9 @@ def by_definition(own, rest):
 def check_criteria(device, values, membership):
     """1e-9 relative, with 1e-12 absolute for scores that are 0 only in exact arithmetic. NaN fails."""
     scores = scored(device, values, membership, signed=True)
-    expected = [[by_definition(row[lane == 2], row[lane == 1]) for lane in membership] for row in values]
+    expected = [
+        [by_definition(row[contrast == 2], row[contrast == 1]) for contrast in membership] for row in values
+    ]
     np.testing.assert_allclose(scores, np.moveaxis(expected, 2, 0), rtol=1e-9, atol=1e-12, equal_nan=False)
     return scores
 
@@ -72,12 +75,33 @@ def mixed_features(n_samples):
     return np.stack([normal[0], np.round(normal[1] * n_samples / 8), np.trunc(normal[2] / 1.5)])
 
 
-def random_lanes(n_lanes, n_samples):
-    return np.random.default_rng(n_lanes).choice(np.int8([0, 1, 2]), (n_lanes, n_samples), p=[0.2, 0.5, 0.3])
+def random_contrasts(n_contrasts, n_samples):
+    return np.random.default_rng(n_contrasts).choice(
+        np.int8([0, 1, 2]), (n_contrasts, n_samples), p=[0.2, 0.5, 0.3]
+    )
 
 
 def check_every_criteria_path():
     """Each size of tile, merges with and without a partner, teams of 1 to 32, and blocks that are not full."""
-    for n_samples, n_lanes in [(9, 50), (128, 3), (129, 1), (500, 2), (875, 1), (2100, 2)]:
-        scores = check_criteria(CUDA, mixed_features(n_samples), random_lanes(n_lanes, n_samples))
+    for n_samples, n_contrasts in [(9, 50), (128, 3), (129, 1), (500, 2), (875, 1), (2100, 2)]:
+        scores = check_criteria(CUDA, mixed_features(n_samples), random_contrasts(n_contrasts, n_samples))
         check_grades(CUDA, scores, scores.min(axis=1), scores.max(axis=1))
+
+
+def check_count_filter(device, n_problems, n_samples):
+    rng = np.random.default_rng(n_problems)
+    counts = rng.poisson(np.geomspace(0.05, 20, 37)[:, None], (37, n_samples)).astype(np.uint16)
+    trains = (rng.random((n_problems, n_samples)) < 0.8) | (np.arange(n_samples) == n_samples - 1)
+    thresholds = np.where(trains, rng.integers(2, 9, trains.shape) / 2, np.inf)
+    needed = rng.integers(1, 4, n_problems)
+    bits = count_filter(device.put(counts), device.put(thresholds), device.put(needed), 15)
+    expressed = ((counts >= thresholds[:, None]).sum(axis=2) >= needed[:, None]) & (trains @ counts.T >= 15)
+    varying = [np.ptp(counts[:, own], axis=1) > 0 for own in trains]
+    expected = np.packbits([expressed, varying], axis=1, bitorder="little")
+    np.testing.assert_array_equal(to_host(bits), expected, strict=True)
+
+
+def check_every_count_filter_path():
+    """Bytes, warps and blocks that are full, and that are not."""
+    for n_problems, n_samples in [(1, 9), (13, 30), (32, 5), (75, 12)]:
+        check_count_filter(CUDA, n_problems, n_samples)

@@ -10,11 +10,12 @@ import pytest
 from omicsgpu.device import kernels
 from tests.gpu import emulator
 from tests.gpu.checks import check_every_path
-from tests.gpu.criteria_checks import check_every_criteria_path
+from tests.gpu.criteria_checks import check_every_count_filter_path, check_every_criteria_path
 
 CHECKS = {
     **dict.fromkeys(["wavedec.cu", "waverec.cu"], check_every_path),
     **dict.fromkeys(["sort.cu", "criteria.cu", "grade.cu"], check_every_criteria_path),
+    "count_filter.cu": check_every_count_filter_path,
 }
 """For each kernel file, a function that runs all its paths and compares the results with the CPU's."""
 

@@ -3,7 +3,7 @@
 Denoised samples are not independent, so this statistic only ranks. It supports no p-value.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +13,13 @@ from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.engine.gram import Gram, GramSummary
 from omicsgpu.engine.source import Chunk
 from omicsgpu.engine.stream import Summary
-from omicsgpu.methods.base import Training
-from omicsgpu.methods.select.gra import lane_classes, ranked_in_turn
+from omicsgpu.messages import checkpoint
+from omicsgpu.methods.select.base import contrast_membership, padded
+from omicsgpu.methods.select.gra import ranked_in_turn
 from omicsgpu.methods.select.low_counts import candidates, eligibility_summaries
 from omicsgpu.primitives.criteria import CRITERIA, Contrasts, criteria
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.dca import DCASettings
 from omicsgpu.transforms.denoise import denoising
 
@@ -26,12 +29,13 @@ class _Standardised:
     """The Gram matrix of a fold's standardised features."""
 
     positions: np.ndarray
-    shift: np.ndarray | None
+    transform: Transform
 
     def values(self, chunk: Chunk) -> Array:
         device = device_of(chunk.raw)
         columns = device.put(self.positions)
-        raw, values = chunk.raw.take(columns, axis=1), chunk.expression(self.shift).take(columns, axis=1)
+        raw = chunk.raw.take(columns, axis=1)
+        values = self.transform.apply(chunk.logs()).take(columns, axis=1)
         values -= values.mean(axis=1, keepdims=True)
         spread = values.std(axis=1, keepdims=True)
         varies = (raw != raw[:, :1]).any(axis=1, keepdims=True) & (spread > 0)
@@ -50,11 +54,11 @@ class _DenoisedT:
     denoise: Callable[[Array], Array]
     contrasts: Contrasts
 
-    def of(self, chunk: Chunk) -> list[np.ndarray]:
+    def of(self, chunk: Chunk) -> list[Array]:
         values = self.denoise(self.standardised.values(chunk))
-        return [to_host(criteria(values, self.contrasts)[CRITERIA.index("ttest")])]
+        return [criteria(values, self.contrasts)[CRITERIA.index("ttest")].copy()]
 
-    def merge(self, total: list[np.ndarray], part: list[np.ndarray]) -> list[np.ndarray]:
+    def merge(self, total: list[Array], part: list[Array]) -> list[Array]:
         return total + part
 
 
@@ -63,23 +67,28 @@ class DenoisedT:
     filter: str = "expressed"
     dca: DCASettings = DCASettings()  # noqa: RUF009
 
-    def summaries(self, trainings: Sequence[Training]) -> list[Summary[Any]]:
-        return [*eligibility_summaries(trainings)]
+    def summaries(self, folds: Folds) -> list[Summary[Any]]:
+        return eligibility_summaries(folds)
 
-    def scores(self, training: Training, features: np.ndarray) -> np.ndarray:
-        """Features × lanes."""
-        study, standardised = training.study, _Standardised(training.positions, training.shift)
-        gram = study.engine.device.put(study.scan(standardised, features, "Standardising").products)
-        classes = np.array(lane_classes(training.n_classes))[:, None]
-        contrasts = Contrasts((1 + (training.labels == classes)).astype(np.int8))
+    def scores(self, whole: Folds, features: np.ndarray) -> np.ndarray:
+        """Features × contrasts, of one problem."""
+        positions = np.flatnonzero(whole.train[0])
+        standardised = _Standardised(positions, whole.transform)
+        gram = whole.device.put(whole.study.scan(standardised, features, "Standardising").products)
+        contrasts = Contrasts(contrast_membership(whole.labels[:, positions], whole.n_classes))
         summary = _DenoisedT(standardised, denoising(gram, "data", self.dca), contrasts)
-        return np.concatenate(study.scan(summary, features, "Denoising"))
+        parts = whole.study.scan(summary, features, "Denoising")
+        return to_host(device_of(parts[0]).xp.concatenate(parts))
 
-    def select(self, trainings: Sequence[Training], top: int) -> list[np.ndarray]:
-        source, allowed = trainings[0].study.source, candidates(trainings, self.filter)
+    def select(self, folds: Folds, top: int) -> np.ndarray:
+        """Each problem has its own standardised values, so they are fitted one at a time."""
+        source, allowed = folds.study.source, candidates(folds, self.filter)
+        id_order = source.id_order(np.arange(source.n_features))
         panels = []
-        for fold, training in enumerate(trainings):
-            features = allowed.of_fold(fold, source.n_features)
-            rows, _ = ranked_in_turn(self.scores(training, features), source.id_order(features))
+        for problem in range(len(folds)):
+            checkpoint()
+            features = allowed.of_fold(problem, source.n_features)
+            scores = self.scores(folds.take(slice(problem, problem + 1)), features)
+            rows, _ = ranked_in_turn(scores, id_order[features])
             panels.append(features[rows[:top]])
-        return panels
+        return padded(panels)

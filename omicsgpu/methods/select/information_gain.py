@@ -1,10 +1,15 @@
 """Information gain in bits, after Fayyad and Irani's minimum-description-length cuts."""
 
+from functools import partial
+
 import numpy as np
 
 from omicsgpu.data.matrix import spans
-from omicsgpu.device.arrays import Array, to_host
-from omicsgpu.methods.select.scoring import Folds, Streamed
+from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.messages import checkpoint
+from omicsgpu.methods.select.base import Runs
+from omicsgpu.methods.select.scoring import Statistic, Streamed
+from omicsgpu.study.folds import HELD_OUT, Folds
 
 _PIECE_VALUES = 1 << 17
 
@@ -48,11 +53,19 @@ def information_gain(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return gains / n_samples
 
 
+def _gains(values: Array, labels: np.ndarray) -> Array:
+    """Problems × features. The cuts are found on the host."""
+    on_host = to_host(values)
+    gains = np.empty((len(labels), len(values)))
+    for piece in spans(values.shape, _PIECE_VALUES):
+        for problem, own_labels in enumerate(labels):
+            checkpoint()
+            training = np.flatnonzero(own_labels != HELD_OUT)
+            own_values = on_host[piece].take(training, axis=1)
+            gains[problem, piece] = information_gain(own_values, own_labels[training])
+    return device_of(values).put(gains)
+
+
 class InformationGain(Streamed):
-    @staticmethod
-    def statistic(values: Array, folds: Folds) -> np.ndarray:
-        values, gains = to_host(values), np.empty((len(folds), 1, len(values)))
-        for piece in spans(values.shape, _PIECE_VALUES):
-            for (own,), (positions, labels) in zip(gains, folds, strict=True):
-                own[piece] = information_gain(values[piece].take(positions, axis=1), labels)
-        return gains
+    def statistic(self, folds: Folds) -> Statistic:
+        return partial(Runs.of(folds, lambda labels: labels).map, _gains, axis=0)

@@ -1,141 +1,164 @@
-"""Which features of a count matrix each training fold may rank."""
+"""Which features of a count matrix each problem may rank."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.data.matrix import spans
+from omicsgpu.device.arrays import Array, Device, device_of, to_host
 from omicsgpu.engine.source import Chunk
-from omicsgpu.methods.base import Training
+from omicsgpu.engine.stream import Summary
+from omicsgpu.primitives.count_filter import count_filter
+from omicsgpu.study.folds import Folds
 
 _MIN_COUNT = 10
 _MIN_TOTAL = 15
 _LARGE_CLASS = 10
 _LARGE_CLASS_SHARE = 0.7
+_ROUNDING = 1e-9
+_UNPACKED_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 26}
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Eligibility:
-    """One bit per feature and fold, packed along the folds, in pieces of consecutive features.
+    """`bits` are as `count_filter` gives them, for all the features so far, in an array with room for more.
 
-    Attributes:
-        expressed: passes edgeR's `filterByExpr` on the training samples.
-        varying: has more than one count among them. If not, its log-CPM is nothing but depth.
+    A feature is *expressed* if it passes edgeR's `filterByExpr` on the training samples. It is *varying*
+    if it has more than one count among them; if not, its log-CPM is nothing but depth.
     """
 
-    expressed: list[np.ndarray]
-    varying: list[np.ndarray]
-
-
-def unpack(bits: np.ndarray, folds: np.ndarray | int) -> np.ndarray:
-    """Features × these folds."""
-    return ((bits[:, folds // 8] >> (7 - folds % 8)) & 1).astype(bool)
+    bits: Array
+    n_features: int
 
 
 @dataclass(frozen=True)
 class EligibilitySummary:
-    """`masks` is samples × folds. A sample's count must reach `_MIN_COUNT` × its size over the fold's median size."""
+    """`thresholds` and `needed` are as `count_filter` takes them, and `key` stands for both."""
 
     key: bytes
-    masks: np.ndarray = field(compare=False)
-    sizes: np.ndarray = field(compare=False)
-    medians: np.ndarray = field(compare=False)
-    needed: np.ndarray = field(compare=False)
+    thresholds: Array = field(compare=False)
+    needed: Array = field(compare=False)
 
     @classmethod
-    def for_folds(cls, trainings: Sequence[Training], sizes: np.ndarray) -> "EligibilitySummary":
-        masks = np.zeros((len(sizes), len(trainings)), np.float32)
-        for mask, training in zip(masks.T, trainings, strict=True):
-            mask[training.positions] = 1
-        smallest = np.array([np.bincount(training.labels).min() for training in trainings])
+    def for_folds(cls, folds: Folds, sizes: np.ndarray) -> "EligibilitySummary":
+        smallest = folds.class_sizes.min(axis=1)
         needed = np.minimum(smallest, _LARGE_CLASS + _LARGE_CLASS_SHARE * (smallest - _LARGE_CLASS))
-        needed = np.ceil(needed - 1e-9)
-        medians = np.array([np.median(sizes[training.positions]) for training in trainings])
-        return cls(np.packbits(masks > 0).tobytes() + needed.tobytes(), masks, sizes, medians, needed)
-
-    def _reaches(self, counts: Array, median: float) -> Array:
-        return counts >= device_of(counts).put(_MIN_COUNT * (self.sizes / median))
-
-    def _expressed(self, counts: Array) -> np.ndarray:
-        device = device_of(counts)
-        # Most features pass, or fail, whichever samples are held out; only the rest are counted fold by fold.
-        n_held_out = (len(self.masks) - self.masks.sum(axis=0)).max()
-        fewest = (
-            to_host(device.xp.count_nonzero(self._reaches(counts, self.medians.min()), axis=1)) - n_held_out
-        )
-        expressed = np.repeat((fewest >= self.needed.max())[:, None], len(self.needed), axis=1)
-        rest = np.flatnonzero(~expressed[:, 0])
-        most = device.xp.count_nonzero(self._reaches(counts[device.put(rest)], self.medians.max()), axis=1)
-        rest = rest[to_host(most) >= self.needed.min()]
-        undecided = counts[device.put(rest)]
-        for median in np.unique(self.medians) if len(rest) else []:
-            folds = np.flatnonzero(self.medians == median)
-            reached = self._reaches(undecided, median).astype(np.float32) @ device.put(self.masks[:, folds])
-            expressed[np.ix_(rest, folds)] = to_host(reached) >= self.needed[folds]
-        if self.needed.min() * _MIN_COUNT * self.sizes.min() / self.medians.max() < _MIN_TOTAL:
-            totals = counts.astype(np.float64) @ device.put(self.masks.astype(np.float64))
-            expressed &= to_host(totals) >= _MIN_TOTAL - 1e-9
-        return expressed
-
-    def _varying(self, counts: Array) -> np.ndarray:
-        device = device_of(counts)
-        varying = np.ones((len(counts), self.masks.shape[1]), bool)
-        firsts = self.masks.argmax(axis=0)
-        for first in np.unique(firsts).tolist():
-            folds = np.flatnonzero(firsts == first)
-            differs = counts != counts[:, first : first + 1]
-            n_held_out = (len(self.masks) - self.masks[:, folds].sum(axis=0)).max()
-            rest = np.flatnonzero(to_host(device.xp.count_nonzero(differs, axis=1)) <= n_held_out)
-            n_differing = differs[device.put(rest)].astype(np.float32) @ device.put(self.masks[:, folds])
-            varying[np.ix_(rest, folds)] = to_host(n_differing) > 0
-        return varying
+        needed = np.ceil(needed - _ROUNDING).astype(np.int64)
+        rising = np.sort(np.where(folds.train, sizes, np.inf), axis=1)
+        n_training = folds.train.sum(axis=1, keepdims=True)
+        middles = np.hstack([(n_training - 1) // 2, n_training // 2])
+        medians = np.take_along_axis(rising, middles, axis=1).mean(axis=1, keepdims=True)
+        thresholds = np.where(folds.train, _MIN_COUNT * (sizes / medians), np.inf)
+        key = np.packbits(folds.train).tobytes() + needed.tobytes()
+        return cls(key, folds.device.put(thresholds), folds.device.put(needed))
 
     def of(self, chunk: Chunk) -> Eligibility:
-        return Eligibility(
-            *([np.packbits(test(chunk.raw), axis=1)] for test in (self._expressed, self._varying))
-        )
+        put = device_of(chunk.raw).put
+        bits = count_filter(chunk.raw, put(self.thresholds), put(self.needed), _MIN_TOTAL - _ROUNDING)
+        return Eligibility(bits, len(chunk.raw))
 
     def merge(self, total: Eligibility, part: Eligibility) -> Eligibility:
-        total.expressed += part.expressed
-        total.varying += part.varying
-        return total
+        bits, n_features = total.bits, total.n_features + part.n_features
+        if n_features > bits.shape[2]:
+            bits = device_of(bits).xp.empty((*bits.shape[:2], 2 * n_features), np.uint8)
+            bits[:, :, : total.n_features] = total.bits[:, :, : total.n_features]
+        bits[:, :, total.n_features : n_features] = part.bits[:, :, : part.n_features]
+        return Eligibility(bits, n_features)
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """Rows × features of true and false, packed: row r is the bit `flags[r]` of `bits[byte_rows[r]]`."""
+
+    bits: Array
+    byte_rows: Array
+    flags: Array
+
+    @classmethod
+    def of(cls, bits: Array, problems: np.ndarray) -> "Mask":
+        put = device_of(bits).put
+        return cls(bits, put(problems // 8), put((1 << (problems % 8)).astype(np.uint8)[:, None]))
+
+    def among(self, features: np.ndarray) -> "Mask":
+        return replace(self, bits=self.bits.take(device_of(self.bits).put(features), axis=1))
+
+    def unpacked(self, features: slice, device: Device) -> Array:
+        rows = device.put(self.bits[:, features]).take(device.put(self.byte_rows), axis=0)
+        return (rows & device.put(self.flags)) != 0
+
+    def counts(self) -> np.ndarray:
+        """How many features each row has."""
+        device = device_of(self.bits)
+        cuts = spans((self.bits.shape[1], len(self.flags)), _UNPACKED_AT_ONCE[device.name])
+        return to_host(sum(self.unpacked(cut, device).sum(axis=1) for cut in cuts))
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Packed bits, features × folds: which features a fold ranks, and which of those vary. None means all.
+    """Which features each problem ranks, and which vary in it: packed bits on the device, or None for all.
 
-    `starved` says that the filter would have left some fold nothing, and was not applied to it.
+    `starved` says that the filter would have left some problem nothing, and was not applied to it.
     """
 
-    ranked: np.ndarray | None = None
-    varying: np.ndarray | None = None
+    ranked: Array | None = None
+    varying: Array | None = None
     starved: bool = False
 
     def of_fold(self, fold: int, n_features: int) -> np.ndarray:
-        return np.arange(n_features) if self.ranked is None else np.flatnonzero(unpack(self.ranked, fold))
+        """The features that one problem ranks."""
+        if self.ranked is None:
+            return np.arange(n_features)
+        return np.flatnonzero(to_host(self.ranked[fold // 8]) & (1 << (fold % 8)))
+
+    def of_any(self, n_features: int) -> np.ndarray:
+        """The features that some problem ranks."""
+        if self.ranked is None:
+            return np.arange(n_features)
+        return np.flatnonzero(to_host(self.ranked.any(axis=0)))
+
+    def only_varying(self) -> "Candidates":
+        """These, with no feature ranked where it is constant."""
+        if self.varying is None:
+            return self
+        return replace(self, ranked=self.varying if self.ranked is None else self.ranked & self.varying)
 
 
-def eligibility_summaries(trainings: Sequence[Training]) -> list[EligibilitySummary]:
-    """What `candidates` needs from the pass over the training folds' own study."""
-    sizes = trainings[0].study.source.library_size
-    return [] if sizes is None else [EligibilitySummary.for_folds(trainings, sizes)]
+def filled_where_empty(bits: Array, n_problems: int, instead: Array | None) -> tuple[Array, bool]:
+    """Give each problem that has no feature those of `instead`, or all. Also says whether there was one."""
+    empty = Mask.of(bits, np.arange(n_problems)).counts() == 0
+    if not empty.any():
+        return bits, False
+    flags = device_of(bits).put(np.packbits(empty, bitorder="little")[:, None])
+    return bits | (flags if instead is None else flags & instead), True
 
 
-def candidates(trainings: Sequence[Training], filter: str) -> Candidates:
-    """Apply the low-count filter, if the input is counts and `filter` is `expressed`, to each training fold."""
-    study = trainings[0].study
-    counts = study.unranked or study
+def eligibility_summaries(folds: Folds) -> list[Summary[Any]]:
+    """What `candidates` needs from the pass over the folds' own study."""
+    sizes = folds.study.source.library_size
+    return [] if sizes is None else [_summary(folds, sizes)]
+
+
+def _summary(folds: Folds, sizes: np.ndarray) -> EligibilitySummary:
+    return folds.once(EligibilitySummary, lambda: EligibilitySummary.for_folds(folds, sizes))
+
+
+def candidates(folds: Folds, filter: str) -> Candidates:
+    """Apply the low-count filter, if the input is counts and `filter` is `expressed`, to each problem."""
+    return folds.once((Candidates, filter), lambda: _candidates(folds, filter))
+
+
+def _candidates(folds: Folds, filter: str) -> Candidates:
+    counts = folds.study.unranked or folds.study
     if counts.source.library_size is None:
         return Candidates()
-    eligibility = counts.summary(EligibilitySummary.for_folds(trainings, counts.source.library_size))
+    eligibility = counts.summary(_summary(folds, counts.source.library_size))
+    expressed, varying = folds.device.put(eligibility.bits[:, :, : eligibility.n_features])
     if filter == "none":
-        return Candidates(None, np.concatenate(eligibility.varying))
-    expressed = np.concatenate(eligibility.expressed)
-    starved = ~np.bitwise_or.reduce(expressed, axis=0) & np.packbits(np.ones(len(trainings), bool))
-    if starved.any():
-        study.notify(
+        return Candidates(None, varying)
+    ranked, starved = filled_where_empty(expressed, len(folds), None)
+    if starved:
+        folds.study.notify(
             "No feature passes the low-count filter in some training folds, which rank all features."
         )
-    return Candidates(expressed | starved, np.concatenate(eligibility.varying), bool(starved.any()))
+    return Candidates(ranked, varying, starved)

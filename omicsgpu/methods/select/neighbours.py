@@ -2,17 +2,17 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from omicsgpu.messages import track
-from omicsgpu.methods.base import Training
-from omicsgpu.methods.classify.library import require_room
-from omicsgpu.methods.select.scoring import Scoring
+from omicsgpu.messages import checkpoint, track
+from omicsgpu.methods.select.base import padded
+from omicsgpu.methods.select.scoring import DECIMALS, Scoring
+from omicsgpu.study.folds import Folds
 
 _NEIGHBOURS = 10
+_COPIES = 3
 
 
 class _InMemory(Scoring):
@@ -20,11 +20,23 @@ class _InMemory(Scoring):
     def weights(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """One per feature, from samples × features."""
 
-    def scores(self, trainings: Sequence[Training], features: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    def select(self, folds: Folds, top: int) -> np.ndarray:
+        source, allowed = folds.study.source, self._candidates(folds)
         name = type(self).__name__
-        for training, own in zip(track(trainings, f"Running {name}", len(trainings)), features, strict=True):
-            require_room(training, len(own), name)
-            yield self.weights(training.values(own), training.labels)[None]
+        id_order = source.id_order(np.arange(source.n_features))
+        panels = []
+        for problem in track(range(len(folds)), f"Running {name}", len(folds)):
+            checkpoint()
+            # In the order of their IDs, so that ties and rounding do not depend on the file.
+            features = allowed.of_fold(problem, source.n_features)
+            features = features[np.argsort(id_order[features])]
+            training = folds.train[problem]
+            n_bytes = _COPIES * 8 * int(training.sum()) * len(features)
+            folds.study.engine.require(n_bytes, f"{name}'s copy of the matrix")
+            values = folds.samples(problem).values(features)[training]
+            weights = self.weights(values, folds.labels[problem, training])
+            panels.append(features[np.argsort(-weights.round(DECIMALS), kind="stable")[:top]])
+        return padded(panels)
 
 
 class ReliefF(_InMemory):
@@ -52,6 +64,7 @@ class Simba(_InMemory):
         values = values - values.mean(axis=0)
         squares, weights = values**2, np.ones(values.shape[1])
         for sample in np.random.default_rng(self.seed).permutation(len(labels)):
+            checkpoint()
             metric, same = weights**2, labels == labels[sample]
             # Squared distances, less the sample's own squared length.
             distances = squares @ metric - 2 * (values @ (metric * values[sample]))

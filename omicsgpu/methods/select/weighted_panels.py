@@ -4,85 +4,65 @@ Unlike a GRA grade, a t statistic needs no sort and no other feature, so it is c
 worked out anew in every inner fold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
-from omicsgpu.data.matrix import spans
-from omicsgpu.device.arrays import Array, device_of, to_host
-from omicsgpu.engine.source import Chunk, expression
-from omicsgpu.methods.base import Training
-from omicsgpu.methods.select.gra import lane_classes
-from omicsgpu.methods.select.low_counts import unpack
+from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.engine.source import Chunk
+from omicsgpu.methods.select.base import NO_FEATURE, Runs, contrast_classes, pieces
+from omicsgpu.methods.select.leaders import EXCLUDED, Leaders, LeadersSummary, Race
+from omicsgpu.methods.select.low_counts import Candidates, Mask
+from omicsgpu.primitives.moments import Subsets, moments
+from omicsgpu.study.folds import Folds
 
 _LISTED = 2000
 """A list's length, times the number of classes."""
 _SHORTEST_LIST = 100
 _RANK_OFFSET = 4
-_POSITION_BITS = 32
-_PIECE_VALUES = {"cpu": 1 << 19, "cuda": 1 << 23}
 
 
 @dataclass(frozen=True, eq=False)
-class WeightedPanel:
-    """Rising positions of features, with weights above 0, and what was added to each one's variance."""
-
-    features: np.ndarray
-    weights: np.ndarray
-    floor: float
-
-
-@dataclass(frozen=True, eq=False)
-class _Leaders:
-    """Sets × lists × the best keys. A key is a statistic's float32 bits, above its feature's position.
+class _ModeratedT:
+    """A class mean's distance from the mean of them all, in pooled standard deviations.
 
     Attributes:
-        averages: sets × classes × samples, the weights of each class mean.
-        shifts: sets × samples.
-        allowed: packed bits, features × folds, or None for all; `folds` is each set's column.
+        runs: the classes of each set.
+        allowed: sets × features, or None for all.
     """
 
-    averages: np.ndarray
-    shifts: np.ndarray
-    floors: np.ndarray
-    allowed: np.ndarray | None
-    folds: np.ndarray
-    length: int
+    runs: Runs[Subsets]
+    n_classes: int
+    floors: Array
+    allowed: Mask | None
 
-    def _statistics(self, values: Array) -> np.ndarray:
-        """Sets × lists × features: a class mean's distance from the mean of them all, in pooled SDs."""
-        put, xp = device_of(values).put, device_of(values).xp
-        pooled, (n_sets, n_classes, n_samples) = self.averages.mean(axis=1), self.averages.shape
-        values -= values.mean(axis=1, keepdims=True)
-        means = (put(self.averages.reshape(-1, n_samples)) @ values.T).reshape(n_sets, n_classes, -1)
-        squares = put(pooled) @ (values * values).T
-        if self.shifts.any():
-            means -= put(self.averages @ self.shifts[:, :, None])
-            squares -= put(2 * pooled * self.shifts) @ values.T
-            squares += put((pooled * self.shifts**2).sum(axis=1, keepdims=True))
-        variances = xp.maximum(squares - (means * means).mean(axis=1), 0) + put(self.floors[:, None])
-        distances = abs(means[:, lane_classes(n_classes)[0] :] - means.mean(axis=1, keepdims=True))
+    def __call__(self, chunk: Chunk) -> Iterator[tuple[slice, Array]]:
+        """In pieces: a span, and contrasts × its features."""
+        for piece in pieces(chunk, len(self.floors) * self.n_classes):
+            yield piece.span, self._statistics(piece).reshape(-1, len(piece.raw))
+
+    def _statistics(self, piece: Chunk) -> Array:
+        device = device_of(piece.raw)
+        xp = device.xp
+        both = self.runs.map(moments, piece, axis=1)
+        means, squares = both.reshape(2, len(self.floors), self.n_classes, -1)
+        squares -= means * means
+        variances = xp.maximum(squares.mean(axis=1, keepdims=True), 0)
+        variances += device.put(self.floors)[:, None, None]
+        first = contrast_classes(self.n_classes)[0]
+        distances = abs(means[:, first:] - means.mean(axis=1, keepdims=True))
+        distances /= xp.sqrt(variances)
         # The 1 hides the rounding error in a statistic of 0, so that such features tie.
-        return to_host((1 + distances / xp.sqrt(variances)[:, None]).astype(np.float32))
+        distances += 1
+        statistics = distances.astype(np.float32)
+        if self.allowed is None:
+            return statistics
+        return xp.where(self.allowed.unpacked(piece.span, device)[:, None], statistics, np.float32(EXCLUDED))
 
-    def _keys(self, chunk: Chunk, piece: slice) -> np.ndarray:
-        positions = np.arange(piece.start, piece.stop) + chunk.span.start
-        statistics = self._statistics(expression(chunk.raw[piece], chunk.scale))
-        keys = statistics.view(np.int32).astype(np.int64) << _POSITION_BITS | positions
-        if self.allowed is not None:
-            keys *= unpack(self.allowed[positions], self.folds).T[:, None]
-        return keys
 
-    def of(self, chunk: Chunk) -> np.ndarray:
-        shape = len(chunk.raw), len(self.averages) * self.averages.shape[1]
-        pieces = spans(shape, _PIECE_VALUES[device_of(chunk.raw).name])
-        nothing = np.zeros((len(self.averages), len(lane_classes(self.averages.shape[1])), self.length), int)
-        return reduce(self.merge, (self._keys(chunk, piece) for piece in pieces), nothing)
-
-    def merge(self, total: np.ndarray, part: np.ndarray) -> np.ndarray:
-        return np.partition(np.concatenate([total, part], axis=2), -self.length)[..., -self.length :]
+def _weight_of_rank(ranks: Array, length: int) -> Array:
+    return 1 / (ranks + _RANK_OFFSET) - 1 / (length + _RANK_OFFSET)
 
 
 def rank_weights(rising: np.ndarray) -> np.ndarray:
@@ -94,40 +74,59 @@ def rank_weights(rising: np.ndarray) -> np.ndarray:
     >>> rank_weights(np.array([1, 1, 5, 7])).round(3).tolist()
     [0.0, 0.0, 0.042, 0.075]
     """
-    ranks = len(rising) - np.searchsorted(rising, rising, "left")
-    return 1 / (ranks + _RANK_OFFSET) - 1 / (len(rising) + _RANK_OFFSET)
+    return _weight_of_rank(len(rising) - np.searchsorted(rising, rising, "left"), len(rising))
+
+
+def _weighted(leaders: Leaders, race: Race) -> Leaders:
+    """The entries that `rank_weights` puts above 0, with their weights as scores."""
+    xp = device_of(leaders.lists).xp
+    leaders = race.pruned(leaders)
+    # Positive floats sort as their bits do, so these keys rise through all the lists.
+    keys = (leaders.lists << 32) - leaders.scores.view(np.int32)
+    ranks = xp.searchsorted(keys, keys, side="right") - leaders.starts(race.n_lists)[leaders.lists]
+    weighted = Leaders(leaders.lists, leaders.rows, _weight_of_rank(ranks, race.length))
+    return weighted.take(xp.flatnonzero(ranks < race.length))
+
+
+def _summed(weighted: Leaders, lists_per_set: int, n_rows: int) -> Leaders:
+    """One list for each set, in which a feature has the sum of its weights."""
+    if lists_per_set == 1 or not len(weighted.lists):
+        return weighted
+    xp = device_of(weighted.lists).xp
+    pairs, pair_of = xp.unique(weighted.lists // lists_per_set * n_rows + weighted.rows, return_inverse=True)
+    return Leaders(pairs // n_rows, pairs % n_rows, xp.bincount(pair_of, weights=weighted.scores))
 
 
 def weighted_panels(
-    folds: Sequence[Sequence[Training]], floors: Sequence[float], allowed: np.ndarray | None
-) -> list[list[WeightedPanel]]:
-    """The panel of each training set of each fold. With more than two classes it sums a list per class.
+    sets: Folds, parents: np.ndarray, floors: np.ndarray, allowed: Candidates
+) -> tuple[Array, Array]:
+    """Each training set's features and their weights. With more than two classes it sums a list per class.
+
+    Both are sets × the longest panel, on the device, padded with `NO_FEATURE` and with 0.
 
     Args:
-        floors: what each fold adds to a variance, so that a nearly constant feature cannot lead.
-        allowed: packed bits, features × folds; None allows all.
+        parents: each set's problem in `allowed`, where a feature must be ranked and varying.
+        floors: what each set adds to a variance, so that a nearly constant feature cannot lead.
     """
-    sets = [training for fold in folds for training in fold]
-    fold_of = np.repeat(np.arange(len(folds)), [len(fold) for fold in folds])
-    study, n_classes = sets[0].study, sets[0].n_classes
-    averages = np.zeros((len(sets), n_classes, study.source.n_samples))
-    shifts = np.zeros((len(sets), study.source.n_samples))
-    for rows, shift, training in zip(averages, shifts, sets, strict=True):
-        rows[training.labels, training.positions] = 1 / np.bincount(training.labels)[training.labels]
-        if training.shift is not None:
-            shift[:] = training.shift - training.shift[training.positions].mean()
-    features = np.arange(study.source.n_features) if allowed is None else np.flatnonzero(allowed.any(axis=1))
+    device, xp = sets.device, sets.device.xp
+    allowed = allowed.only_varying()
+    features = allowed.of_any(sets.study.source.n_features)
     if not len(features):
-        features = np.arange(1)
-    bits, length = None if allowed is None else allowed[features], max(_SHORTEST_LIST, _LISTED // n_classes)
-    leaders = _Leaders(averages, shifts, np.array(floors)[fold_of], bits, fold_of, length)
-    panels: list[list[WeightedPanel]] = [[] for _ in folds]
-    for fold, keys in zip(
-        fold_of.tolist(), np.sort(study.scan(leaders, features, "Screening features")), strict=True
-    ):
-        weights = np.array([rank_weights(listed) for listed in keys >> _POSITION_BITS])
-        places, place_of = np.unique(keys[weights > 0] % (1 << _POSITION_BITS), return_inverse=True)
-        panels[fold].append(
-            WeightedPanel(features[places], np.bincount(place_of, weights[weights > 0]), floors[fold])
-        )
-    return panels
+        return xp.empty((len(sets), 0), np.int64), xp.empty((len(sets), 0))
+
+    classes = np.arange(sets.n_classes)[:, None]
+    runs = Runs.of(sets, lambda labels: Subsets((labels[:, None] == classes).reshape(-1, sets.n_samples)))
+    mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
+    statistic = _ModeratedT(runs, sets.n_classes, device.put(floors), mask)
+    lists_per_set = len(contrast_classes(sets.n_classes))
+    race = Race(len(sets) * lists_per_set, max(_SHORTEST_LIST, _LISTED // sets.n_classes))
+    leaders = sets.study.scan(LeadersSummary(race, statistic), features, "Weighting features").on(device)
+    entries = _summed(_weighted(leaders, race), lists_per_set, len(features))
+
+    sizes = xp.diff(entries.starts(len(sets)))
+    filled = xp.arange(int(sizes.max())) < sizes[:, None]
+    panels = xp.full(filled.shape, NO_FEATURE, np.int64)
+    panels[filled] = device.put(features)[entries.rows]
+    weights = xp.zeros(filled.shape)
+    weights[filled] = entries.scores
+    return panels, weights

@@ -1,0 +1,89 @@
+"""What a selector gives, and the pieces in which selectors score a chunk."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from omicsgpu.data.matrix import spans
+from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.engine.source import Chunk
+from omicsgpu.engine.stream import Summary
+from omicsgpu.messages import checkpoint
+from omicsgpu.primitives.contrasts import CLASS, REST
+from omicsgpu.study.folds import HELD_OUT, Folds
+from omicsgpu.study.transform import Transform
+
+T = TypeVar("T")
+
+NO_FEATURE = -1
+"""What pads a panel that is shorter than the longest."""
+
+_PIECE_VALUES = {"cpu": 1 << 19, "cuda": 1 << 25}
+
+
+class Selector(Protocol):
+    """Selectors are hashable, and equal ones select alike."""
+
+    def summaries(self, folds: Folds) -> list[Summary[Any]]:
+        """What `select` will ask the study for, so that all methods can share one pass."""
+
+    def select(self, folds: Folds, top: int) -> np.ndarray:
+        """Problems × positions of features, on the host: best first, and padded with `NO_FEATURE`."""
+
+
+def padded(panels: Sequence[np.ndarray]) -> np.ndarray:
+    width = max(map(len, panels))
+    return np.array([np.pad(panel, (0, width - len(panel)), constant_values=NO_FEATURE) for panel in panels])
+
+
+def contrast_classes(n_classes: int) -> list[int]:
+    """The classes that are each set against the rest. With two, one contrast says it all."""
+    return [1] if n_classes == 2 else list(range(n_classes))
+
+
+def contrast_membership(labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """From labels (problems × samples), the rows that `Contrasts` takes, a problem's together.
+
+    >>> contrast_membership(np.array([[0, 1, HELD_OUT, 2]]), 3).tolist()
+    [[2, 1, 0, 1], [1, 2, 0, 1], [1, 1, 0, 2]]
+    """
+    in_class = labels[:, None] == np.array(contrast_classes(n_classes))[:, None]
+    sides = np.where(in_class, np.int8(CLASS), np.int8(REST))
+    return (sides * (labels != HELD_OUT)[:, None]).reshape(-1, labels.shape[1])
+
+
+def pieces(chunk: Chunk, scores_per_feature: int) -> Iterator[Chunk]:
+    """A chunk, cut so that neither the values nor the scores of a piece are too many."""
+    n_features, n_samples = chunk.raw.shape
+    shape = n_features, max(n_samples, scores_per_feature)
+    for piece in spans(shape, _PIECE_VALUES[device_of(chunk.raw).name]):
+        checkpoint()
+        span = slice(chunk.span.start + piece.start, chunk.span.start + piece.stop)
+        yield Chunk(span, chunk.raw[piece], chunk.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Runs(Generic[T]):
+    """Runs of problems that have the same values: each one's transform, and what was made of its labels."""
+
+    transforms: list[Transform]
+    parts: list[T]
+
+    @staticmethod
+    def of(folds: Folds, from_labels: Callable[[np.ndarray], T]) -> "Runs[T]":
+        runs = folds.transform.runs(len(folds))
+        transforms = [folds.transform.take(slice(run.start, run.start + 1)) for run in runs]
+        return Runs(transforms, [from_labels(folds.labels[run]) for run in runs])
+
+    def map(self, function: Callable[[Array, T], Array], chunk: Chunk, *, axis: int) -> Array:
+        """`function(values, part)` of each run, joined along an axis. It may overwrite the values."""
+        logs = chunk.logs()
+        if len(self.parts) == 1:
+            return function(self.transforms[0].apply(logs), self.parts[0])
+        results = []
+        for transform, part in zip(self.transforms, self.parts, strict=True):
+            checkpoint()
+            results.append(function(transform.apply(logs.copy()), part))
+        return device_of(logs).xp.concatenate(results, axis=axis)
