@@ -66,16 +66,16 @@ def pieces(chunk: Chunk, scores_per_feature: int) -> Iterator[Chunk]:
 
 @dataclass(frozen=True, eq=False)
 class Runs(Generic[T]):
-    """Runs of problems that have the same values: each one's transform, and what was made of its labels."""
+    """Runs of problems that have the same values: each one's transform, and what was made for its problems."""
 
     transforms: list[Transform]
     parts: list[T]
 
     @staticmethod
-    def of(folds: Folds, from_labels: Callable[[np.ndarray], T]) -> "Runs[T]":
+    def of(folds: Folds, make_part: Callable[[slice], T]) -> "Runs[T]":
         runs = folds.transform.runs(len(folds))
         transforms = [folds.transform.take(slice(run.start, run.start + 1)) for run in runs]
-        return Runs(transforms, [from_labels(folds.labels[run]) for run in runs])
+        return Runs(transforms, [make_part(run) for run in runs])
 
     def map(self, function: Callable[[Array, T], Array], chunk: Chunk, *, axis: int) -> Array:
         """`function(values, part)` of each run, joined along an axis. It may overwrite the values."""

@@ -55,9 +55,8 @@ class Scorer:
 
     @classmethod
     def of(cls, folds: Folds, problems: slice, allowed: Candidates, features: np.ndarray) -> "Scorer":
-        runs = Runs.of(
-            folds.take(problems), lambda labels: Contrasts(contrast_membership(labels, folds.n_classes))
-        )
+        batch = folds.take(problems)
+        runs = Runs.of(batch, lambda run: Contrasts(contrast_membership(batch.labels[run], batch.n_classes)))
         problem_of = np.arange(len(folds))[problems].repeat(len(contrast_classes(folds.n_classes)))
         ranked, varying = (
             None if bits is None else Mask.of(bits, problem_of).among(features)

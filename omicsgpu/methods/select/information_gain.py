@@ -68,4 +68,4 @@ def _gains(values: Array, labels: np.ndarray) -> Array:
 
 class InformationGain(Streamed):
     def statistic(self, folds: Folds) -> Statistic:
-        return partial(Runs.of(folds, lambda labels: labels).map, _gains, axis=0)
+        return partial(Runs.of(folds, lambda run: folds.labels[run]).map, _gains, axis=0)

@@ -112,17 +112,19 @@ class NFS(Streamed):
         return partial(_means, folds.transform, folds.device.put(shares))
 
 
-def _sides(n_classes: int, labels: np.ndarray) -> Subsets:
+def _sides(folds: Folds, run: slice) -> Subsets:
     """The class and then the rest, of each contrast."""
-    membership = contrast_membership(labels, n_classes)
-    return Subsets((membership[:, None] == np.array([[CLASS], [REST]])).reshape(-1, labels.shape[1]))
+    labels = folds.labels[run]
+    membership = contrast_membership(labels, folds.n_classes)
+    members = (membership[:, None] == np.array([[CLASS], [REST]])).reshape(-1, folds.n_samples)
+    return Subsets(members, np.arange(len(labels)).repeat(len(members) // len(labels)))
 
 
 def _signal_to_noise(values: Array, sides: Subsets) -> Array:
     device = device_of(values)
     xp = device.xp
     means, squares = moments(values, sides).reshape(2, -1, 2, len(values))
-    sizes = sides.members.sum(axis=1).reshape(-1, 2, 1)
+    sizes = sides.sizes.reshape(-1, 2, 1)
     variances = squares - means**2
     variances *= (variances > _ROUNDING * squares) * device.put(sizes / np.maximum(sizes - 1, 1))
     signal = abs(means[:, 0] - means[:, 1])
@@ -139,4 +141,4 @@ class SNR(Streamed):
         return len(contrast_classes(n_classes))
 
     def statistic(self, folds: Folds) -> Statistic:
-        return partial(Runs.of(folds, partial(_sides, folds.n_classes)).map, _signal_to_noise, axis=0)
+        return partial(Runs.of(folds, partial(_sides, folds)).map, _signal_to_noise, axis=0)

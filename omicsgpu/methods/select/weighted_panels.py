@@ -4,15 +4,14 @@ Unlike a GRA grade, a t statistic needs no sort and no other feature, so it is c
 worked out anew in every inner fold.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.engine.source import Chunk
 from omicsgpu.methods.select.base import NO_FEATURE, Runs, contrast_classes, pieces
-from omicsgpu.methods.select.leaders import EXCLUDED, Leaders, LeadersSummary, Race
 from omicsgpu.methods.select.low_counts import Candidates, Mask
 from omicsgpu.primitives.moments import Subsets, moments
 from omicsgpu.study.folds import Folds
@@ -21,11 +20,14 @@ _LISTED = 2000
 """A list's length, times the number of classes."""
 _SHORTEST_LIST = 100
 _RANK_OFFSET = 4
+_ROW_BITS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class _ModeratedT:
-    """A class mean's distance from the mean of them all, in pooled standard deviations.
+class _BestKeys:
+    """Blocks of sets × lists × keys, among which are each list's `length` best.
+
+    A key is a statistic's float32 bits, above its feature's row. A feature that is not allowed has the key 0.
 
     Attributes:
         runs: the classes of each set.
@@ -36,65 +38,97 @@ class _ModeratedT:
     n_classes: int
     floors: Array
     allowed: Mask | None
-
-    def __call__(self, chunk: Chunk) -> Iterator[tuple[slice, Array]]:
-        """In pieces: a span, and contrasts × its features."""
-        for piece in pieces(chunk, len(self.floors) * self.n_classes):
-            yield piece.span, self._statistics(piece).reshape(-1, len(piece.raw))
+    length: int
 
     def _statistics(self, piece: Chunk) -> Array:
+        """Sets × lists × features: a class mean's distance from the mean of them all, in pooled SDs."""
         device = device_of(piece.raw)
-        xp = device.xp
         both = self.runs.map(moments, piece, axis=1)
         means, squares = both.reshape(2, len(self.floors), self.n_classes, -1)
         squares -= means * means
-        variances = xp.maximum(squares.mean(axis=1, keepdims=True), 0)
+        variances = device.xp.maximum(squares.mean(axis=1, keepdims=True), 0)
         variances += device.put(self.floors)[:, None, None]
         first = contrast_classes(self.n_classes)[0]
         distances = abs(means[:, first:] - means.mean(axis=1, keepdims=True))
-        distances /= xp.sqrt(variances)
+        distances /= device.xp.sqrt(variances)
         # The 1 hides the rounding error in a statistic of 0, so that such features tie.
         distances += 1
-        statistics = distances.astype(np.float32)
-        if self.allowed is None:
-            return statistics
-        return xp.where(self.allowed.unpacked(piece.span, device)[:, None], statistics, np.float32(EXCLUDED))
+        return distances.astype(np.float32)
+
+    def _keys(self, piece: Chunk) -> Array:
+        device = device_of(piece.raw)
+        keys = self._statistics(piece).view(np.int32).astype(np.int64)
+        keys <<= _ROW_BITS
+        keys |= device.xp.arange(piece.span.start, piece.span.stop)
+        if self.allowed is not None:
+            keys *= self.allowed.unpacked(piece.span, device)[:, None]
+        return keys
+
+    def of(self, chunk: Chunk) -> list[Array]:
+        blocks = ([self._keys(piece)] for piece in pieces(chunk, len(self.floors) * self.n_classes))
+        return reduce(self.merge, blocks)
+
+    def merge(self, total: list[Array], part: list[Array]) -> list[Array]:
+        blocks = total + part
+        if sum(block.shape[2] for block in blocks) < 2 * self.length:
+            return blocks
+        device = device_of(blocks[0])
+        keys = device.xp.concatenate(blocks, axis=2)
+        # CuPy's `partition` is no faster than its sort, and launches kernels row by row.
+        if device.is_cuda:
+            keys.sort(axis=2)
+        else:
+            keys.partition(-self.length, axis=2)
+        return [keys[:, :, -self.length :].copy()]
 
 
-def _weight_of_rank(ranks: Array, length: int) -> Array:
-    return 1 / (ranks + _RANK_OFFSET) - 1 / (length + _RANK_OFFSET)
-
-
-def rank_weights(rising: np.ndarray) -> np.ndarray:
-    """About 1 / rank, down to 0 at the end of the list. Ties share their worst rank.
+def rank_weights(rising: Array, length: int | None = None) -> Array:
+    """About 1 / rank, down to 0 at rank `length`, or at the end of the list. Ties share their worst rank.
 
     This is the sum of the panels of every size, each scaled by about 1 / size², so the first ten features
     count about as much as the next hundred, or the next thousand.
 
+    `rising` has lists along its last axis, of whole numbers below 2³², none negative.
+
     >>> rank_weights(np.array([1, 1, 5, 7])).round(3).tolist()
     [0.0, 0.0, 0.042, 0.075]
     """
-    return _weight_of_rank(len(rising) - np.searchsorted(rising, rising, "left"), len(rising))
+    xp, width = device_of(rising).xp, rising.shape[-1]
+    lists = xp.arange(rising.size // width)[:, None]
+    # Set above one another, all the lists can be searched as one.
+    stacked = ((lists << 32) + rising.reshape(-1, width)).ravel()
+    ranks = (lists + 1) * width - xp.searchsorted(stacked, stacked).reshape(-1, width)
+    weights = 1 / (ranks + _RANK_OFFSET) - 1 / ((length or width) + _RANK_OFFSET)
+    return weights.reshape(rising.shape)
 
 
-def _weighted(leaders: Leaders, race: Race) -> Leaders:
-    """The entries that `rank_weights` puts above 0, with their weights as scores."""
-    xp = device_of(leaders.lists).xp
-    leaders = race.pruned(leaders)
-    # Positive floats sort as their bits do, so these keys rise through all the lists.
-    keys = (leaders.lists << 32) - leaders.scores.view(np.int32)
-    ranks = xp.searchsorted(keys, keys, side="right") - leaders.starts(race.n_lists)[leaders.lists]
-    weighted = Leaders(leaders.lists, leaders.rows, _weight_of_rank(ranks, race.length))
-    return weighted.take(xp.flatnonzero(ranks < race.length))
+def _summed_over_lists(rows: Array, weights: Array) -> tuple[Array, Array]:
+    """From sets × lists × entries to sets × entries, where a row's first entry has all its weight."""
+    xp, (n_sets, n_lists, _) = device_of(rows).xp, rows.shape
+    rows, weights = rows.reshape(n_sets, -1), weights.reshape(n_sets, -1)
+    if n_lists == 1:
+        return rows, weights
+    rows = xp.where(weights > 0, rows, NO_FEATURE)
+    order = xp.argsort(rows, axis=1)
+    rows, weights = xp.take_along_axis(rows, order, axis=1), xp.take_along_axis(weights, order, axis=1)
+    sums = weights.copy()
+    for step in range(1, n_lists):
+        sums[:, :-step] += weights[:, step:] * (rows[:, step:] == rows[:, :-step])
+    sums[:, 1:] *= rows[:, 1:] != rows[:, :-1]
+    return rows, sums
 
 
-def _summed(weighted: Leaders, lists_per_set: int, n_rows: int) -> Leaders:
-    """One list for each set, in which a feature has the sum of its weights."""
-    if lists_per_set == 1 or not len(weighted.lists):
-        return weighted
-    xp = device_of(weighted.lists).xp
-    pairs, pair_of = xp.unique(weighted.lists // lists_per_set * n_rows + weighted.rows, return_inverse=True)
-    return Leaders(pairs // n_rows, pairs % n_rows, xp.bincount(pair_of, weights=weighted.scores))
+def _without_gaps(features: Array, weights: Array) -> tuple[Array, Array]:
+    """Each set's entries with a weight, and then padding."""
+    xp = device_of(features).xp
+    weighted = weights > 0
+    sizes = weighted.sum(axis=1, keepdims=True)
+    filled = xp.arange(int(sizes.max())) < sizes
+    panels = xp.full(filled.shape, NO_FEATURE, np.int64)
+    panels[filled] = features[weighted]
+    panel_weights = xp.zeros(filled.shape)
+    panel_weights[filled] = weights[weighted]
+    return panels, panel_weights
 
 
 def weighted_panels(
@@ -102,11 +136,11 @@ def weighted_panels(
 ) -> tuple[Array, Array]:
     """Each training set's features and their weights. With more than two classes it sums a list per class.
 
-    Both are sets × the longest panel, on the device, padded with `NO_FEATURE` and with 0.
+    Both are sets × the longest panel, on the device, padded at the end with `NO_FEATURE` and with 0.
 
     Args:
         parents: each set's problem in `allowed`, where a feature must be ranked and varying.
-        floors: what each set adds to a variance, so that a nearly constant feature cannot lead.
+        floors: what each set adds to a variance, so that a nearly constant feature cannot lead. Above 0.
     """
     device, xp = sets.device, sets.device.xp
     allowed = allowed.only_varying()
@@ -114,19 +148,19 @@ def weighted_panels(
     if not len(features):
         return xp.empty((len(sets), 0), np.int64), xp.empty((len(sets), 0))
 
-    classes = np.arange(sets.n_classes)[:, None]
-    runs = Runs.of(sets, lambda labels: Subsets((labels[:, None] == classes).reshape(-1, sets.n_samples)))
-    mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
-    statistic = _ModeratedT(runs, sets.n_classes, device.put(floors), mask)
-    lists_per_set = len(contrast_classes(sets.n_classes))
-    race = Race(len(sets) * lists_per_set, max(_SHORTEST_LIST, _LISTED // sets.n_classes))
-    leaders = sets.study.scan(LeadersSummary(race, statistic), features, "Weighting features").on(device)
-    entries = _summed(_weighted(leaders, race), lists_per_set, len(features))
+    def classes_of(run: slice) -> Subsets:
+        members = sets.labels[run, None] == np.arange(sets.n_classes)[:, None]
+        return Subsets(members.reshape(-1, sets.n_samples), parents[run].repeat(sets.n_classes))
 
-    sizes = xp.diff(entries.starts(len(sets)))
-    filled = xp.arange(int(sizes.max())) < sizes[:, None]
-    panels = xp.full(filled.shape, NO_FEATURE, np.int64)
-    panels[filled] = device.put(features)[entries.rows]
-    weights = xp.zeros(filled.shape)
-    weights[filled] = entries.scores
-    return panels, weights
+    mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
+    length = max(_SHORTEST_LIST, _LISTED // sets.n_classes)
+    summary = _BestKeys(Runs.of(sets, classes_of), sets.n_classes, device.put(floors), mask, length)
+    blocks = sets.study.scan(summary, features, "Weighting features")
+    keys = xp.concatenate([device.put(block) for block in blocks], axis=2)
+    del blocks
+    keys.sort(axis=2)
+    keys = keys[:, :, -length:]
+    weights = rank_weights(keys >> _ROW_BITS, length)
+    weights *= keys > 0
+    rows, weights = _summed_over_lists(keys & ((1 << _ROW_BITS) - 1), weights)
+    return _without_gaps(device.put(features)[rows], weights)
