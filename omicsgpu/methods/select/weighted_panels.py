@@ -4,130 +4,163 @@ Unlike a GRA grade, a t statistic needs no sort and no other feature, so it is c
 worked out anew in every inner fold.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
-from omicsgpu.data.matrix import spans
-from omicsgpu.device.arrays import Array, device_of, to_host
-from omicsgpu.engine.source import Chunk, expression
-from omicsgpu.methods.base import Training
-from omicsgpu.methods.select.gra import lane_classes
-from omicsgpu.methods.select.low_counts import unpack
+from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.engine.source import Chunk
+from omicsgpu.methods.select.base import NO_FEATURE, Runs, contrast_classes, pieces
+from omicsgpu.methods.select.low_counts import Candidates, Mask
+from omicsgpu.primitives.moments import Subsets, moments
+from omicsgpu.study.folds import Folds
 
 _LISTED = 2000
 """A list's length, times the number of classes."""
 _SHORTEST_LIST = 100
 _RANK_OFFSET = 4
-_POSITION_BITS = 32
-_PIECE_VALUES = {"cpu": 1 << 19, "cuda": 1 << 23}
+_ROW_BITS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class WeightedPanel:
-    """Rising positions of features, with weights above 0, and what was added to each one's variance."""
+class _BestKeys:
+    """Blocks of sets × lists × keys, among which are each list's `length` best.
 
-    features: np.ndarray
-    weights: np.ndarray
-    floor: float
-
-
-@dataclass(frozen=True, eq=False)
-class _Leaders:
-    """Sets × lists × the best keys. A key is a statistic's float32 bits, above its feature's position.
+    A key is a statistic's float32 bits, above its feature's row. A feature that is not allowed has the key 0.
 
     Attributes:
-        averages: sets × classes × samples, the weights of each class mean.
-        shifts: sets × samples.
-        allowed: packed bits, features × folds, or None for all; `folds` is each set's column.
+        runs: the classes of each set.
+        allowed: sets × features, or None for all.
     """
 
-    averages: np.ndarray
-    shifts: np.ndarray
-    floors: np.ndarray
-    allowed: np.ndarray | None
-    folds: np.ndarray
+    runs: Runs[Subsets]
+    n_classes: int
+    floors: Array
+    allowed: Mask | None
     length: int
 
-    def _statistics(self, values: Array) -> np.ndarray:
+    def _statistics(self, piece: Chunk) -> Array:
         """Sets × lists × features: a class mean's distance from the mean of them all, in pooled SDs."""
-        put, xp = device_of(values).put, device_of(values).xp
-        pooled, (n_sets, n_classes, n_samples) = self.averages.mean(axis=1), self.averages.shape
-        values -= values.mean(axis=1, keepdims=True)
-        means = (put(self.averages.reshape(-1, n_samples)) @ values.T).reshape(n_sets, n_classes, -1)
-        squares = put(pooled) @ (values * values).T
-        if self.shifts.any():
-            means -= put(self.averages @ self.shifts[:, :, None])
-            squares -= put(2 * pooled * self.shifts) @ values.T
-            squares += put((pooled * self.shifts**2).sum(axis=1, keepdims=True))
-        variances = xp.maximum(squares - (means * means).mean(axis=1), 0) + put(self.floors[:, None])
-        distances = abs(means[:, lane_classes(n_classes)[0] :] - means.mean(axis=1, keepdims=True))
+        device = device_of(piece.raw)
+        both = self.runs.map(moments, piece, axis=1)
+        means, squares = both.reshape(2, len(self.floors), self.n_classes, -1)
+        squares -= means * means
+        variances = device.xp.maximum(squares.mean(axis=1, keepdims=True), 0)
+        variances += device.put(self.floors)[:, None, None]
+        first = contrast_classes(self.n_classes)[0]
+        distances = abs(means[:, first:] - means.mean(axis=1, keepdims=True))
+        distances /= device.xp.sqrt(variances)
         # The 1 hides the rounding error in a statistic of 0, so that such features tie.
-        return to_host((1 + distances / xp.sqrt(variances)[:, None]).astype(np.float32))
+        distances += 1
+        return distances.astype(np.float32)
 
-    def _keys(self, chunk: Chunk, piece: slice) -> np.ndarray:
-        positions = np.arange(piece.start, piece.stop) + chunk.span.start
-        statistics = self._statistics(expression(chunk.raw[piece], chunk.scale))
-        keys = statistics.view(np.int32).astype(np.int64) << _POSITION_BITS | positions
+    def _keys(self, piece: Chunk) -> Array:
+        device = device_of(piece.raw)
+        keys = self._statistics(piece).view(np.int32).astype(np.int64)
+        keys <<= _ROW_BITS
+        keys |= device.xp.arange(piece.span.start, piece.span.stop)
         if self.allowed is not None:
-            keys *= unpack(self.allowed[positions], self.folds).T[:, None]
+            keys *= self.allowed.unpacked(piece.span, device)[:, None]
         return keys
 
-    def of(self, chunk: Chunk) -> np.ndarray:
-        shape = len(chunk.raw), len(self.averages) * self.averages.shape[1]
-        pieces = spans(shape, _PIECE_VALUES[device_of(chunk.raw).name])
-        nothing = np.zeros((len(self.averages), len(lane_classes(self.averages.shape[1])), self.length), int)
-        return reduce(self.merge, (self._keys(chunk, piece) for piece in pieces), nothing)
+    def of(self, chunk: Chunk) -> list[Array]:
+        blocks = ([self._keys(piece)] for piece in pieces(chunk, len(self.floors) * self.n_classes))
+        return reduce(self.merge, blocks)
 
-    def merge(self, total: np.ndarray, part: np.ndarray) -> np.ndarray:
-        return np.partition(np.concatenate([total, part], axis=2), -self.length)[..., -self.length :]
+    def merge(self, total: list[Array], part: list[Array]) -> list[Array]:
+        blocks = total + part
+        if sum(block.shape[2] for block in blocks) < 2 * self.length:
+            return blocks
+        device = device_of(blocks[0])
+        keys = device.xp.concatenate(blocks, axis=2)
+        # CuPy's `partition` is no faster than its sort, and launches kernels row by row.
+        if device.is_cuda:
+            keys.sort(axis=2)
+        else:
+            keys.partition(-self.length, axis=2)
+        return [keys[:, :, -self.length :].copy()]
 
 
-def rank_weights(rising: np.ndarray) -> np.ndarray:
-    """About 1 / rank, down to 0 at the end of the list. Ties share their worst rank.
+def rank_weights(rising: Array, length: int | None = None) -> Array:
+    """About 1 / rank, down to 0 at rank `length`, or at the end of the list. Ties share their worst rank.
 
     This is the sum of the panels of every size, each scaled by about 1 / size², so the first ten features
     count about as much as the next hundred, or the next thousand.
 
+    `rising` has lists along its last axis, of whole numbers below 2³², none negative.
+
     >>> rank_weights(np.array([1, 1, 5, 7])).round(3).tolist()
     [0.0, 0.0, 0.042, 0.075]
     """
-    ranks = len(rising) - np.searchsorted(rising, rising, "left")
-    return 1 / (ranks + _RANK_OFFSET) - 1 / (len(rising) + _RANK_OFFSET)
+    xp, width = device_of(rising).xp, rising.shape[-1]
+    lists = xp.arange(rising.size // width)[:, None]
+    # Set above one another, all the lists can be searched as one.
+    stacked = ((lists << 32) + rising.reshape(-1, width)).ravel()
+    ranks = (lists + 1) * width - xp.searchsorted(stacked, stacked).reshape(-1, width)
+    weights = 1 / (ranks + _RANK_OFFSET) - 1 / ((length or width) + _RANK_OFFSET)
+    return weights.reshape(rising.shape)
+
+
+def _summed_over_lists(rows: Array, weights: Array) -> tuple[Array, Array]:
+    """From sets × lists × entries to sets × entries, where a row's first entry has all its weight."""
+    xp, (n_sets, n_lists, _) = device_of(rows).xp, rows.shape
+    rows, weights = rows.reshape(n_sets, -1), weights.reshape(n_sets, -1)
+    if n_lists == 1:
+        return rows, weights
+    rows = xp.where(weights > 0, rows, NO_FEATURE)
+    order = xp.argsort(rows, axis=1)
+    rows, weights = xp.take_along_axis(rows, order, axis=1), xp.take_along_axis(weights, order, axis=1)
+    sums = weights.copy()
+    for step in range(1, n_lists):
+        sums[:, :-step] += weights[:, step:] * (rows[:, step:] == rows[:, :-step])
+    sums[:, 1:] *= rows[:, 1:] != rows[:, :-1]
+    return rows, sums
+
+
+def _without_gaps(features: Array, weights: Array) -> tuple[Array, Array]:
+    """Each set's entries with a weight, and then padding."""
+    xp = device_of(features).xp
+    weighted = weights > 0
+    sizes = weighted.sum(axis=1, keepdims=True)
+    filled = xp.arange(int(sizes.max())) < sizes
+    panels = xp.full(filled.shape, NO_FEATURE, np.int64)
+    panels[filled] = features[weighted]
+    panel_weights = xp.zeros(filled.shape)
+    panel_weights[filled] = weights[weighted]
+    return panels, panel_weights
 
 
 def weighted_panels(
-    folds: Sequence[Sequence[Training]], floors: Sequence[float], allowed: np.ndarray | None
-) -> list[list[WeightedPanel]]:
-    """The panel of each training set of each fold. With more than two classes it sums a list per class.
+    sets: Folds, parents: np.ndarray, floors: np.ndarray, allowed: Candidates
+) -> tuple[Array, Array]:
+    """Each training set's features and their weights. With more than two classes it sums a list per class.
+
+    Both are sets × the longest panel, on the device, padded at the end with `NO_FEATURE` and with 0.
 
     Args:
-        floors: what each fold adds to a variance, so that a nearly constant feature cannot lead.
-        allowed: packed bits, features × folds; None allows all.
+        parents: each set's problem in `allowed`, where a feature must be ranked and varying.
+        floors: what each set adds to a variance, so that a nearly constant feature cannot lead. Above 0.
     """
-    sets = [training for fold in folds for training in fold]
-    fold_of = np.repeat(np.arange(len(folds)), [len(fold) for fold in folds])
-    study, n_classes = sets[0].study, sets[0].n_classes
-    averages = np.zeros((len(sets), n_classes, study.source.n_samples))
-    shifts = np.zeros((len(sets), study.source.n_samples))
-    for rows, shift, training in zip(averages, shifts, sets, strict=True):
-        rows[training.labels, training.positions] = 1 / np.bincount(training.labels)[training.labels]
-        if training.shift is not None:
-            shift[:] = training.shift - training.shift[training.positions].mean()
-    features = np.arange(study.source.n_features) if allowed is None else np.flatnonzero(allowed.any(axis=1))
+    device, xp = sets.device, sets.device.xp
+    allowed = allowed.only_varying()
+    features = allowed.of_any(sets.study.source.n_features)
     if not len(features):
-        features = np.arange(1)
-    bits, length = None if allowed is None else allowed[features], max(_SHORTEST_LIST, _LISTED // n_classes)
-    leaders = _Leaders(averages, shifts, np.array(floors)[fold_of], bits, fold_of, length)
-    panels: list[list[WeightedPanel]] = [[] for _ in folds]
-    for fold, keys in zip(
-        fold_of.tolist(), np.sort(study.scan(leaders, features, "Screening features")), strict=True
-    ):
-        weights = np.array([rank_weights(listed) for listed in keys >> _POSITION_BITS])
-        places, place_of = np.unique(keys[weights > 0] % (1 << _POSITION_BITS), return_inverse=True)
-        panels[fold].append(
-            WeightedPanel(features[places], np.bincount(place_of, weights[weights > 0]), floors[fold])
-        )
-    return panels
+        return xp.empty((len(sets), 0), np.int64), xp.empty((len(sets), 0))
+
+    def classes_of(run: slice) -> Subsets:
+        members = sets.labels[run, None] == np.arange(sets.n_classes)[:, None]
+        return Subsets(members.reshape(-1, sets.n_samples), parents[run].repeat(sets.n_classes))
+
+    mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
+    length = max(_SHORTEST_LIST, _LISTED // sets.n_classes)
+    summary = _BestKeys(Runs.of(sets, classes_of), sets.n_classes, device.put(floors), mask, length)
+    blocks = sets.study.scan(summary, features, "Weighting features")
+    keys = xp.concatenate([device.put(block) for block in blocks], axis=2)
+    del blocks
+    keys.sort(axis=2)
+    keys = keys[:, :, -length:]
+    weights = rank_weights(keys >> _ROW_BITS, length)
+    weights *= keys > 0
+    rows, weights = _summed_over_lists(keys & ((1 << _ROW_BITS) - 1), weights)
+    return _without_gaps(device.put(features)[rows], weights)
