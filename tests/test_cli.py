@@ -195,7 +195,7 @@ def test_evaluate_needs_no_cupy_and_imports_no_dask(data, tmp_path):
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_progress_bars(tmp_path):
     code = (
-        "import pty, sys; pty.spawn([sys.executable, '-c', 'import sys, omicsgpu.cli.display as d; d._PATIENCE = 0; "
+        "import pty, sys; pty.spawn([sys.executable, '-c', 'import sys, omicsgpu.cli.progress as p; p.BAR_AFTER = 0; "
         "from omicsgpu.cli import main; main(sys.argv[1:])', *sys.argv[1:]])"
     )
     command = ["simulate", "--n-samples", "300", "--n-features", "40000", "--out", str(tmp_path / "s.h5")]

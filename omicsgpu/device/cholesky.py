@@ -66,12 +66,12 @@ def _solve_with_lapack(factors: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return solutions
 
 
-def inverse(matrix: Array, ridge: float) -> Array:
-    """The inverse of one `matrix + ridge × I`."""
+def inverse(matrix: Array, diagonal: Array) -> Array:
+    """The inverse of one `matrix + diag(diagonal)`."""
     xp = device_of(matrix).xp
     size = len(matrix)
     system = matrix.copy()
-    system.reshape(-1)[:: size + 1] += ridge
+    system.reshape(-1)[:: size + 1] += diagonal
     if device_of(matrix).is_cuda or size <= 10 * _SMALL:
         return xp.linalg.inv(system)
     _factorise(system)

@@ -188,9 +188,8 @@ class Engine:
         if bytes_each >= _LAPACK_BYTES and not self.device.is_cuda:
             # SciPy brings a BLAS of its own, which must be loaded by now for its threads to be limited.
             import scipy.linalg  # noqa: F401
-        return ordered_map(
-            function, cuts, workers=1 if self.device.is_cuda else budget().host // (2 * largest)
-        )
+        workers = 1 if self.device.is_cuda else budget().host // (2 * largest)
+        return ordered_map(function, cuts, workers=workers, ahead=len(cuts))
 
     def _batches_task(
         self, function: Callable[[slice], R], bytes_each: int, fewest: int, problems: range

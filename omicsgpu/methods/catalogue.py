@@ -10,7 +10,7 @@ from omicsgpu.methods.classify import peers
 from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.methods.classify.auto import Auto, Blend
 from omicsgpu.methods.classify.components import ComponentSVM, PLSLogistic
-from omicsgpu.methods.classify.gp import GaussianProcess
+from omicsgpu.methods.classify.gp import GaussianProcess, SparseGaussianProcess
 from omicsgpu.methods.classify.library import LibraryClassifier, WideMethod
 from omicsgpu.methods.classify.panel import GP, GPHead, Panel, PanelMethod
 from omicsgpu.methods.classify.plda import PLDA, PoissonModel
@@ -148,7 +148,7 @@ PANEL_CLASSIFIERS = _by_name(
         "a Gaussian process classifier",
         Cost(squares=10_000),
         spellings=("gpc", "gaussianprocess"),
-        saved_types=(GPHead, GaussianProcess),
+        saved_types=(GPHead, GaussianProcess, SparseGaussianProcess),
     ),
     _from_library("knn", peers.knn, "a nearest-neighbour classifier"),
     _from_library("mlp", peers.mlp, "a multilayer perceptron"),

@@ -1,5 +1,6 @@
 """Methods that select a panel of features in the training fold, and classify on it."""
 
+from omicsgpu.methods.classify.gp_fit import MAX_EXACT_SAMPLES, N_INDUCING
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -35,7 +36,7 @@ class PanelClassifier(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class GPHead:
-    process: Any
+    process: gp.GaussianProcess | gp.SparseGaussianProcess
 
     def predict(self, values: np.ndarray) -> Prediction:
         return Prediction(self.process.probabilities(values), probabilistic=True)
@@ -48,10 +49,10 @@ class GP:
 
     def bytes_per_problem(self, folds: Folds) -> int:
         n_training = int(folds.class_sizes.sum(axis=1).max())
-        if n_training > gp.MOST_EXACT_SAMPLES:
+        if n_training > MAX_EXACT_SAMPLES:
             folds.study.notify(
-                f"With over {gp.MOST_EXACT_SAMPLES:,} training samples, the Gaussian process is approximated "
-                f"through {gp.N_INDUCING} of them (inducing points)."
+                f"With over {MAX_EXACT_SAMPLES:,} training samples, the Gaussian process is approximated "
+                f"through {N_INDUCING} of them (inducing points)."
             )
         return gp.bytes_per_problem(n_training, folds.n_classes)
 

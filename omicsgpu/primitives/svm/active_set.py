@@ -11,23 +11,26 @@ from omicsgpu.device.cholesky import LEFT_OUT, solver
 from omicsgpu.messages import ConvergenceError, checkpoint
 from omicsgpu.primitives.batches import gathered, listed, scattered
 from omicsgpu.primitives.svm.kernels import Kernels
-from omicsgpu.primitives.svm.optimality import Box, Verdict, judge
+from omicsgpu.primitives.svm.optimality import TOLERANCE, Box, Verdict, judge
 
 ROUNDS_PER_SAMPLE = 100
 
 
-def _newton_steps(kernels: Kernels, free: Array, wanted: Array, duals: Array, scale: Array) -> Array:
+def _newton_steps(kernels: Kernels, free: Array, wanted: Array, duals: Array, lengths: Array) -> Array:
     """The step that brings the free samples onto the margin and the duals' sum to zero.
 
     Where the kernel is singular, a small ridge makes it a long step downhill, which a bound then stops.
     """
     xp = device_of(duals).xp
     samples, real = listed(free)
-    forces = gathered(wanted, samples) * real
-    forces -= forces.sum(axis=1, keepdims=True) / xp.maximum(real.sum(axis=1, keepdims=True), 1)
+    squares = xp.maximum(gathered(lengths, samples) ** 2, 1e-12)
+    shares = real / squares + 1e-100
+    forces = gathered(wanted, samples)
+    forces -= (forces * shares).sum(axis=1, keepdims=True) / shares.sum(axis=1, keepdims=True)
     # Adding a constant changes nothing on steps of a fixed sum, and mends the rank that centring took.
-    systems = kernels.among(samples) + scale[:, :, None]
-    solve = solver(systems, xp.where(real, 1e-11 * scale, LEFT_OUT))
+    constant = real.sum(axis=1, keepdims=True) / shares.sum(axis=1, keepdims=True)
+    systems = kernels.among(samples) + constant[:, :, None]
+    solve = solver(systems, xp.where(real, 1e-11 * (squares + constant), LEFT_OUT))
     both = solve(xp.stack([forces, xp.ones(forces.shape)], axis=1))
     excess = both[:, 0].sum(axis=1, keepdims=True) + duals.sum(axis=1, keepdims=True)
     steps = both[:, 0] - both[:, 1] * (excess / both[:, 1].sum(axis=1, keepdims=True))
@@ -45,17 +48,19 @@ def _advance(box: Box, duals: Array, steps: Array) -> tuple[Array, Array]:
     return xp.where(stopped, walls, duals + xp.minimum(least, 1.0) * steps), stopped
 
 
-def _freed(verdict: Verdict, free: Array, wanted: Array, duals: Array) -> Array:
+def _freed(verdict: Verdict, free: Array, duals: Array) -> Array:
     """The sample to free in each problem whose free samples have settled on the margin."""
     xp = device_of(free).xp
-    highest = xp.where(free, wanted, -np.inf).max(axis=1)
-    lowest = xp.where(free, wanted, np.inf).min(axis=1)
+    highest = xp.where(free, verdict.rising, -np.inf).max(axis=1)
+    lowest = xp.where(free, verdict.falling, np.inf).min(axis=1)
     most = verdict.rising.max(axis=1)
     least = verdict.falling.min(axis=1)
-    # With no free sample, the one to free is that which can take up the duals' excess.
-    rises = xp.where(free.any(axis=1), most - highest > lowest - least, duals.sum(axis=1) < 0)
+    # With no free sample inside its range, the one to free is that which can take up the duals' excess.
+    has_level = xp.isfinite(highest + lowest)
+    level = xp.where(has_level, highest + lowest, 0.0) / 2
+    rises = xp.where(has_level, most - level > level - least, duals.sum(axis=1) < 0)
     chosen = xp.where(rises, verdict.rising.argmax(axis=1), verdict.falling.argmin(axis=1))
-    settled = highest - lowest <= verdict.tolerance / 4
+    settled = highest - lowest <= TOLERANCE / 4
     return (xp.arange(free.shape[1]) == chosen[:, None]) & settled[:, None]
 
 
@@ -66,13 +71,12 @@ def active_set(kernels: Kernels, box: Box, start: Array) -> tuple[Array, Array]:
     intercepts = xp.empty(len(start))
     active = xp.arange(len(start))
     duals = start
-    free = (duals > box.low) & (duals < box.high)
+    free = box.inside(duals)
     lengths = xp.sqrt(abs(kernels.diagonal())) * abs(box.signs)
     wanted = box.signs - kernels.times(duals)
     for _ in range(ROUNDS_PER_SAMPLE * start.shape[1]):
         checkpoint()
-        scale = xp.maximum(lengths.max(axis=1, keepdims=True) ** 2, 1e-12)
-        duals, stopped = _advance(box, duals, _newton_steps(kernels, free, wanted, duals, scale))
+        duals, stopped = _advance(box, duals, _newton_steps(kernels, free, wanted, duals, lengths))
         wanted = box.signs - kernels.times(duals)
         verdict = judge(box, duals, wanted, lengths)
         all_duals[active] = duals
@@ -82,7 +86,7 @@ def active_set(kernels: Kernels, box: Box, start: Array) -> tuple[Array, Array]:
             return all_duals, intercepts
         free &= ~stopped
         blocked = stopped.any(axis=1) & free.any(axis=1)
-        free |= _freed(verdict, free, wanted, duals) & ~blocked[:, None]
+        free |= _freed(verdict, free, duals) & ~blocked[:, None]
         if len(rest) < len(active):
             kernels, box = kernels.take(rest), box.take(rest)
             active, duals, free, lengths, wanted = (

@@ -1,9 +1,11 @@
 """The quickest solver, for problems that share a well-conditioned kernel: the alternating direction method.
 
-One inverse of K + ρI serves every problem, so a step for all of them is one matrix product and a clip.
+One inverse of K + diag(ρ) serves every problem, so a step for all of them is one matrix product and a clip.
 """
 
 import numpy as np
+
+from typing import NamedTuple
 
 from omicsgpu.device.arrays import Array, checked_linalg, device_of
 from omicsgpu.device.cholesky import inverse
@@ -18,20 +20,26 @@ _EIGENVALUE_FLOOR = 1e-3
 """As a share of their mean. Without it, a kernel's zero eigenvalues would send the geometric mean to zero."""
 
 
-def _penalty(kernel: Array) -> float:
-    """ρ: the geometric mean of the kernel's eigenvalues, among its first samples if there are many."""
+def _penalties(kernel: Array) -> Array:
+    """ρ for each sample: the geometric mean of the eigenvalues, were all samples as long as this one.
+
+    A sample with wild values would otherwise hold up every problem that does not use it.
+    """
     device = device_of(kernel)
-    block = kernel[:_SAMPLES_FOR_PENALTY, :_SAMPLES_FOR_PENALTY]
-    floor = _EIGENVALUE_FLOOR * max(float(block.diagonal().mean()), 1e-12)
+    xp = device.xp
+    squares = kernel.diagonal()
+    squares = xp.maximum(squares, xp.sort(squares)[len(squares) // 2]) + 1e-12
+    lengths = xp.sqrt(squares[:_SAMPLES_FOR_PENALTY])
+    cosines = kernel[: len(lengths), : len(lengths)] / lengths / lengths[:, None]
     with checked_linalg(device):
-        factor = device.xp.linalg.cholesky(block + floor * device.xp.eye(len(block)))
-    return float(np.exp(2 * float(device.xp.log(factor.diagonal()).mean())))
+        factor = xp.linalg.cholesky(cosines + _EIGENVALUE_FLOOR * xp.eye(len(lengths)))
+    return squares * xp.exp(2 * xp.log(factor.diagonal()).mean())
 
 
-def _resolvents(products: InnerProducts, penalty: float) -> InnerProducts:
-    """Each problem's inverse of K + ρI among the vectors that sum to zero, by Woodbury's identity."""
+def _resolvents(products: InnerProducts, penalties: Array) -> InnerProducts:
+    """Each problem's inverse of K + diag(ρ) among the vectors that sum to zero, by Woodbury's identity."""
     xp = device_of(products.shared).xp
-    shared = inverse(products.shared, penalty)
+    shared = inverse(products.shared, penalties)
     sums = shared.sum(axis=0)
     shared -= sums[:, None] * (sums / sums.sum())
     if products.left is None or products.right is None:
@@ -42,17 +50,24 @@ def _resolvents(products: InnerProducts, penalty: float) -> InnerProducts:
     return InnerProducts(shared, left, -xp.linalg.solve(small, right))
 
 
-def admm(products: InnerProducts, limits: Array, most_steps: int) -> tuple[Array, Array, Array]:
-    """Duals, intercepts, and whether each problem reached the optimum within about `most_steps`."""
+class Progress(NamedTuple):
+    """`optimal` problems are solved. Those that are `settled` seem to have the right duals on their bounds."""
+
+    duals: Array
+    intercepts: Array
+    optimal: Array
+    settled: Array
+
+
+def admm(products: InnerProducts, limits: Array, *, patience: int, most_steps: int) -> Progress:
+    """Iterate until each problem is optimal; or, after `patience` steps, has settled; or `most_steps` are taken."""
     xp = device_of(limits).xp
     box = Box.of(limits)
-    penalty = _penalty(products.shared)
-    resolvents = _resolvents(products, penalty)
+    penalties = _penalties(products.shared)
+    resolvents = _resolvents(products, penalties)
     lengths = xp.sqrt(abs(products.diagonal())) * abs(box.signs)
-    drift = _RELAXATION * resolvents.times(box.signs)
-    all_duals = xp.zeros(limits.shape)
-    intercepts = xp.zeros(len(limits))
-    solved = xp.zeros(len(limits), bool)
+    flags = xp.zeros((2, len(limits)), bool)
+    progress = Progress(xp.zeros(limits.shape), xp.zeros(len(limits)), flags[0], flags[1])
     active = xp.arange(len(limits))
     # One vector holds the state: clipped to the box it is the duals, and the rest is their multipliers.
     state = xp.zeros(limits.shape)
@@ -60,27 +75,31 @@ def admm(products: InnerProducts, limits: Array, most_steps: int) -> tuple[Array
     n_steps = 0
     while n_steps < most_steps:
         more_steps = max(_FIRST_STEPS - n_steps, n_steps // 3)
+        earlier = duals
         for _ in range(more_steps):
             checkpoint()
             reflected = duals + duals
             reflected -= state
+            reflected *= penalties
+            reflected += box.signs
             step = resolvents.times(reflected)
-            step *= penalty
             step -= duals
             step *= _RELAXATION
             state += step
-            state += drift
             duals = xp.minimum(xp.maximum(state, box.low), box.high)
         n_steps += more_steps
         verdict = judge(box, duals, box.signs - products.times(duals), lengths)
-        all_duals[active] = duals
-        intercepts[active] = verdict.intercepts
-        solved[active] = verdict.optimal
-        rest = xp.flatnonzero(~verdict.optimal)
+        progress.duals[active] = duals
+        progress.intercepts[active] = verdict.intercepts
+        progress.optimal[active] = done = verdict.optimal
+        if n_steps >= patience:
+            progress.settled[active] = settled = (box.inside(duals) != box.inside(earlier)).sum(axis=1) <= 1
+            done = done | settled
+        rest = xp.flatnonzero(~done)
         if not len(rest):
             break
         box, products, resolvents = box.take(rest), products.take(rest), resolvents.take(rest)
-        active, state, duals, drift, lengths = (
-            array[rest] for array in (active, state, duals, drift, lengths)
+        active, state, duals, lengths = (
+            array[rest] for array in (active, state, duals, lengths)
         )
-    return all_duals, intercepts, solved
+    return progress

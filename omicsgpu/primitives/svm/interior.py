@@ -14,21 +14,18 @@ from omicsgpu.primitives.svm.optimality import Box
 
 _MOST_STEPS = 60
 _GAP = 1e-10
-_TO_BOUNDARY = 0.99
+_TO_BOUNDARY = 0.995
 _DAMPING = 1e-11
-"""This share of the kernel's largest entry is added to each step's diagonal. It does not move the optimum."""
+"""This share of the kernel's diagonal is added to it in each step, for stability. It does not move the optimum."""
 
 
-def _start(kernels: Kernels, box: Box) -> tuple[Array, Array, Array]:
-    """The best point on the way from zero to the middle of the box, with its slacks and even multipliers."""
+def _start(box: Box) -> tuple[Array, Array, Array]:
+    """Duals well inside the box, with their slacks, and multipliers that are large beside a margin of 1."""
     xp = device_of(box.signs).xp
-    limits = box.low + box.high
-    pull = kernels.times(limits)
-    total = abs(limits).sum(axis=1, keepdims=True)
-    duals = limits * (total / xp.maximum((limits * pull).sum(axis=1, keepdims=True), 2 * total))
+    duals = 0.2 * (box.low + box.high)
     # A sample that takes no part gets a slack of 1 and no multiplier.
     slacks = xp.stack([duals - box.low, box.high - duals], axis=1) + (box.signs == 0)[:, None]
-    return duals, slacks, abs(duals)[:, None] / slacks
+    return duals, slacks, 10 * abs(duals)[:, None] / slacks
 
 
 def _step_lengths(slack_changes: Array, multiplier_changes: Array) -> Array:
@@ -59,9 +56,8 @@ def interior_point(kernels: Kernels, box: Box) -> Array:
     outward = xp.asarray([[1.0], [-1.0]])
     takes_part = abs(box.signs)
     shares = (takes_part / (2 * takes_part.sum(axis=1, keepdims=True)))[:, None]
-    damping = _DAMPING * (kernels.diagonal() * takes_part).max(axis=1, keepdims=True) + 1e-30
-    damping = damping + LEFT_OUT * (1 - takes_part)
-    duals, slacks, multipliers = _start(kernels, box)
+    damping = _DAMPING * kernels.diagonal() + 1e-30 + LEFT_OUT * (1 - takes_part)
+    duals, slacks, multipliers = _start(box)
     for _ in range(_MOST_STEPS):
         checkpoint()
         gaps = slacks * multipliers

@@ -22,6 +22,10 @@ class Box(NamedTuple):
         xp = device_of(limits).xp
         return cls(xp.sign(limits), xp.minimum(limits, 0.0), xp.maximum(limits, 0.0))
 
+    def inside(self, duals: Array) -> Array:
+        """Which duals are on neither bound. Their samples are *free*, and at the optimum lie on the margin."""
+        return (duals > self.low) & (duals < self.high)
+
     def take(self, problems: Array) -> "Box":
         return Box(self.signs[problems], self.low[problems], self.high[problems])
 
@@ -31,7 +35,7 @@ class Verdict(NamedTuple):
 
     Attributes:
         rising, falling: the intercept that each sample wants, if its dual can rise, or can fall; otherwise ∓∞.
-            At the optimum, an intercept lies between all of the first and all of the second.
+            Each is given the benefit of its rounding error. At the optimum, an intercept lies between all of the first and all of the second.
         intercepts: the middle of that range.
     """
 
@@ -39,22 +43,20 @@ class Verdict(NamedTuple):
     intercepts: Array
     rising: Array
     falling: Array
-    tolerance: Array
 
 
 def judge(box: Box, duals: Array, wanted: Array, lengths: Array) -> Verdict:
     """`wanted` is signs − K duals, and `lengths` are the square roots of K's diagonal. `duals` lie in the box."""
     xp = device_of(duals).xp
     sizes = abs(duals)
-    largest = sizes.max(axis=1)
-    longest = lengths.max(axis=1)
-    # A dual this close to its bound is at it; otherwise rounding would choose the intercept.
-    near = xp.maximum(TOLERANCE * largest / xp.maximum(largest * longest**2, 1.0), 1e-12 * largest)
-    rising = xp.where(duals < box.high - near[:, None], wanted, -np.inf)
-    falling = xp.where(duals > box.low + near[:, None], wanted, np.inf)
+    largest = sizes.max(axis=1, keepdims=True)
+    longest = lengths.max(axis=1, keepdims=True)
+    # A dual too close to its bound to move any margin is at it; otherwise rounding would choose the intercept.
+    near = TOLERANCE * largest / xp.maximum(largest * longest * lengths, 1.0) + 1e-12 * sizes
+    rounding = lengths * (4 * np.finfo(float).eps * (lengths * sizes).sum(axis=1, keepdims=True))
+    rising = xp.where(duals < box.high - near, wanted - rounding, -np.inf)
+    falling = xp.where(duals > box.low + near, wanted + rounding, np.inf)
     most = rising.max(axis=1)
     least = falling.min(axis=1)
-    rounding = 4 * np.finfo(float).eps * longest * (lengths * sizes).sum(axis=1)
-    tolerance = xp.maximum(rounding, TOLERANCE)
-    optimal = (most - least <= tolerance) & (abs(duals.sum(axis=1)) <= near)
-    return Verdict(optimal, (most + least) / 2, rising, falling, tolerance)
+    balanced = abs(duals.sum(axis=1)) <= near.min(axis=1) + 1e-12 * largest[:, 0]
+    return Verdict((most - least <= TOLERANCE) & balanced, (most + least) / 2, rising, falling)

@@ -17,10 +17,8 @@ from omicsgpu.primitives.svm.interior import interior_point
 from omicsgpu.primitives.svm.kernels import FullKernels, Kernels, kernels_of
 from omicsgpu.primitives.svm.optimality import Box, judge
 
-_INTERIOR_COST = 12
-"""The interior-point method on m samples takes as long as this many times m³ operations in a matrix product."""
-_FEWEST_STEPS = 60
-_MOST_STEPS = 2000
+_FEWEST_STEPS = 8
+_MOST_PATIENCE = 200
 _CUML_ACCEPTED = 1e-2
 
 
@@ -47,20 +45,26 @@ def _from_cuml(kernels: Kernels, box: Box) -> Array | None:
 
 
 def _solve_apart(
-    kernels_among: Callable[[Array, Array], Kernels], limits: Array, width: int, *, with_cuml: bool
+    kernels_among: Callable[[Array, Array], Kernels], limits: Array, width: int, single: bool, start: Array | None
 ) -> tuple[Array, Array]:
-    """Solve each problem on a kernel of its own samples. `width` bounds that kernel's columns."""
+    """Solve each problem on a kernel of its own samples, from `start` if given. `width` bounds a kernel's rank."""
     device = device_of(limits)
+    with_cuml = _uses_cuml(limits, single)
     n_members = int((limits != 0).sum(axis=1).max())
     size = 1 if with_cuml else batch_size(8 * n_members * (3 * min(width, n_members) + 40), device)
-    all_duals, intercepts = [], []
-    for start in range(0, len(limits), size):
-        problems = device.xp.arange(start, min(start + size, len(limits)))
+    all_duals = []
+    intercepts = []
+    for first in range(0, len(limits), size):
+        problems = device.xp.arange(first, min(first + size, len(limits)))
         samples, _ = listed(limits[problems] != 0)
         kernels = kernels_among(problems, samples)
         box = Box.of(gathered(limits[problems], samples))
-        near = _from_cuml(kernels, box) if with_cuml else None
-        duals, intercept = active_set(kernels, box, interior_point(kernels, box) if near is None else near)
+        near = None if start is None else gathered(start[problems], samples)
+        if near is None and with_cuml:
+            near = _from_cuml(kernels, box)
+        if near is None:
+            near = interior_point(kernels, box)
+        duals, intercept = active_set(kernels, box, near)
         all_duals.append(scattered(duals, samples, limits.shape[1]))
         intercepts.append(intercept)
     return joined(all_duals), joined(intercepts)
@@ -74,7 +78,7 @@ def solve_on_coordinates(
     def kernels_among(problems: Array, samples: Array) -> Kernels:
         return kernels_of(coordinates[owners[problems, None], samples])
 
-    return _solve_apart(kernels_among, limits, coordinates.shape[2], with_cuml=_uses_cuml(limits, single))
+    return _solve_apart(kernels_among, limits, coordinates.shape[2], single, None)
 
 
 def _coordinates(kernel: Array, rank: int) -> Array:
@@ -96,21 +100,21 @@ def solve_on_products(
         coordinates = _coordinates(products.shared, n_features)[None]
         return solve_on_coordinates(coordinates, xp.zeros(n_problems, int), limits, single=single)
 
-    with_cuml = _uses_cuml(limits, single)
-    # ADMM may take as many steps as cost what the interior-point method would. With many classes, that is few.
+    def solve_apart(chosen: Array, start: Array | None) -> tuple[Array, Array]:
+        def kernels_among(problems: Array, samples: Array) -> Kernels:
+            return FullKernels(products.take(chosen[problems]).among(samples))
+
+        return _solve_apart(kernels_among, limits[chosen], n_samples, single, start)
+
+    # How many steps of ADMM take as long as one factorisation of a problem's own kernel. With many classes, few.
     n_members = int((limits != 0).sum(axis=1).max())
-    most_steps = min(_INTERIOR_COST * (n_members + 100) ** 3 // (2 * n_samples**2), _MOST_STEPS)
-    if with_cuml or most_steps < _FEWEST_STEPS:
-        duals, intercepts, rest = xp.empty(limits.shape), xp.empty(n_problems), xp.arange(n_problems)
-    else:
-        duals, intercepts, solved = admm(products, limits, most_steps)
-        rest = xp.flatnonzero(~solved)
-
-    def kernels_among(problems: Array, samples: Array) -> Kernels:
-        return FullKernels(products.take(rest[problems]).among(samples))
-
-    if len(rest):
-        duals[rest], intercepts[rest] = _solve_apart(
-            kernels_among, limits[rest], n_samples, with_cuml=with_cuml
-        )
+    per_factorisation = (n_members + 100) ** 3 // (3 * n_samples**2)
+    if _uses_cuml(limits, single) or per_factorisation < _FEWEST_STEPS:
+        return solve_apart(xp.arange(n_problems), None)
+    patience = min(2 * per_factorisation, _MOST_PATIENCE)
+    duals, intercepts, optimal, settled = admm(products, limits, patience=patience, most_steps=3 * patience)
+    for chosen, start in ((~optimal & settled, duals), (~optimal & ~settled, None)):
+        rest = xp.flatnonzero(chosen)
+        if len(rest):
+            duals[rest], intercepts[rest] = solve_apart(rest, None if start is None else start[rest])
     return duals, intercepts
