@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks import gpu, pipelines, primitives, reading, results, scale
 from benchmarks.harness import EXONS, GENES, MANY, ODD_TALL, ODD_WIDE, SMALL, Case, Data
-from omicsgpu.device.arrays import choose_device
+from omicsgpu.device.choice import choose_device
 from omicsgpu.messages import OmicsgpuError
 
 _ODD = [ODD_WIDE, ODD_TALL]

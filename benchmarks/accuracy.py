@@ -22,22 +22,28 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.utils.class_weight import compute_sample_weight
 
 from benchmarks.accuracy_tasks import SETS, Task
 from omicsgpu.engine.stream import Engine
-from omicsgpu.evaluation.runner import cross_validate, training_folds
-from omicsgpu.methods.base import Study
+from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.methods.classify.auto import Auto
-from omicsgpu.methods.tuning import balancing_weights
-from omicsgpu.study.splits import Split, groups_per_class, repeated_folds
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.splits import Splits, groups_per_class, repeated_folds
+from omicsgpu.study.study import Study
+from omicsgpu.transforms.normalisation import PerMillion
 
-Folds = list[tuple[np.ndarray, np.ndarray]]
+InnerSplits = list[tuple[np.ndarray, np.ndarray]]
 Answer = tuple[np.ndarray, np.ndarray]
 """Predicted classes and probabilities."""
 MEASURES = {"balanced error, %": 2, "Brier score": 3, "class-balanced Brier score": 3}
 
 
-def linear_svm(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: Folds) -> Answer:
+def balancing_weights(labels: np.ndarray) -> np.ndarray:
+    return compute_sample_weight("balanced", labels) / len(labels)
+
+
+def linear_svm(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: InnerSplits) -> Answer:
     """Standardised features, C tuned, and probabilities from a logistic model of out-of-fold margins."""
     scaler = StandardScaler().fit(train)
     train, test = scaler.transform(train), scaler.transform(test)
@@ -56,7 +62,7 @@ def _balanced_likelihood(model: Pipeline, values: np.ndarray, labels: np.ndarray
     return -log_loss(labels, model.predict_proba(values), sample_weight=balancing_weights(labels))
 
 
-def elastic_net(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: Folds) -> Answer:
+def elastic_net(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: InnerSplits) -> Answer:
     """Half L1, C tuned, on the 1,000 standardised features of highest F: SAGA is too slow on all of them."""
     logistic = LogisticRegression(
         l1_ratio=0.5, solver="saga", class_weight="balanced", tol=1e-3, random_state=0
@@ -68,7 +74,7 @@ def elastic_net(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: 
     return probabilities.argmax(axis=1), probabilities
 
 
-def random_forest(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: Folds) -> Answer:
+def random_forest(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: InnerSplits) -> Answer:
     """300 trees. The number of features per split is tuned on forests of 50."""
     forest = RandomForestClassifier(50, class_weight="balanced", random_state=0)
     grid = {"max_features": [int(factor * train.shape[1] ** 0.5) for factor in (1, 4)]}
@@ -85,7 +91,7 @@ PEERS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray, Folds], Answer]] 
 }
 
 
-def peer_answers(task: Task, splits: list[Split], peer: Callable[..., Answer]) -> list[Answer]:
+def peer_answers(task: Task, splits: Splits, peer: Callable[..., Answer]) -> list[Answer]:
     logs, answers = np.ascontiguousarray(task.logs.T), []
     for split in splits:
         labels, groups = task.labels[split.train], task.groups[split.train]
@@ -98,14 +104,14 @@ def peer_answers(task: Task, splits: list[Split], peer: Callable[..., Answer]) -
     return answers
 
 
-def auto_answers(task: Task, splits: list[Split]) -> list[Answer]:
+def auto_answers(task: Task, splits: Splits) -> list[Answer]:
     study = Study(task.source, Engine())
-    trainings = training_folds(study, [task.labels] * len(splits), task.groups, splits, "cpm")
-    predictions = cross_validate({"auto": Auto()}, trainings, splits)["auto"]
+    folds = Folds.of(study, PerMillion(), task.labels, task.groups, splits.train)
+    predictions = cross_validate({"auto": Auto()}, folds, splits)["auto"]
     return [(prediction.predicted, prediction.scores) for prediction in predictions]
 
 
-def measured(task: Task, splits: list[Split], answers: list[Answer]) -> list[float]:
+def measured(task: Task, splits: Splits, answers: list[Answer]) -> list[float]:
     """The `MEASURES`. A sample's Brier score is its squared error, summed over the classes."""
     truth = np.concatenate([task.labels[split.test] for split in splits])
     predicted, probabilities = (np.concatenate(parts) for parts in zip(*answers, strict=True))

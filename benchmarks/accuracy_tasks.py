@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.data.simulate import simulated_cohort
-from omicsgpu.engine.source import Source, expression
-from omicsgpu.study.splits import Split, groups_per_class, repeated_folds
+from omicsgpu.engine.source import Source, log_values
+from omicsgpu.study.splits import Splits, groups_per_class, repeated_folds
+from omicsgpu.transforms.normalisation import per_million
 
 SCALES = {
     "alon_colon": "linear",
@@ -49,9 +50,9 @@ class Task:
 
     @property
     def logs(self) -> np.ndarray:
-        return expression(self.raw, self.scale, self.source.shift)
+        return per_million(self.source).apply(log_values(self.raw, self.scale))
 
-    def splits(self, repeats: int) -> list[Split]:
+    def splits(self, repeats: int) -> Splits:
         n_folds = min(5, groups_per_class(self.labels, self.groups).min())
         return repeated_folds(self.labels, self.groups, n_folds=n_folds, repeats=repeats, seed=0)
 

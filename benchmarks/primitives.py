@@ -13,11 +13,13 @@ from benchmarks import peers
 from benchmarks.harness import Data, Row, Timing, require, require_close, timed, timed_at_best
 from omicsgpu.data.design import design_of
 from omicsgpu.device.threads import core_count
+from omicsgpu.engine.source import Source
 from omicsgpu.engine.stream import Engine
-from omicsgpu.evaluation.runner import training_folds
 from omicsgpu.methods.select.gra import GRA
+from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import repeated_folds
-from omicsgpu.workflows.setup import study_of
+from omicsgpu.study.study import Study
+from omicsgpu.transforms.normalisation import PerMillion
 
 
 def levels(data: Data) -> int:
@@ -73,9 +75,9 @@ def selection(data: Data) -> Iterator[Row]:
     design = design_of(data.cohort)
     splits = repeated_folds(design.labels, design.groups, n_folds=5, repeats=30, seed=0)
 
-    def select() -> list[np.ndarray]:
-        study = study_of(design.cohort, Engine(data.device), "cpm")
-        return GRA().select(training_folds(study, [design.labels] * 150, design.groups, splits, "cpm"), 10)
+    def select() -> np.ndarray:
+        study = Study(Source.of(design.cohort), Engine(data.device))
+        return GRA().select(Folds.of(study, PerMillion(), design.labels, design.groups, splits.train), 10)
 
     ours, train = timed(select), splits[0].train
     peer = timed(lambda: peers.two_sample_tests_in_blocks(data.logs[train], data.tumor[train]))

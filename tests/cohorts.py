@@ -4,7 +4,15 @@ import numpy as np
 import pandas as pd
 
 import omicsgpu as og
+from omicsgpu.data.design import design_of
+from omicsgpu.device.arrays import Device
 from omicsgpu.engine import stream
+from omicsgpu.engine.source import Source
+from omicsgpu.methods.catalogue import CATALOGUE
+from omicsgpu.study.folds import Folds
+from omicsgpu.transforms.normalisation import prepared_study, transform_named
+
+SAVED_METHODS = [name for name, spec in CATALOGUE.items() if spec.saved_types]
 
 
 def frames(n_samples=40, n_features=300, *, effect=1.0, n_classes=2, counts=False, paired=False, seed=0):
@@ -30,6 +38,14 @@ def cohort(*args, **settings):
 
 def read(values, sheet):
     return og.read(values, samples=sheet, scale="counts" if values.to_numpy().dtype.kind == "i" else "log")
+
+
+def folds_of(cohort, train=None, normalize="cpm", device="cpu"):
+    """A problem for each row of `train`, over the samples in the order of their IDs; by default one with them all."""
+    design = design_of(cohort)
+    train = np.ones((1, cohort.n_samples), bool) if train is None else train
+    study = prepared_study(Source.of(design.cohort), stream.Engine(Device(device)), normalize)
+    return Folds.of(study, transform_named(normalize), design.labels, design.groups, train)
 
 
 def files(folder, values, sheet):

@@ -24,3 +24,13 @@ def shared():
     if not folder:
         pytest.skip("OMICSGPU_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def few_trees(request, monkeypatch):
+    """RUSBoost with 8 trees, except in a test whose name says `full_size`."""
+    from omicsgpu.methods.classify import peers
+
+    if "full_size" not in request.node.name:
+        build = peers.rusboost
+        monkeypatch.setattr(peers, "rusboost", lambda labels: build(labels).set_params(n_estimators=8))

@@ -1,51 +1,12 @@
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.linear_model import Ridge
 
 import omicsgpu as og
-from omicsgpu.engine.source import Source
-from omicsgpu.engine.stream import Engine
-from omicsgpu.methods.base import Study
 from omicsgpu.methods.classify import auto
-from omicsgpu.methods.classify.ridge import kernel_ridge, penalties
-from omicsgpu.methods.select.weighted_panels import rank_weights, weighted_panels
-from omicsgpu.methods.tuning import balancing_weights
-from omicsgpu.workflows.functions import array_study, labelled
 from tests import cohorts
-
-
-def test_ridge_is_scikit_learns():
-    values, labels = np.random.default_rng(0).normal(3, 1, (20, 50)), np.repeat([0, 1, 2], [3, 7, 10])
-    shares = balancing_weights(labels)
-    spread = shares @ np.square(values - shares @ values).sum(axis=1)
-    for penalty, dual, intercept in zip(penalties(20), *kernel_ridge(values @ values.T, labels), strict=True):
-        expected = Ridge(penalty * spread).fit(values, np.eye(3)[labels] - 1 / 3, 20 * shares)
-        np.testing.assert_allclose(dual.T @ values, expected.coef_, atol=1e-10)
-        np.testing.assert_allclose(intercept, expected.intercept_, atol=1e-10)
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_a_panel_weights_features_by_the_rank_of_their_moderated_t(n_classes, device):
-    rng = np.random.default_rng(0)
-    values, labels, shift = rng.normal(5, 1, (31, 2500)), np.arange(31) % n_classes, rng.normal(size=31)
-    training = replace(labelled(array_study(values, device), labels)[1], shift=shift).part(np.arange(25))
-    ((panel,),) = weighted_panels([[training]], [0.2], None)
-    classes = [(values - shift[:, None])[:25][labels[:25] == label] for label in range(n_classes)]
-    means, variance = (
-        np.array([c.mean(axis=0) for c in classes]),
-        np.mean([c.var(axis=0) for c in classes], 0),
-    )
-    expected = np.zeros(2500)
-    for distances in abs(means - means.mean(axis=0))[n_classes == 2 :]:
-        statistics = (1 + distances / np.sqrt(variance + 0.2)).astype(np.float32)
-        listed = np.argsort(statistics)[-(2000 // n_classes) :]
-        expected[listed] += rank_weights(statistics[listed])
-    np.testing.assert_array_equal(panel.features, np.flatnonzero(expected))
-    np.testing.assert_allclose(panel.weights, expected[panel.features])
 
 
 def test_noise_scores_chance_and_gets_no_confidence():
@@ -92,22 +53,12 @@ def test_the_unit_of_the_values_does_not_matter():
 def test_the_filter_keeps_low_counts_out_of_the_panel(ranked):
     counts, sheet = cohorts.frames(effect=0, counts=True)
     counts["g0000"], counts["g0001"] = 4 * (sheet["label"] == "tumor").to_numpy(), 500
-    study = Study(Source.of(cohorts.read(counts, sheet)), Engine())
-    training = labelled(study.ranked() if ranked else study, sheet["label"])[1]
-    filtered, unfiltered = (auto.Auto(name).fit([training])[0].panel for name in ("expressed", "none"))
+    whole = cohorts.folds_of(cohorts.read(counts, sheet), normalize="rank" if ranked else "cpm")
+    filtered, unfiltered = (auto.Auto(name).fit(whole).panel for name in ("expressed", "none"))
     assert 0 not in filtered.features
     assert unfiltered.features[abs(unfiltered.weights[:, 1]).argmax()] == 0
     # A constant count's log-CPM is nothing but the sample's depth.
     assert 1 not in unfiltered.features
-
-
-def test_panels_too_large_to_read_together_give_the_same_result(monkeypatch):
-    cohort = cohorts.cohort(effect=0.5)
-    expected = og.evaluate(cohort, methods="auto", repeats=1).predictions
-    monkeypatch.setattr(auto, "_PANEL_BYTES", 1)
-    cohorts.assert_same_predictions(
-        og.evaluate(cohort, methods="auto", repeats=1).predictions, expected, 1e-12
-    )
 
 
 def test_the_methods_need_no_scikit_learn():

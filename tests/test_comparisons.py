@@ -1,11 +1,12 @@
 """The papers' comparison methods, and any scikit-learn classifier as a method."""
 
+from omicsgpu.methods.spec import MethodSettings
+from omicsgpu.methods.naming import spec_named
 import sys
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import entropy
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA, FastICA
@@ -20,154 +21,19 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import omicsgpu as og
-from omicsgpu.data.design import design_of
-from omicsgpu.engine.stream import Engine
-from omicsgpu.evaluation.runner import training_folds
-from omicsgpu.methods.catalogue import MethodSettings, method_named, methods_named
 from omicsgpu.methods.classify import peers
 from omicsgpu.methods.classify.library import seeded_clone
-from omicsgpu.methods.select import scoring as selection
-from omicsgpu.methods.select.information_gain import InformationGain, information_gain
-from omicsgpu.methods.select.low_counts import candidates
+from omicsgpu.methods.select.information_gain import InformationGain
 from omicsgpu.methods.select.neighbours import ReliefF, Simba
 from omicsgpu.methods.select.scoring import NFS, SNR
-from omicsgpu.study.splits import Split
-from omicsgpu.workflows.setup import study_of
 from tests import cohorts
 
-SELECTORS = [SNR, InformationGain, ReliefF, Simba, NFS]
 PAIRS = ["snr-knn", "infogain-rbf-svm", "relieff-gp", "simba-svm", "gra-mlp", "snr-adaboost"]
 METHODS = ["pca-svm", "ica-svm", "nfs-svm", "pls-lr", "rusboost", *PAIRS]
 QUICK = {"folds": 2, "repeats": 1}
 
 
-@pytest.fixture(autouse=True)
-def few_trees(request, monkeypatch):
-    if "full_size" not in request.node.name:
-        build = peers.rusboost
-        monkeypatch.setattr(peers, "rusboost", lambda labels: build(labels).set_params(n_estimators=8))
-
-
-def folds_of(cohort, *splits, normalize="cpm"):
-    design = design_of(cohort)
-    splits = splits or [Split.everyone(cohort.n_samples)]
-    study = study_of(design.cohort, Engine(), normalize)
-    return training_folds(study, [design.labels] * len(splits), design.groups, splits, normalize)
-
-
-def all_scores(selector, trainings):
-    features = np.arange(trainings[0].study.source.n_features)
-    return list(selector.scores(trainings, iter([features] * len(trainings))))
-
-
-def every(step, n_samples=40):
-    return Split(1, 1, np.flatnonzero(np.arange(n_samples) % step), np.arange(0, n_samples, step))
-
-
-@pytest.mark.parametrize(
-    ("selector", "table", "column", "tolerance"),
-    # fast-select sums in float32.
-    [(ReliefF(), "relieff", "skrebate", 1e-6), (SNR(), "criteria_by_formula", "snr", 1e-12)],
-)
-def test_scores_match_the_reference(shared, selector, table, column, tolerance):
-    trainings = folds_of(cohorts.real(shared, "cervical"))
-    expected = cohorts.reference(shared, table)[column]
-    assert len(expected) == trainings[0].study.source.n_features
-    assert_allclose(all_scores(selector, trainings)[0][0], expected, rtol=0, atol=tolerance)
-
-
-@pytest.mark.parametrize("normalize", ["cpm", "tmm"])
-def test_streamed_moments_equal_each_folds_own(monkeypatch, normalize):
-    cohorts.small_chunks(monkeypatch, 23)
-    monkeypatch.setattr(selection, "_SCORE_BYTES", 16 * 3 * 100 * 2)
-    cohort = cohorts.cohort(40, 100, n_classes=3, counts=True)
-    trainings = folds_of(cohort, every(3), every(4), every(5), normalize=normalize)
-    for fold, means, ratios in zip(trainings, *(all_scores(s(), trainings) for s in (NFS, SNR)), strict=True):
-        values = fold.values(np.arange(cohort.n_features))
-        assert_allclose(means[0], values.mean(axis=0), rtol=1e-12)
-        for label, actual in enumerate(ratios):
-            a, b = values[fold.labels == label], values[fold.labels != label]
-            expected = abs(a.mean(axis=0) - b.mean(axis=0)) / (a.std(axis=0, ddof=1) + b.std(axis=0, ddof=1))
-            assert_allclose(actual, expected, rtol=0, atol=1e-11)
-
-
-def test_snr_without_spread_is_nothing_or_everything():
-    values = np.array([[0.1, 0.1, 0.1, 0.1, 7], [0.1, 0.1, 0.3, 0.3, 7], [1, 3, 5, 7, 0]])
-    [[ratios]] = SNR.statistic(values, [(np.arange(4), np.array([0, 0, 1, 1]))])
-    assert_allclose(ratios, [0, np.inf, 2**0.5])
-
-
-def literal_gain(values, labels):
-    def bits(part):
-        return entropy(np.bincount(part), base=2)
-
-    def leaves(x, y):
-        cuts = [(y[x < cut], y[x >= cut], cut) for cut in np.unique(x)[1:]]
-        if not cuts:
-            return [y]
-        a, b, cut = min(cuts, key=lambda c: round(len(c[0]) * bits(c[0]) + len(c[1]) * bits(c[1]), 9))
-        gain, (k, ka, kb) = (
-            bits(y) - (len(a) * bits(a) + len(b) * bits(b)) / len(y),
-            map(len, map(set, (y, a, b))),
-        )
-        if gain <= (
-            np.log2(len(y) - 1) + np.log2(3**k - 2) - k * bits(y) + ka * bits(a) + kb * bits(b)
-        ) / len(y):
-            return [y]
-        return leaves(x[x < cut], a) + leaves(x[x >= cut], b)
-
-    return bits(labels) - sum(len(leaf) * bits(leaf) for leaf in leaves(values, labels)) / len(labels)
-
-
-@pytest.mark.parametrize("n_classes", [2, 4])
-def test_information_gain_follows_its_definition(n_classes):
-    rng, labels = np.random.default_rng(0), np.arange(48) % n_classes
-    # Two bumps per class need several cuts, and rounding makes ties.
-    bumps = labels + n_classes * rng.integers(2, size=(24, 48)) * (np.arange(24)[:, None] % 2)
-    values = (2 * (bumps + np.linspace(0, 1.5, 24)[:, None] * rng.standard_normal((24, 48)))).round()
-    expected = np.array([literal_gain(row, labels) for row in values])
-    assert expected.max() == pytest.approx(np.log2(n_classes)) and (expected < 1e-12).any()
-    assert_allclose(information_gain(values, labels), expected, rtol=0, atol=1e-12)
-
-
-def test_simba_follows_its_definition():
-    rng, labels = np.random.default_rng(1), np.arange(30) % 3
-    values = rng.standard_normal((30, 20)) + 3 * (labels[:, None] == np.arange(20))
-    values[3] = values[0]
-    w = np.ones(20)
-    for i in np.random.default_rng(5).permutation(30):
-        distance = np.sqrt((w**2 * (values - values[i]) ** 2).sum(axis=1))
-        h = min((j for j in range(30) if labels[j] == labels[i] and j != i), key=distance.__getitem__)
-        m = min((j for j in range(30) if labels[j] != labels[i]), key=distance.__getitem__)
-        if distance[h] and distance[m]:
-            w += (
-                w
-                * ((values[i] - values[m]) ** 2 / distance[m] - (values[i] - values[h]) ** 2 / distance[h])
-                / 2
-            )
-    assert_allclose(Simba(seed=5).weights(values, labels), w**2 / max(w**2), rtol=1e-10)
-    assert set(np.argsort(-(w**2))[:3]) == {0, 1, 2}
-
-
-@pytest.mark.parametrize("selector", SELECTORS)
-def test_selectors_honour_the_low_count_filter(selector):
-    values, sheet = cohorts.frames(40, 60, counts=True)
-    values["flat"], values["rare"] = 1, 3 * (sheet["label"] == "tumor").to_numpy()
-    trainings = folds_of(cohorts.read(values, sheet), every(3), every(4))
-    allowed, n_features = candidates(trainings, "expressed"), values.shape[1]
-    for fold, panel in enumerate(selector().select(trainings, n_features)):
-        assert sorted(panel) == list(allowed.of_fold(fold, n_features)) and n_features - 1 not in panel
-    [unfiltered] = selector("none").select(trainings[:1], n_features)
-    assert n_features - 1 in unfiltered and n_features - 2 not in unfiltered
-
-
-@pytest.mark.parametrize("selector", SELECTORS)
-def test_ties_break_on_feature_id(selector):
-    values, sheet = cohorts.frames(40, 12, effect=0)
-    for name in "dbca":
-        values[name] = values["g0000"] + 20 + 9 * (sheet["label"] == "tumor").to_numpy()
-    [training] = folds_of(cohorts.read(values, sheet))
-    assert list(training.study.source.feature_ids[selector().select([training], 3)[0]]) == ["a", "b", "c"]
+pytestmark = pytest.mark.usefixtures("few_trees")
 
 
 class PLSScores(PLSRegression):
@@ -254,44 +120,6 @@ def test_a_signal_is_found_in_another_cohort(n_classes):
     assert result.metrics["mean"].xs("balanced_accuracy", level="metric").drop("majority").min() > 0.8
 
 
-@pytest.mark.parametrize("normalize", ["tmm", "rank"])
-def test_file_order_and_chunk_size_change_nothing(monkeypatch, normalize):
-    values, sheet = cohorts.frames(40, 150, effect=0.4, counts=True, paired=True)
-    settings = {"methods": [*METHODS, RandomForestClassifier(5)], "normalize": normalize, **QUICK}
-    expected = og.evaluate(cohorts.read(values, sheet), **settings)
-    shuffled = values.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2)
-    cohorts.small_chunks(monkeypatch, 37)
-    actual = og.evaluate(cohorts.read(shuffled, sheet.sample(frac=1, random_state=3)), **settings)
-    cohorts.assert_same_predictions(actual.predictions, expected.predictions)
-
-
-@pytest.mark.parametrize("normalize", ["cpm", "tmm"])
-def test_held_out_samples_change_no_classifier(normalize):
-    (values, sheet), split = cohorts.frames(40, 100, effect=0.5, counts=True), every(4)
-    other, relabelled = values.copy(), sheet.copy()
-    other.iloc[split.test] = np.random.default_rng(1).poisson(5000, (10, 100)) * (np.arange(100) % 7 > 0)
-    relabelled.loc[split.test, "label"] = "tumor"
-    real, altered = (
-        folds_of(cohorts.read(*pair), split, split, normalize=normalize)
-        for pair in ((values, sheet), (other, relabelled))
-    )
-    held_out = real[0].others(split.test)
-    for name, method in methods_named([*METHODS, RidgeClassifier()], MethodSettings()).items():
-        expected = method.fit(real)[0].predict(held_out).scores
-        portable = method.fit(altered)[0].portable(altered[0])
-        assert_allclose(portable.predict(held_out).scores, expected, rtol=0, atol=1e-6, err_msg=name)
-
-
-def test_cuda_gives_the_cpus_predictions(cuda):
-    cohort = cohorts.cohort(36, 60, effect=0.5, counts=True, n_classes=3)
-    on_gpu, on_cpu = (
-        og.evaluate(cohort, methods=METHODS, normalize="tmm", device=device, **QUICK)
-        for device in ("cuda", "cpu")
-    )
-    assert on_gpu.about["device"] == "cuda"
-    cohorts.assert_same_predictions(on_gpu.predictions, on_cpu.predictions)
-
-
 def test_workers_give_the_same_predictions():
     cohort, methods = cohorts.cohort(30, 60, effect=0.5, counts=True), [*METHODS, RidgeClassifier()]
     apart, here = (og.evaluate(cohort, methods=methods, **where, **QUICK) for where in ({"workers": 1}, {}))
@@ -312,9 +140,9 @@ def test_names_have_other_spellings():
         ("ig-rbf", InformationGain(), peers.rbf_svm),
         ("information-gain+linear-svm", InformationGain(), peers.linear_svm),
     ]:
-        method = method_named(name, MethodSettings())
-        assert (method.selector.selector, method.classifier.build) == (selector, build)
-    assert method_named("PLS-LLR", MethodSettings()) == method_named("pls-lr", MethodSettings())
+        method = spec_named(name).build(MethodSettings())
+        assert (method.selector, method.classifier.build) == (selector, build)
+    assert spec_named("PLS-LLR").name == "pls-lr"
 
 
 @pytest.mark.parametrize(

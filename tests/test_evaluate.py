@@ -1,7 +1,5 @@
 """The promises of `evaluate`: no leak, and the same answer however the work is cut up."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,14 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import omicsgpu as og
-from omicsgpu.data.design import design_of
 from omicsgpu.engine import stream
-from omicsgpu.engine.stream import Engine
-from omicsgpu.evaluation.runner import training_folds
-from omicsgpu.methods.catalogue import MethodSettings, method_named
 from omicsgpu.options import NORMALIZATIONS
-from omicsgpu.study.splits import Split
-from omicsgpu.workflows.setup import study_of
 from tests import cohorts
 
 METHODS = ["svm", "dca-svm", "gra-gp"]
@@ -60,34 +52,6 @@ def test_file_order_and_chunk_size_change_nothing(monkeypatch, normalize):
     actual = og.evaluate(cohorts.read(shuffled, sheet.sample(frac=1, random_state=3)), **settings)
     cohorts.assert_same_predictions(actual.predictions, expected.predictions)
     assert_allclose(actual.metrics, expected.metrics, rtol=0, atol=1e-9)
-
-
-def arrays_in(state):
-    if dataclasses.is_dataclass(state):
-        state = list(vars(state).values())
-    if isinstance(state, list | tuple):
-        return [array for part in state for array in arrays_in(part)]
-    return [] if state is None or isinstance(state, str) else [np.asarray(state, float)]
-
-
-@pytest.mark.parametrize("normalize", NORMALIZATIONS)
-@pytest.mark.parametrize("method", METHODS)
-def test_held_out_samples_change_no_fitted_state(method, normalize):
-    values, sheet = cohorts.frames(effect=0.5, counts=True)
-    split = Split(1, 1, np.flatnonzero(np.arange(40) % 4), np.arange(0, 40, 4))
-    other, relabelled = values.copy(), sheet.copy()
-    other.iloc[split.test] = np.random.default_rng(1).poisson(5000, (10, 300)) * (np.arange(300) % 7 > 0)
-    relabelled.loc[split.test, "label"] = "tumor"
-    states = []
-    for design in (design_of(cohorts.read(*pair)) for pair in ((values, sheet), (other, relabelled))):
-        study = study_of(design.cohort, Engine(), normalize)
-        [training] = training_folds(study, [design.labels], design.groups, [split], normalize)
-        [fit] = method_named(method, MethodSettings()).fit([training])
-        shift = None if training.shift is None else training.shift[split.train]
-        states.append(arrays_in([fit, fit.portable(training), shift]))
-    assert len(states[0]) > 3
-    for before, after in zip(*states, strict=True):
-        assert_allclose(after, before, rtol=1e-6, atol=1e-8)
 
 
 @pytest.mark.parametrize("normalize", ["cpm", "tmm", "median-ratio", "upper-quartile"])

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import omicsgpu as og
-from omicsgpu.options import SAVED_METHODS
 from tests import cohorts
+from tests.cohorts import SAVED_METHODS
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 

@@ -6,7 +6,8 @@ from scipy.stats import binomtest
 from sklearn import metrics as peer
 
 import omicsgpu as og
-from omicsgpu.evaluation.metrics import Prediction, weighted_metrics, wilson
+from omicsgpu.evaluation.metrics import weighted_metrics, wilson
+from omicsgpu.methods.base import Prediction
 from omicsgpu.study.splits import repeated_folds
 from tests import cohorts
 

@@ -1,65 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import omicsgpu as og
-from omicsgpu.data.design import design_of
-from omicsgpu.engine.stream import Engine
-from omicsgpu.evaluation.runner import training_folds
-from omicsgpu.methods.select import gra
-from omicsgpu.methods.select.low_counts import candidates
-from omicsgpu.study.splits import repeated_folds
-from omicsgpu.workflows.setup import study_of
 from tests import cohorts
 
 QUICK = {"panel_sizes": [], "repeats": 1}
-
-
-def folds_of(cohort, normalize="cpm", repeats=2):
-    design = design_of(cohort)
-    splits = repeated_folds(design.labels, design.groups, n_folds=5, repeats=repeats, seed=0)
-    study = study_of(design.cohort, Engine(), normalize)
-    return training_folds(study, [design.labels] * len(splits), design.groups, splits, normalize)
-
-
-def filter_by_expr(counts, labels):
-    sizes, k = counts.sum(axis=1, keepdims=True), np.bincount(labels).min()
-    k = k if k <= 10 else 10 + 0.7 * (k - 10)
-    return ((counts * np.median(sizes) >= 10 * sizes).sum(axis=0) >= k - 1e-9) & (counts.sum(axis=0) >= 15)
-
-
-@given(n_samples=st.integers(12, 70), seed=st.integers(0, 99))
-def test_each_folds_filter_is_filter_by_expr(n_samples, seed):
-    cohort = cohorts.cohort(n_samples, counts=True, seed=seed)
-    trainings, counts = folds_of(cohort), cohort.to_frame().to_numpy()
-    allowed = candidates(trainings, "expressed")
-    for fold, training in enumerate(trainings):
-        expected = np.flatnonzero(filter_by_expr(counts[training.positions], training.labels))
-        assert np.array_equal(allowed.of_fold(fold, cohort.n_features), expected)
-
-
-@pytest.mark.parametrize(
-    ("normalize", "n_classes", "effect"), [("cpm", 2, 1), ("cpm", 3, 0), ("tmm", 2, 0), ("rank", 4, 1)]
-)
-def test_the_streamed_top_equals_a_ranking_in_memory(monkeypatch, normalize, n_classes, effect):
-    cohorts.small_chunks(monkeypatch, 200)
-    monkeypatch.setattr(gra, "_FIRST_LOOK", 0)
-    monkeypatch.setattr(gra, "_MAX_LANES", 9)
-    values, sheet = cohorts.frames(48, 1500, effect=effect, n_classes=n_classes, counts=True)
-    values["a twin"] = values["g0001"]
-    cohort = cohorts.read(values, sheet)
-    trainings, counts = folds_of(cohort, normalize), cohort.to_frame().to_numpy()
-    for training, streamed in zip(trainings, gra.GRA().select(trainings, 15), strict=True):
-        kept = np.flatnonzero(filter_by_expr(counts[training.positions], training.labels))
-        frame = pd.DataFrame(training.values(kept), columns=cohort.feature_ids[kept])
-        assert list(streamed) == list(
-            kept[np.argsort(og.GRASelector().fit(frame, training.labels).ranking_)[:15]]
-        )
 
 
 def test_feature_scores_equal_scipys(device):

@@ -43,13 +43,13 @@ def test_missing_input_is_named(monkeypatch, capsys, words, message):
 
 def test_a_poisson_panel_is_plda_with_that_many_features():
     with trial(cohorts.cohort(30, 320, counts=True), 2, 1) as probes:
-        training, test = probes.trainings[0], probes.splits[0].test
+        first, test = probes.folds.take(slice(0, 1)), probes.splits[0].test
         actual, low, high = gra_gp._poisson_panels(probes, "median-ratio", False)[10][0].scores, 0.0, 1e3
         for _ in range(45):
             rho = (low + high) / 2
-            model = PLDA("median-ratio", False, rho).fit([training])[0].portable(training)
+            model = PLDA("median-ratio", False, rho).fit(first)
             low, high = (rho, high) if model.log_ratios.any(axis=1).sum() > 10 else (low, rho)
-        expected = model.discriminants(training.others(test))
+        expected = model.discriminants(first.samples())[test]
     np.testing.assert_allclose(np.diff(actual), np.diff(expected), rtol=0, atol=1e-6)
 
 

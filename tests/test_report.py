@@ -21,9 +21,9 @@ from sklearn.naive_bayes import GaussianNB
 import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.evaluation import hashes
-from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.evaluation.results import Validation
+from omicsgpu.methods.base import Prediction
 from omicsgpu.report.curves import GRID, HeldOut
 from omicsgpu.study.splits import Split
 from tests.cohorts import cohort, files, frames, mean, read

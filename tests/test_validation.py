@@ -13,7 +13,7 @@ import omicsgpu as og
 from omicsgpu.data.design import design_of
 from omicsgpu.evaluation import audit
 from omicsgpu.evaluation.permutation import Shuffler
-from omicsgpu.transforms.dca import DCASettings
+from omicsgpu.transforms.dca_settings import DCASettings
 from tests import cohorts
 from tests.test_dca import algorithm_1, profiles
 
@@ -95,7 +95,7 @@ def test_permutations_respect_patients_and_batches(seed):
     values, sheet = cohorts.frames(60, 12)
     sheet = sheet.assign(patient=rng.integers(35, size=60), batch=rng.integers(2, size=60))
     design = design_of(cohorts.read(values, sheet))
-    sheet = sheet.assign(before=design.labels, after=Shuffler.of(design).draw(rng))
+    sheet = sheet.assign(before=design.labels, after=Shuffler.of(design).draw(rng, 1)[0])
     mixed = sheet.groupby("patient")["before"].transform("nunique") > 1
     for key in ("patient", "batch"):
         within = sheet[mixed].groupby(key)[["before", "after"]].sum()

@@ -12,10 +12,9 @@ from benchmarks.papers.trial import outcomes, predicted, table, trial
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.device.arrays import to_host
 from omicsgpu.evaluation.audit import Probes, coordinates, noise, published_dca
-from omicsgpu.evaluation.metrics import Prediction
 from omicsgpu.io.read import read
-from omicsgpu.methods.classify.affine import training_gram
-from omicsgpu.transforms.dca import DCASettings
+from omicsgpu.methods.base import Prediction
+from omicsgpu.transforms.dca_settings import DCASettings
 
 COHORTS = {"Breast": "tcga_brca_paired", "Kidney": "tcga_kirc_paired", "Prostate": "tcga_prad_paired"}
 _DCA = DCASettings()
@@ -39,7 +38,7 @@ Means = dict[str, tuple[pd.Series, pd.Series]]
 
 
 def _coordinates(probes: Probes) -> np.ndarray:
-    return coordinates(to_host(training_gram(probes.whole, _DCA.gram)))
+    return coordinates(to_host(probes.whole.samples().gram(_DCA.gram)))
 
 
 def _file_order(probes: Probes, cohort: Cohort) -> np.ndarray:

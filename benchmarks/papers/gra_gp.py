@@ -10,10 +10,10 @@ from benchmarks.papers import published
 from benchmarks.papers.trial import outcomes, predicted, table, trial
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.evaluation.audit import Probes
-from omicsgpu.evaluation.metrics import Prediction
-from omicsgpu.evaluation.runner import held_out
-from omicsgpu.methods.classify.panel import GP, PanelMethod, fit_panels
-from omicsgpu.methods.classify.plda import _Lane, _scores
+from omicsgpu.evaluation.runner import by_split
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.classify.panel import GP, PanelMethod, held_out_on_panels
+from omicsgpu.methods.classify.plda import _scores, _Task
 from omicsgpu.methods.classify.poisson_sizes import best_powers, fit_sizings, powered, sizes_of
 from omicsgpu.methods.select.gra import GRA
 
@@ -67,31 +67,28 @@ def context_table(results: Mapping[str, Mapping[str, pd.DataFrame]]) -> str:
 
 def _poisson_panels(probes: Probes, size_factor: str, power: bool) -> dict[int, Sequence[Prediction]]:
     """Sparse Poisson LDA with, in each fold, the rho that leaves each number of features."""
-    study, trainings, falling = probes.whole.study, probes.trainings, sorted(_PANEL_SIZES, reverse=True)
-    powers = best_powers(trainings).tolist() if power else [1.0] * len(trainings)
-    sizes, counts = sizes_of(study, fit_sizings(size_factor, trainings, powers)), study.source.values[:]
+    folds = probes.folds
+    falling = sorted(_PANEL_SIZES, reverse=True)
+    powers = best_powers(folds).tolist() if power else [1.0] * len(folds)
+    sizes = sizes_of(folds.study, fit_sizings(size_factor, folds, powers))
+    counts = folds.study.source.values[:]
     by_fold = []
-    for training, split, alpha, own in zip(trainings, probes.splits, powers, sizes, strict=True):
-        values, lane = (
-            powered(counts, alpha),
-            _Lane.of(training, alpha, own, split.test, np.empty(len(falling))),
-        )
-        sums = lane.members.T @ values.T
-        lane.rhos[:] = np.sort(abs(lane.deviations(sums)[2]).max(axis=0))[::-1][falling]
-        by_fold.append([Prediction(scores.T) for scores in _scores(lane, values, sums)])
+    for labels, test, alpha, own in zip(folds.labels, probes.splits.test, powers, sizes, strict=True):
+        values = powered(counts, alpha)
+        task = _Task.of(labels, alpha, own, test, np.empty(len(falling)))
+        sums = task.members.T @ values.T
+        task.rhos[:] = np.sort(abs(task.deviations(sums)[2]).max(axis=0))[::-1][falling]
+        by_fold.append([Prediction(scores.T) for scores in _scores(task, values, sums)])
     return dict(zip(falling, zip(*by_fold, strict=True), strict=True))
 
 
 def panel_curves(cohort: Cohort) -> pd.DataFrame:
     """Mean accuracy: numbers of features × methods."""
     with trial(cohort, 5, 6, group="none") as probes:
-        trainings = probes.trainings
-        rankings = GRA("none").select(trainings, max(_PANEL_SIZES))
+        rankings = GRA("none").select(probes.folds, max(_PANEL_SIZES))
         curves: dict[str, Mapping[int, Sequence[Prediction]]] = {
             "GRA-GP": {
-                size: held_out(
-                    fit_panels(GP(), trainings, [own[:size] for own in rankings]), trainings, probes.splits
-                )
+                size: by_split(held_out_on_panels(GP(), probes.folds, rankings[:, :size]), probes.splits)
                 for size in _PANEL_SIZES
             },
             **{name: _poisson_panels(probes, *settings) for name, settings in _POISSON.items()},

@@ -11,12 +11,15 @@ import pandas as pd
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.evaluation.audit import Probes
-from omicsgpu.evaluation.metrics import Prediction, weighted_metrics
+from omicsgpu.evaluation.metrics import weighted_metrics
 from omicsgpu.evaluation.runner import cross_validate
+from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.read import read
-from omicsgpu.methods.catalogue import MethodSettings, methods_named
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.catalogue import CATALOGUE
+from omicsgpu.methods.spec import MethodSettings
 from omicsgpu.study.splits import Split
-from omicsgpu.workflows.run import Request
+from omicsgpu.workflows.run import Request, Run
 
 Predictions = dict[str, list[Prediction]]
 
@@ -28,17 +31,17 @@ def cohort_in(folder: Path, **options: Any) -> Cohort:
 @contextmanager
 def trial(cohort: Cohort, folds: int | str, repeats: int, **options: Any) -> Iterator[Probes]:
     """The folds that `evaluate` would make."""
-    with Request.of(cohort, options, top=10, normalize=None, filter="none", seed=0).started() as run:  # type: ignore[arg-type]
-        splits = run.splits(folds, repeats)
-        whole, *trainings = run.trainings([Split.everyone(len(run.design.labels)), *splits])
-        yield Probes(run.design, whole, trainings, splits)
+    request = Request.of(cohort, options, top=10, normalize=None, filter="none", seed=0)  # type: ignore[arg-type]
+    with request.opened() as (design, resources):
+        splits = Scheme(folds, repeats, 0).splits(design)
+        run = Run.of(request, design, resources, [CATALOGUE["dca-svm"]], len(splits))
+        yield Probes(design, run.whole(), run.folds(splits), splits)
 
 
 def predicted(probes: Probes, names: Sequence[str]) -> Predictions:
     """Neither paper filters low counts."""
-    return cross_validate(
-        methods_named(names, MethodSettings(filter="none")), probes.trainings, probes.splits
-    )
+    methods = {name: CATALOGUE[name].build(MethodSettings(filter="none")) for name in names}
+    return cross_validate(methods, probes.folds, probes.splits)
 
 
 def outcomes(probes: Probes, predictions: Mapping[Any, Sequence[Prediction]]) -> dict[Any, pd.DataFrame]:

@@ -8,7 +8,8 @@ import pytest
 import scipy.special
 
 from omicsgpu.device import transfer
-from omicsgpu.device.arrays import CUDA, checked_linalg, choose_device, to_host
+from omicsgpu.device.arrays import CUDA, checked_linalg, to_host
+from omicsgpu.device.choice import choose_device
 from tests.gpu.checks import noise
 from tests.gpu.fake_cuda import StreamRaceError
 from tests.gpu.fixtures import lacking

@@ -1,6 +1,5 @@
 """Methods that select a panel of features in the training fold, and classify on it."""
 
-from omicsgpu.methods.classify.gp_fit import MAX_EXACT_SAMPLES, N_INDUCING
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -11,6 +10,7 @@ from omicsgpu.device.arrays import Array
 from omicsgpu.engine.stream import Summary
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.classify import gp
+from omicsgpu.methods.classify.gp_fit import MAX_EXACT_SAMPLES, N_INDUCING
 from omicsgpu.methods.panels import each_on_panels
 from omicsgpu.methods.select.base import NO_FEATURE, Selector
 from omicsgpu.study.folds import Folds

@@ -3,8 +3,6 @@
 One inverse of K + diag(ρ) serves every problem, so a step for all of them is one matrix product and a clip.
 """
 
-import numpy as np
-
 from typing import NamedTuple
 
 from omicsgpu.device.arrays import Array, checked_linalg, device_of
@@ -99,7 +97,5 @@ def admm(products: InnerProducts, limits: Array, *, patience: int, most_steps: i
         if not len(rest):
             break
         box, products, resolvents = box.take(rest), products.take(rest), resolvents.take(rest)
-        active, state, duals, lengths = (
-            array[rest] for array in (active, state, duals, lengths)
-        )
+        active, state, duals, lengths = (array[rest] for array in (active, state, duals, lengths))
     return progress

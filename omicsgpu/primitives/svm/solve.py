@@ -45,7 +45,11 @@ def _from_cuml(kernels: Kernels, box: Box) -> Array | None:
 
 
 def _solve_apart(
-    kernels_among: Callable[[Array, Array], Kernels], limits: Array, width: int, single: bool, start: Array | None
+    kernels_among: Callable[[Array, Array], Kernels],
+    limits: Array,
+    width: int,
+    single: bool,
+    start: Array | None,
 ) -> tuple[Array, Array]:
     """Solve each problem on a kernel of its own samples, from `start` if given. `width` bounds a kernel's rank."""
     device = device_of(limits)
