@@ -1,4 +1,4 @@
-"""Which samples each contrast compares."""
+"""Which samples each contrast compares. A contrast is one class against the rest, in one problem."""
 
 from typing import Any
 

@@ -43,7 +43,9 @@ class Cells:
         subsets, firsts = np.nonzero(members & is_first[family_of])
         cell_starts = np.searchsorted(subsets, np.arange(n_subsets + 1))
         cells = cell_of[family_of[subsets], firsts]
-        return cls((places % n_samples).astype(np.uint32), sample_starts, cells.astype(np.uint32), cell_starts)
+        return cls(
+            (places % n_samples).astype(np.uint32), sample_starts, cells.astype(np.uint32), cell_starts
+        )
 
     def average(self, values: ndarray, centres: ndarray, sizes: ndarray, result: ndarray) -> None:
         by_sample = aligned((values.shape[1], 2 * _TILE), np.float64)

@@ -8,6 +8,7 @@ import numpy as np
 
 from omicsgpu.data.matrix import spans
 from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.device.memory import allowance, budget
 from omicsgpu.engine.source import Chunk
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import checkpoint
@@ -20,7 +21,9 @@ T = TypeVar("T")
 NO_FEATURE = -1
 """What pads a panel that is shorter than the longest."""
 
-_PIECE_VALUES = {"cpu": 1 << 19, "cuda": 1 << 25}
+_PIECE_BYTES = {"cpu": 1 << 25, "cuda": 1 << 31}
+_BYTES_PER_SCORE = 64
+"""A score or a value, with its temporaries."""
 
 
 class Selector(Protocol):
@@ -34,6 +37,7 @@ class Selector(Protocol):
 
 
 def padded(panels: Sequence[np.ndarray]) -> np.ndarray:
+    """Panels of any lengths, as `Selector.select` gives them."""
     width = max(map(len, panels))
     return np.array([np.pad(panel, (0, width - len(panel)), constant_values=NO_FEATURE) for panel in panels])
 
@@ -57,8 +61,11 @@ def contrast_membership(labels: np.ndarray, n_classes: int) -> np.ndarray:
 def pieces(chunk: Chunk, scores_per_feature: int) -> Iterator[Chunk]:
     """A chunk, cut so that neither the values nor the scores of a piece are too many."""
     n_features, n_samples = chunk.raw.shape
-    shape = n_features, max(n_samples, scores_per_feature)
-    for piece in spans(shape, _PIECE_VALUES[device_of(chunk.raw).name]):
+    if device_of(chunk.raw).is_cuda:
+        room = min(_PIECE_BYTES["cuda"], budget().device // 2)
+    else:
+        room = allowance(_PIECE_BYTES["cpu"])
+    for piece in spans((n_features, max(n_samples, scores_per_feature)), room // _BYTES_PER_SCORE):
         checkpoint()
         span = slice(chunk.span.start + piece.start, chunk.span.start + piece.stop)
         yield Chunk(span, chunk.raw[piece], chunk.scale)

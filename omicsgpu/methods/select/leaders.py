@@ -1,4 +1,4 @@
-"""The best-scoring features of many lists at once, found in one pass and held on the device."""
+"""The best-scoring features of many lists at once, found in one pass. Only the best leave the device."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -61,12 +61,12 @@ class Race:
     bars: Array = field(init=False)
 
     def __post_init__(self) -> None:
-        self.bars = np.full(self.n_lists, np.finfo(np.float32).min, np.float64)
+        self.bars = np.full(self.n_lists, np.finfo(np.float64).min)
 
     def entrants(self, first_row: int, scores: Array) -> Leaders:
         """The entries that reach the bars, among scores that are lists × consecutive rows."""
         device = device_of(scores)
-        places = device.xp.flatnonzero(scores >= device.put(self.bars).astype(scores.dtype)[:, None])
+        places = device.xp.flatnonzero(scores >= device.put(self.bars)[:, None])
         lists = places // scores.shape[1]
         columns = places - lists * scores.shape[1]
         return Leaders(lists, first_row + columns, scores[lists, columns])

@@ -40,6 +40,18 @@ class _BestKeys:
     allowed: Mask | None
     length: int
 
+    @classmethod
+    def of_sets(
+        cls, sets: Folds, parents: np.ndarray, floors: np.ndarray, allowed: Candidates, features: np.ndarray
+    ) -> "_BestKeys":
+        def classes_of(run: slice) -> Subsets:
+            members = sets.labels[run, None] == np.arange(sets.n_classes)[:, None]
+            return Subsets(members.reshape(-1, sets.n_samples), parents[run].repeat(sets.n_classes))
+
+        mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
+        length = max(_SHORTEST_LIST, _LISTED // sets.n_classes)
+        return cls(Runs.of(sets, classes_of), sets.n_classes, sets.device.put(floors), mask, length)
+
     def _statistics(self, piece: Chunk) -> Array:
         """Sets × lists × features: a class mean's distance from the mean of them all, in pooled SDs."""
         device = device_of(piece.raw)
@@ -93,7 +105,8 @@ def rank_weights(rising: Array, length: int | None = None) -> Array:
     >>> rank_weights(np.array([1, 1, 5, 7])).round(3).tolist()
     [0.0, 0.0, 0.042, 0.075]
     """
-    xp, width = device_of(rising).xp, rising.shape[-1]
+    xp = device_of(rising).xp
+    width = rising.shape[-1]
     lists = xp.arange(rising.size // width)[:, None]
     # Set above one another, all the lists can be searched as one.
     stacked = ((lists << 32) + rising.reshape(-1, width)).ravel()
@@ -104,7 +117,8 @@ def rank_weights(rising: Array, length: int | None = None) -> Array:
 
 def _summed_over_lists(rows: Array, weights: Array) -> tuple[Array, Array]:
     """From sets × lists × entries to sets × entries, where a row's first entry has all its weight."""
-    xp, (n_sets, n_lists, _) = device_of(rows).xp, rows.shape
+    xp = device_of(rows).xp
+    n_sets, n_lists, _ = rows.shape
     rows, weights = rows.reshape(n_sets, -1), weights.reshape(n_sets, -1)
     if n_lists == 1:
         return rows, weights
@@ -112,6 +126,7 @@ def _summed_over_lists(rows: Array, weights: Array) -> tuple[Array, Array]:
     order = xp.argsort(rows, axis=1)
     rows, weights = xp.take_along_axis(rows, order, axis=1), xp.take_along_axis(weights, order, axis=1)
     sums = weights.copy()
+    # A row is in each list at most once, and its entries are now neighbours.
     for step in range(1, n_lists):
         sums[:, :-step] += weights[:, step:] * (rows[:, step:] == rows[:, :-step])
     sums[:, 1:] *= rows[:, 1:] != rows[:, :-1]
@@ -148,19 +163,17 @@ def weighted_panels(
     if not len(features):
         return xp.empty((len(sets), 0), np.int64), xp.empty((len(sets), 0))
 
-    def classes_of(run: slice) -> Subsets:
-        members = sets.labels[run, None] == np.arange(sets.n_classes)[:, None]
-        return Subsets(members.reshape(-1, sets.n_samples), parents[run].repeat(sets.n_classes))
-
-    mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
-    length = max(_SHORTEST_LIST, _LISTED // sets.n_classes)
-    summary = _BestKeys(Runs.of(sets, classes_of), sets.n_classes, device.put(floors), mask, length)
+    # A fold and its inner folds have the same values, so they are scored together.
+    by_parent = np.argsort(parents, kind="stable")
+    summary = _BestKeys.of_sets(
+        sets.take(by_parent), parents[by_parent], floors[by_parent], allowed, features
+    )
     blocks = sets.study.scan(summary, features, "Weighting features")
     keys = xp.concatenate([device.put(block) for block in blocks], axis=2)
     del blocks
     keys.sort(axis=2)
-    keys = keys[:, :, -length:]
-    weights = rank_weights(keys >> _ROW_BITS, length)
+    keys = keys[:, :, -summary.length :].take(device.put(np.argsort(by_parent)), axis=0)
+    weights = rank_weights(keys >> _ROW_BITS, summary.length)
     weights *= keys > 0
     rows, weights = _summed_over_lists(keys & ((1 << _ROW_BITS) - 1), weights)
     return _without_gaps(device.put(features)[rows], weights)
