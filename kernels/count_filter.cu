@@ -5,7 +5,7 @@
 // feature in 32 problems, so it reads one count and consecutive thresholds. A thread stops as soon as
 // its feature has passed every test.
 
-#include "order.cuh"
+#include "blocks.cuh"
 
 constexpr double HELD_OUT_ABOVE = 1e308;
 

@@ -7,10 +7,10 @@
 //   wilcoxon       |U - n1 n0/2| / sqrt(n1 n0 (n^3 - sum of t^3) / (12 n (n - 1))),  over runs of t ties
 //   roc            |U/(n1 n0) - 1/2|
 //
-// `values` is (n_features, n_samples), `order` is as order.cuh describes, `by_sample` is (n_samples, n_contrasts),
-// and `scores` is (5, n_features, n_contrasts). A team of 1 to 32 neighbouring threads owns one contrast of one
-// feature, and a block owns consecutive teams: with one contrast a warp shares the samples, and with many each
-// thread walks its own contrast while the warp reads one address. Teams add by shuffles, in a fixed order.
+// `values` is (n_features, n_samples), `order` is as order.cuh describes, `by_sample` is (n_samples,
+// n_contrasts), and `scores` is (5, n_features, n_contrasts). A team of 1 to 32 neighbouring threads owns one
+// contrast of one feature, and a block owns consecutive teams: with one contrast a warp shares the samples, and
+// with many each thread walks its own while the warp reads one address. Teams add by shuffles, in a fixed order.
 
 #include "order.cuh"
 
@@ -68,8 +68,8 @@ struct Side {
 };
 
 // Two passes, the second of which also recovers what the first lost to rounding.
-__device__ __forceinline__ void find_moments(const double* __restrict__ row, unsigned n_samples, Contrast contrast,
-                                             Team team, Side& rest, Side& own) {
+__device__ __forceinline__ void find_moments(const double* __restrict__ row, unsigned n_samples,
+                                             Contrast contrast, Team team, Side& rest, Side& own) {
 #pragma unroll 4
     for (unsigned i = team.member; i < n_samples; i += team.size) {
         const double value = row[i];
@@ -133,9 +133,9 @@ __device__ __forceinline__ Ranks find_ranks(const unsigned* __restrict__ order, 
 // `floor_share` of the feature's variance over the contrast.
 __global__ void __launch_bounds__(BLOCK)
 score_contrasts(const double* __restrict__ values, const unsigned* __restrict__ order,
-            const signed char* __restrict__ by_sample, long long n_features, unsigned n_samples, long long n_contrasts,
-            unsigned pitch, int strip_bits, int team_size, double floor_share, double rounding, bool is_signed,
-            double* __restrict__ scores) {
+                const signed char* __restrict__ by_sample, long long n_features, unsigned n_samples,
+                long long n_contrasts, unsigned pitch, int strip_bits, int team_size, double floor_share,
+                double rounding, bool is_signed, double* __restrict__ scores) {
     const Team team = {team_size, int(threadIdx.x % team_size)};
     const long long n_tasks = n_features * n_contrasts, task = grid_thread() / team_size;
     // Threads past the end repeat the last feature, since shuffles need the whole warp.

@@ -10,13 +10,15 @@ constexpr int CRITERIA = 5;
 
 __global__ void grade(const double* __restrict__ criteria, const double* __restrict__ low,
                       const double* __restrict__ high, const __grid_constant__ Values<double, CRITERIA> weights,
-                      double coefficient, long long n_grades, long long n_contrasts, double* __restrict__ grades) {
+                      double coefficient, long long n_grades, long long n_contrasts,
+                      double* __restrict__ grades) {
     const long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x, contrast = i % n_contrasts;
     if (i >= n_grades) return;
     double total = 0;
 #pragma unroll
     for (int c = 0; c < CRITERIA; ++c) {
-        const double origin = low[c * n_contrasts + contrast], span = high[c * n_contrasts + contrast] - origin;
+        const double origin = low[c * n_contrasts + contrast];
+        const double span = high[c * n_contrasts + contrast] - origin;
         const double z = span > 0 ? min(max((criteria[c * n_grades + i] - origin) / span, 0.0), 1.0) : 0;
         total += weights[c] * coefficient / (1 - z + coefficient);
     }

@@ -5,9 +5,8 @@
 // positions, and the strips are interleaved: when each thread of a warp walks its own strip, every
 // access is coalesced. Slots of positions from n_samples on hold nothing.
 
-constexpr int WARP = 32;
-constexpr int BLOCK = 128;
-constexpr unsigned WHOLE_WARP = 0xffffffffu;
+#include "blocks.cuh"
+
 constexpr unsigned STARTS_RUN = 0x80000000u;
 
 // Where in its row a position is stored.
@@ -15,5 +14,3 @@ __device__ __forceinline__ unsigned slot_of(unsigned position, int strip_bits) {
     const unsigned tile = position & ~((WARP << strip_bits) - 1);
     return tile + (position & ((1 << strip_bits) - 1)) * WARP + (position >> strip_bits) % WARP;
 }
-
-__device__ __forceinline__ long long grid_thread() { return (long long)blockIdx.x * BLOCK + threadIdx.x; }

@@ -15,7 +15,14 @@ from omicsgpu.device.kernels import kernel_source
 from omicsgpu.messages import InputError
 from omicsgpu.primitives import cpu_loops, criteria_cuda
 from omicsgpu.primitives.criteria import CRITERIA, Contrasts, criteria, gra_grade
-from tests.gpu.criteria_checks import check_criteria, check_grades, mixed_features, random_contrasts, scored
+from tests.gpu.criteria_checks import (
+    check_count_filter,
+    check_criteria,
+    check_grades,
+    mixed_features,
+    random_contrasts,
+    scored,
+)
 
 # The CPU walks a few contrasts one at a time and many together; the GPU shares a contrast among fewer threads.
 FEW_AND_MANY = pytest.mark.parametrize("n_contrasts", [2, 11])
@@ -209,6 +216,11 @@ def test_grades_clip_weigh_and_ignore_a_flat_criterion(on):
     check_grades(on, scores[:, :0], low, high)
 
 
+@pytest.mark.parametrize(("n_problems", "n_samples"), [(1, 1), (1, 40), (9, 4), (40, 30)])
+def test_the_count_filter_follows_its_definition(on, n_problems, n_samples):
+    check_count_filter(on, n_problems, n_samples)
+
+
 def test_bad_arguments_are_refused():
     scores, bounds = np.ones((5, 3, 2)), np.ones((5, 2))
     for call, message in [
@@ -235,5 +247,5 @@ def test_loops_compile_where_their_code_cannot_be_cached():
 
 @pytest.mark.kernel
 def test_the_host_and_the_kernels_agree_on_the_block():
-    constants = dict(re.findall(r"constexpr int (\w+) = (\d+);", kernel_source("order.cuh")))
+    constants = dict(re.findall(r"constexpr int (\w+) = (\d+);", kernel_source("blocks.cuh")))
     assert constants == {"WARP": str(criteria_cuda.WARP), "BLOCK": str(criteria_cuda.BLOCK)}

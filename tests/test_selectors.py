@@ -30,7 +30,7 @@ from omicsgpu.study.study import Study
 from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.offsets import Offsets
 from tests import cohorts
-from tests.gpu.criteria_checks import by_definition, check_count_filter
+from tests.gpu.criteria_checks import by_definition
 
 SCORING = [SNR, InformationGain, ReliefF, Simba, NFS]
 SELECTORS = [GRA, DenoisedT, *SCORING]
@@ -91,11 +91,6 @@ def test_each_problems_filter_is_filter_by_expr(n_samples, n_problems, seed):
     for problem, train in enumerate(folds.train):
         expected = np.flatnonzero(filter_by_expr(counts[train], folds.labels[problem, train]))
         assert_array_equal(allowed.of_fold(problem, cohort.n_features), expected)
-
-
-@pytest.mark.parametrize(("n_problems", "n_samples"), [(1, 1), (1, 40), (9, 4), (40, 30)])
-def test_the_count_filter_follows_its_definition(device, n_problems, n_samples):
-    check_count_filter(Device(device), n_problems, n_samples)
 
 
 def test_only_a_starved_problem_ranks_everything(device):
@@ -204,6 +199,15 @@ def test_moments_are_those_of_each_subset(device, data, n_features, n_samples):
     expected = [[(centred[:, own] ** power).mean(axis=1) for own in members] for power in (1, 2)]
     actual = moments(Device(device).put(values), Subsets(members, families))
     assert_allclose(to_host(actual), expected, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("n_rows", [1, 4])
+def test_offsets_give_the_sums_of_their_values(device, n_rows):
+    rng, put = np.random.default_rng(0), Device(device).put
+    logs, weights, offsets = rng.normal(size=(7, 9)), rng.random((4, 2, 9)), rng.normal(size=(n_rows, 9))
+    values = (logs - offsets[:, None]).transpose(0, 2, 1)
+    for sums, power in [(Offsets(offsets).sums, 1), (Offsets(offsets).square_sums, 2)]:
+        assert_allclose(to_host(sums(put(logs), put(weights))), weights @ values**power, rtol=0, atol=1e-13)
 
 
 def literal_weights(values, labels, floor, allowed, n_classes, length):

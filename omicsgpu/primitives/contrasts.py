@@ -14,9 +14,9 @@ HELD_OUT, REST, CLASS = 0, 1, 2
 class Contrasts:
     """The contrasts of a run, to be shared by all its chunks and threads.
 
-    `membership` is a host array, (n_contrasts, n_samples): 0 for a held-out sample, 1 for the rest, 2 for the
-    class. `sizes` is (n_contrasts, 2), the rest before the class. Each row of `members` lists the samples of the
-    rest, then those of the class, then the held-out ones.
+    `membership` is a host array, (n_contrasts, n_samples): 0 for a held-out sample, 1 for the rest, 2 for
+    the class. `sizes` is (n_contrasts, 2), the rest before the class. Each row of `members` lists the samples
+    of the rest, then those of the class, then the held-out ones.
     """
 
     def __init__(self, membership: ArrayLike) -> None:

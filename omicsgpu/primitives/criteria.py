@@ -33,8 +33,8 @@ def criteria(values: Array, contrasts: Contrasts, *, signed: bool = False) -> Ar
 
     These are the textbook forms, with mid-ranks and the tie correction. The paper leaves a class variance
     of zero undefined. Here a class whose values are equal up to rounding, or that has one sample, is given
-    `VARIANCE_FLOOR` times the feature's variance over the contrast; no other feature is touched. A feature that
-    is constant over a contrast scores 0, and so does every feature in a contrast that lacks one of its two sides.
+    `VARIANCE_FLOOR` times the feature's variance over the contrast; no other feature is touched. A feature
+    that is constant over a contrast scores 0, as does every feature in a contrast that lacks one of its sides.
 
     Held-out values have no effect on a contrast. The others must be finite, and their squares too.
 
@@ -60,9 +60,9 @@ def gra_grade(
 ) -> Array:
     """The weighted mean over the criteria of `coefficient / (1 − z + coefficient)`.
 
-    `criteria` is (5, n_features, n_contrasts); `low` and `high` are (5, n_contrasts), on the same device; the result
-    is (n_features, n_contrasts). z is the criterion rescaled from [low, high] to [0, 1] and clipped, or 0 where
-    `high <= low`.
+    `criteria` is (5, n_features, n_contrasts); `low` and `high` are (5, n_contrasts), on the same device;
+    the result is (n_features, n_contrasts). z is the criterion rescaled from [low, high] to [0, 1] and
+    clipped, or 0 where `high <= low`.
 
     >>> scores = np.tile([[0.0], [1.0], [2.0]], (5, 1, 1))
     >>> gra_grade(scores, scores.min(axis=1), scores.max(axis=1)).ravel().round(3).tolist()

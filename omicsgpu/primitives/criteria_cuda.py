@@ -9,7 +9,7 @@ from omicsgpu.device.kernels import Kernel
 from omicsgpu.primitives.contrasts import Contrasts
 
 WARP, BLOCK = 32, 128
-"""As in `order.cuh`."""
+"""As in `blocks.cuh`."""
 
 _SORTS = {strip_bits: Kernel("sort.cu", "sort_tiles", (strip_bits,)) for strip_bits in range(1, 6)}
 _MERGE = Kernel("sort.cu", "merge_sorted")

@@ -47,6 +47,10 @@ class Transform:
         n_problems, n_sums, n_samples = weights.shape
         return (weights.reshape(-1, n_samples) @ logs.T).reshape(n_problems, n_sums, len(logs))
 
+    def square_sums(self, logs: Array, weights: Array) -> Array:
+        """As `sums`, of the squared values."""
+        return self.sums(logs * logs, weights)
+
     def products(self, gram: Gram) -> InnerProducts:
         """Each problem's inner products, from those of the log values before the transform."""
         return InnerProducts(gram.products)

@@ -39,6 +39,13 @@ class Offsets(Transform):
         sums -= (weights * offsets).sum(axis=2, keepdims=True)
         return sums
 
+    def square_sums(self, logs: Array, weights: Array) -> Array:
+        offsets = device_of(logs).put(self.offsets[:, None, :])
+        sums = super().sums(logs * logs, weights)
+        sums -= super().sums(logs, 2 * weights * offsets)
+        sums += (weights * offsets**2).sum(axis=2, keepdims=True)
+        return sums
+
     def products(self, gram: Gram) -> InnerProducts:
         """Offsets move the samples along one axis, the diagonal of all features, and along no other."""
         offsets = self.offsets - self.offsets.mean(axis=1, keepdims=True) if gram.centred else self.offsets

@@ -4,17 +4,19 @@ Unlike a GRA grade, a t statistic needs no sort and no other feature, so it is c
 worked out anew in every inner fold.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.engine.source import Chunk
-from omicsgpu.methods.select.base import NO_FEATURE, Runs, contrast_classes, pieces
+from omicsgpu.methods.select.base import NO_FEATURE, contrast_classes, pieces
 from omicsgpu.methods.select.low_counts import Candidates, Mask
 from omicsgpu.primitives.moments import Subsets, moments
 from omicsgpu.study.folds import Folds
+from omicsgpu.study.transform import Transform
 
 _LISTED = 2000
 """A list's length, times the number of classes."""
@@ -22,43 +24,51 @@ _SHORTEST_LIST = 100
 _RANK_OFFSET = 4
 _ROW_BITS = 32
 
+ClassMoments = Callable[[Array], tuple[Array, Array]]
+"""From log values: the class means (sets × classes × features), and the mean of the classes' mean squares."""
+
+
+def _of_shared_values(
+    transform: Transform, classes: Subsets, n_sets: int, logs: Array
+) -> tuple[Array, Array]:
+    means, squares = moments(transform.apply(logs), classes).reshape(2, n_sets, -1, len(logs))
+    return means, squares.mean(axis=1, keepdims=True)
+
+
+def _of_own_values(transform: Transform, shares: Array, logs: Array) -> tuple[Array, Array]:
+    shares = device_of(logs).put(shares)
+    return transform.sums(logs, shares), transform.square_sums(logs, shares.mean(axis=1, keepdims=True))
+
+
+def _class_moments(sets: Folds, parents: np.ndarray) -> ClassMoments:
+    """Where the sets' values differ, it would cost more to make each one's than to have the transform sum them."""
+    members = sets.labels[:, None] == np.arange(sets.n_classes)[:, None]
+    if len(sets.transform.runs(len(sets))) > 1:
+        shares = sets.device.put(members) / sets.device.put(sets.class_sizes[:, :, None])
+        return partial(_of_own_values, sets.transform, shares)
+    classes = Subsets(members.reshape(-1, sets.n_samples), parents.repeat(sets.n_classes))
+    return partial(_of_shared_values, sets.transform.take(slice(1)), classes, len(sets))
+
 
 @dataclass(frozen=True, eq=False)
 class _BestKeys:
     """Blocks of sets × lists × keys, among which are each list's `length` best.
 
     A key is a statistic's float32 bits, above its feature's row. A feature that is not allowed has the key 0.
-
-    Attributes:
-        runs: the classes of each set.
-        allowed: sets × features, or None for all.
+    `allowed` is sets × features, or None for all.
     """
 
-    runs: Runs[Subsets]
+    class_moments: ClassMoments
     n_classes: int
     floors: Array
     allowed: Mask | None
     length: int
 
-    @classmethod
-    def of_sets(
-        cls, sets: Folds, parents: np.ndarray, floors: np.ndarray, allowed: Candidates, features: np.ndarray
-    ) -> "_BestKeys":
-        def classes_of(run: slice) -> Subsets:
-            members = sets.labels[run, None] == np.arange(sets.n_classes)[:, None]
-            return Subsets(members.reshape(-1, sets.n_samples), parents[run].repeat(sets.n_classes))
-
-        mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
-        length = max(_SHORTEST_LIST, _LISTED // sets.n_classes)
-        return cls(Runs.of(sets, classes_of), sets.n_classes, sets.device.put(floors), mask, length)
-
     def _statistics(self, piece: Chunk) -> Array:
         """Sets × lists × features: a class mean's distance from the mean of them all, in pooled SDs."""
         device = device_of(piece.raw)
-        both = self.runs.map(moments, piece, axis=1)
-        means, squares = both.reshape(2, len(self.floors), self.n_classes, -1)
-        squares -= means * means
-        variances = device.xp.maximum(squares.mean(axis=1, keepdims=True), 0)
+        means, squares = self.class_moments(piece.logs())
+        variances = device.xp.maximum(squares - (means * means).mean(axis=1, keepdims=True), 0)
         variances += device.put(self.floors)[:, None, None]
         first = contrast_classes(self.n_classes)[0]
         distances = abs(means[:, first:] - means.mean(axis=1, keepdims=True))
@@ -163,17 +173,15 @@ def weighted_panels(
     if not len(features):
         return xp.empty((len(sets), 0), np.int64), xp.empty((len(sets), 0))
 
-    # A fold and its inner folds have the same values, so they are scored together.
-    by_parent = np.argsort(parents, kind="stable")
-    summary = _BestKeys.of_sets(
-        sets.take(by_parent), parents[by_parent], floors[by_parent], allowed, features
-    )
+    mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
+    length = max(_SHORTEST_LIST, _LISTED // sets.n_classes)
+    summary = _BestKeys(_class_moments(sets, parents), sets.n_classes, device.put(floors), mask, length)
     blocks = sets.study.scan(summary, features, "Weighting features")
     keys = xp.concatenate([device.put(block) for block in blocks], axis=2)
     del blocks
     keys.sort(axis=2)
-    keys = keys[:, :, -summary.length :].take(device.put(np.argsort(by_parent)), axis=0)
-    weights = rank_weights(keys >> _ROW_BITS, summary.length)
+    keys = keys[:, :, -length:]
+    weights = rank_weights(keys >> _ROW_BITS, length)
     weights *= keys > 0
     rows, weights = _summed_over_lists(keys & ((1 << _ROW_BITS) - 1), weights)
     return _without_gaps(device.put(features)[rows], weights)
