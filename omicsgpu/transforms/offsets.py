@@ -41,10 +41,6 @@ class Offsets(Transform):
 
     def square_sums(self, logs: Array, weights: Array) -> Array:
         offsets = device_of(logs).put(self.offsets[:, None, :])
-        if self._is_shared:
-            values = logs - offsets[0]
-            values *= values
-            return super().sums(values, weights)
         sums = super().sums(logs * logs, weights)
         sums -= super().sums(logs, 2 * weights * offsets)
         sums += (weights * offsets**2).sum(axis=2, keepdims=True)

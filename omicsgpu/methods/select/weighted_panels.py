@@ -4,17 +4,19 @@ Unlike a GRA grade, a t statistic needs no sort and no other feature, so it is c
 worked out anew in every inner fold.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.engine.source import Chunk
-from omicsgpu.methods.select.base import NO_FEATURE, Runs, contrast_classes, pieces
+from omicsgpu.methods.select.base import NO_FEATURE, contrast_classes, pieces
 from omicsgpu.methods.select.low_counts import Candidates, Mask
 from omicsgpu.primitives.moments import Subsets, moments
 from omicsgpu.study.folds import Folds
+from omicsgpu.study.transform import Transform
 
 _LISTED = 2000
 """A list's length, times the number of classes."""
@@ -22,19 +24,41 @@ _SHORTEST_LIST = 100
 _RANK_OFFSET = 4
 _ROW_BITS = 32
 
+ClassMoments = Callable[[Array], tuple[Array, Array]]
+"""From log values: the class means (sets × classes × features), and the mean of the classes' mean squares."""
+
+
+def _of_shared_values(
+    transform: Transform, classes: Subsets, n_sets: int, logs: Array
+) -> tuple[Array, Array]:
+    means, squares = moments(transform.apply(logs), classes).reshape(2, n_sets, -1, len(logs))
+    return means, squares.mean(axis=1, keepdims=True)
+
+
+def _of_own_values(transform: Transform, shares: Array, logs: Array) -> tuple[Array, Array]:
+    shares = device_of(logs).put(shares)
+    return transform.sums(logs, shares), transform.square_sums(logs, shares.mean(axis=1, keepdims=True))
+
+
+def _class_moments(sets: Folds, parents: np.ndarray) -> ClassMoments:
+    """Where the sets' values differ, it would cost more to make each one's than to have the transform sum them."""
+    members = sets.labels[:, None] == np.arange(sets.n_classes)[:, None]
+    if len(sets.transform.runs(len(sets))) > 1:
+        shares = sets.device.put(members) / sets.device.put(sets.class_sizes[:, :, None])
+        return partial(_of_own_values, sets.transform, shares)
+    classes = Subsets(members.reshape(-1, sets.n_samples), parents.repeat(sets.n_classes))
+    return partial(_of_shared_values, sets.transform.take(slice(1)), classes, len(sets))
+
 
 @dataclass(frozen=True, eq=False)
 class _BestKeys:
     """Blocks of sets × lists × keys, among which are each list's `length` best.
 
     A key is a statistic's float32 bits, above its feature's row. A feature that is not allowed has the key 0.
-
-    Attributes:
-        runs: the classes of each set.
-        allowed: sets × features, or None for all.
+    `allowed` is sets × features, or None for all.
     """
 
-    runs: Runs[Subsets]
+    class_moments: ClassMoments
     n_classes: int
     floors: Array
     allowed: Mask | None
@@ -43,10 +67,8 @@ class _BestKeys:
     def _statistics(self, piece: Chunk) -> Array:
         """Sets × lists × features: a class mean's distance from the mean of them all, in pooled SDs."""
         device = device_of(piece.raw)
-        both = self.runs.map(moments, piece, axis=1)
-        means, squares = both.reshape(2, len(self.floors), self.n_classes, -1)
-        squares -= means * means
-        variances = device.xp.maximum(squares.mean(axis=1, keepdims=True), 0)
+        means, squares = self.class_moments(piece.logs())
+        variances = device.xp.maximum(squares - (means * means).mean(axis=1, keepdims=True), 0)
         variances += device.put(self.floors)[:, None, None]
         first = contrast_classes(self.n_classes)[0]
         distances = abs(means[:, first:] - means.mean(axis=1, keepdims=True))
@@ -93,7 +115,8 @@ def rank_weights(rising: Array, length: int | None = None) -> Array:
     >>> rank_weights(np.array([1, 1, 5, 7])).round(3).tolist()
     [0.0, 0.0, 0.042, 0.075]
     """
-    xp, width = device_of(rising).xp, rising.shape[-1]
+    xp = device_of(rising).xp
+    width = rising.shape[-1]
     lists = xp.arange(rising.size // width)[:, None]
     # Set above one another, all the lists can be searched as one.
     stacked = ((lists << 32) + rising.reshape(-1, width)).ravel()
@@ -104,7 +127,8 @@ def rank_weights(rising: Array, length: int | None = None) -> Array:
 
 def _summed_over_lists(rows: Array, weights: Array) -> tuple[Array, Array]:
     """From sets × lists × entries to sets × entries, where a row's first entry has all its weight."""
-    xp, (n_sets, n_lists, _) = device_of(rows).xp, rows.shape
+    xp = device_of(rows).xp
+    n_sets, n_lists, _ = rows.shape
     rows, weights = rows.reshape(n_sets, -1), weights.reshape(n_sets, -1)
     if n_lists == 1:
         return rows, weights
@@ -112,6 +136,7 @@ def _summed_over_lists(rows: Array, weights: Array) -> tuple[Array, Array]:
     order = xp.argsort(rows, axis=1)
     rows, weights = xp.take_along_axis(rows, order, axis=1), xp.take_along_axis(weights, order, axis=1)
     sums = weights.copy()
+    # A row is in each list at most once, and its entries are now neighbours.
     for step in range(1, n_lists):
         sums[:, :-step] += weights[:, step:] * (rows[:, step:] == rows[:, :-step])
     sums[:, 1:] *= rows[:, 1:] != rows[:, :-1]
@@ -148,13 +173,9 @@ def weighted_panels(
     if not len(features):
         return xp.empty((len(sets), 0), np.int64), xp.empty((len(sets), 0))
 
-    def classes_of(run: slice) -> Subsets:
-        members = sets.labels[run, None] == np.arange(sets.n_classes)[:, None]
-        return Subsets(members.reshape(-1, sets.n_samples), parents[run].repeat(sets.n_classes))
-
     mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
     length = max(_SHORTEST_LIST, _LISTED // sets.n_classes)
-    summary = _BestKeys(Runs.of(sets, classes_of), sets.n_classes, device.put(floors), mask, length)
+    summary = _BestKeys(_class_moments(sets, parents), sets.n_classes, device.put(floors), mask, length)
     blocks = sets.study.scan(summary, features, "Weighting features")
     keys = xp.concatenate([device.put(block) for block in blocks], axis=2)
     del blocks
