@@ -6,13 +6,25 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import gmean, rankdata
+from scipy.stats import gmean
+from statsmodels.regression.linear_model import WLS
 
 import omicsgpu as og
-from omicsgpu.engine import profiles
+from omicsgpu.device.arrays import CUDA, Device, to_host
+from omicsgpu.differential.least_squares import LeastSquares
+from omicsgpu.differential.linear_model import linear_model
+from omicsgpu.differential.voom import moderated_t
 from omicsgpu.engine.source import Source
+from omicsgpu.engine.stream import Engine
 from tests import cohorts
 from tests.cohorts import reference
+from tests.gpu.scaling_checks import treat_as_large
+
+
+@pytest.fixture(params=["small", "large"])
+def path(request, monkeypatch):
+    if request.param == "large":
+        treat_as_large(monkeypatch)
 
 
 def r_table(name):
@@ -38,14 +50,44 @@ def test_factors_equal_edgers(device, normalize):
     assert_allclose(factors, r_table("samples")[normalize.replace("-", "_")], rtol=1e-10)
 
 
-def test_weights_with_patient_and_batch_equal_limmas():
+def test_weights_with_patient_and_batch_equal_limmas(device):
     counts, sheet = r_table("counts").T, r_table("samples")
-    weights = (
-        og.Voom("tmm")
-        .fit(counts)
-        .weights(counts, sheet["label"], batch=sheet["batch"], groups=sheet["patient"])
-    )
+    voom = og.Voom("tmm", device=device).fit(counts)
+    weights = voom.weights(counts, sheet["label"], batch=sheet["batch"], groups=sheet["patient"])
     assert_allclose(weights[:, :30].T, r_table("weights"), rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_batches", [1, 3, 20])
+@pytest.mark.parametrize("paired", [False, True])
+def test_weighted_fits_equal_statsmodels(device, n_batches, paired):
+    rng = np.random.default_rng(0)
+    labels, batches = np.arange(60) % 2, rng.permutation(60) % n_batches
+    patients = np.arange(60) // 2 if paired else np.zeros(60, int)
+    values, weights = rng.normal(9, 1, (4, 60)), rng.lognormal(0, 2, (4, 60))
+    model = linear_model(labels, patients if paired else None, batches if n_batches > 1 else None, print)
+    on = Device(device)
+    solver = LeastSquares.of(model).on(on)
+    given = on.put(values)
+    estimates = solver.weighted(given, given - solver.fitted(given), on.put(weights))
+    contrasts, errors, variances = map(to_host, estimates)
+    design = np.column_stack([labels, pd.get_dummies(patients), pd.get_dummies(batches, drop_first=True)])
+    for feature in range(4):
+        fit = WLS(values[feature], design.astype(float), weights[feature]).fit()
+        found = contrasts[feature, 1], errors[feature, 1] * variances[feature] ** 0.5, variances[feature]
+        assert_allclose(found, [fit.params[0], fit.bse[0], fit.scale], rtol=1e-9)
+
+
+@pytest.mark.parametrize("design", ["class", "pooled", "logs"])
+def test_the_gpu_gives_the_cpus_tests_in_any_chunks(cuda, monkeypatch, design):
+    source = Source.of(cohorts.cohort(counts=design != "logs"))
+    model = linear_model(np.arange(40) // 20, np.arange(40) // 2 if design == "pooled" else None, None, print)
+    expected = moderated_t(source, Engine(), source.shift, model, np.array([1]))
+    assert not source.on_device
+    cohorts.small_chunks(monkeypatch, 70)
+    assert_allclose(
+        moderated_t(source, Engine(CUDA), source.shift, model, np.array([1])).t, expected.t, rtol=1e-9
+    )
+    assert source.on_device
 
 
 def test_the_marker_table_equals_limmas():
@@ -85,14 +127,7 @@ def test_median_of_ratios_with_a_zero_in_every_feature_is_poscounts():
     assert_allclose(og.Voom("median-ratio").fit(counts).factors(counts), factors / gmean(factors), rtol=1e-10)
 
 
-@pytest.mark.parametrize("counts", [True, False])
-def test_ranks_equal_scipys(monkeypatch, counts):
-    monkeypatch.setattr(profiles, "_BLOCK_BYTES", 5000)
-    cohort = cohorts.cohort(counts=counts)
-    expected = rankdata(cohort.to_frame(), axis=1) / cohort.n_features
-    assert np.array_equal(profiles.ranked(Source.of(cohort)).values[:].T, expected)
-
-
+@pytest.mark.usefixtures("path")
 def test_cervical_factors(shared):
     counts, expected = reference(shared, "counts").T, reference(shared, "norm_factors")
     for normalize, column in (("tmm", "tmm"), ("median-ratio", "rle")):
@@ -104,6 +139,7 @@ def test_cervical_factors(shared):
 
 
 @pytest.mark.parametrize(("normalize", "column"), [("tmm", "tmm"), ("median-ratio", "deseq")])
+@pytest.mark.usefixtures("path")
 def test_cervical_frozen_factors(shared, normalize, column):
     counts, expected = reference(shared, "counts").T, reference(shared, "frozen_norm_factors")
     voom = og.Voom(normalize).fit(counts[expected["split"] == "train"])

@@ -36,6 +36,8 @@ def narrowed(block: np.ndarray) -> np.ndarray:
         return block.astype(np.uint8)
     low, high = block.min(), block.max()
     candidates = [np.min_scalar_type(int(high))] if 0 <= low <= high < 2**32 else []
+    if candidates and block.dtype.kind in "iu":
+        return block.astype(candidates[0], copy=False)
     for dtype in [*candidates, np.dtype(np.float32)]:
         with np.errstate(over="ignore"):
             small = block.astype(dtype, copy=False)

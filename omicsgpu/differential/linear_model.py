@@ -1,49 +1,40 @@
-"""A linear model of class, patient and batch, fitted to every feature by least squares.
-
-Patients are absorbed by subtracting each one's mean, so hundreds of them cost no more than one intercept.
-Values are samples × features, on the host.
-"""
+"""The linear model of class, patient and batch that a design allows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from omicsgpu.data.matrix import spans
 from omicsgpu.messages import InputError
 from omicsgpu.study.splits import composition
 
-_WORK_VALUES = 1 << 21
 
-
-def _summing(codes: np.ndarray) -> sparse.csr_array:
+def summing(codes: np.ndarray) -> sparse.csr_array:
     """Multiplying by this sums the rows that share a code."""
     rows = np.unique(codes, return_inverse=True)[1]
     return sparse.csr_array((np.ones(len(codes)), (rows, np.arange(len(codes)))))
 
 
-def _averaging(codes: np.ndarray) -> sparse.csr_array:
-    summing = _summing(codes)
-    return sparse.diags_array(1 / summing.sum(axis=1)) @ summing
+def averaging(codes: np.ndarray) -> sparse.csr_array:
+    """Multiplying by this averages the rows that share a code."""
+    sums = summing(codes)
+    return sparse.diags_array(1 / sums.sum(axis=1)) @ sums
 
 
 def _indicators(codes: np.ndarray) -> np.ndarray:
-    return _summing(codes).T.toarray()[:, 1:]
+    return summing(codes).T.toarray()[:, 1:]
 
 
-def _within(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    """The values less their block's mean."""
-    if not blocks.any():
-        return values - values.mean(axis=0)
-    return values - (_averaging(blocks) @ values)[np.unique(blocks, return_inverse=True)[1]]
+def within_blocks(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """Rows × columns, less their block's mean."""
+    return values - (averaging(blocks) @ values)[np.unique(blocks, return_inverse=True)[1]]
 
 
 def _independent(columns: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     """Which columns add something to the blocks and to the columns before them."""
     basis, kept = np.empty((len(columns), 0)), np.zeros(columns.shape[1], bool)
-    for index, column in enumerate(_within(columns, blocks).T):
+    for index, column in enumerate(within_blocks(columns, blocks).T):
         rest = column - basis @ (basis.T @ column)
         if np.linalg.norm(rest) > 1e-7:
             basis, kept[index] = np.column_stack([basis, rest / np.linalg.norm(rest)]), True
@@ -70,61 +61,6 @@ class LinearModel:
     def degrees_of_freedom(self) -> int:
         return len(self.blocks) - len(np.unique(self.blocks)) - self.columns.shape[1]
 
-    def rows(self, values: np.ndarray) -> np.ndarray:
-        return values if self.pooling is None else self.pooling @ values
-
-    @cached_property
-    def _basis(self) -> np.ndarray:
-        return np.linalg.qr(_within(self.columns, self.blocks))[0]
-
-    def residuals(self, values: np.ndarray) -> np.ndarray:
-        centred = _within(values, self.blocks)
-        centred -= self._basis @ (self._basis.T @ centred)
-        return centred
-
-    @cached_property
-    def _products(self) -> tuple[sparse.csr_array, sparse.csr_array, sparse.csr_array]:
-        """What turns weights into their sums by block, by block and term, and by pair of terms."""
-        summing, terms = _summing(self.blocks), sparse.csr_array(self.columns.T)
-        by_term = sparse.vstack([summing.multiply(term[None]) for term in self.columns.T], "csr")
-        return summing, by_term, sparse.vstack([terms.multiply(term[None]) for term in self.columns.T], "csr")
-
-    def fit(
-        self, values: np.ndarray, weights: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The contrasts' estimates and unscaled standard errors (classes × features), and residual variances."""
-        if weights is None:
-            inverse = np.linalg.pinv(_within(self.columns, self.blocks))
-            estimator = self.contrasts @ inverse
-            estimates = estimator @ _within(values, self.blocks)
-            errors = np.broadcast_to(np.linalg.norm(estimator, axis=1)[:, None], estimates.shape)
-            return estimates, errors, np.square(self.residuals(values)).sum(axis=0) / self.degrees_of_freedom
-        size = self._products[1].shape[0] + self._products[2].shape[0] + len(values)
-        parts = [
-            self._weighted(values[:, s], weights[:, s]) for s in spans((values.shape[1], size), _WORK_VALUES)
-        ]
-        estimates, errors, variances = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
-        return estimates, errors, variances
-
-    def _weighted(self, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-        (summing, by_term, by_pair), n_terms = self._products, self.columns.shape[1]
-        block_weights = summing @ weights
-
-        def within(values: np.ndarray) -> np.ndarray:
-            return values - summing.T @ (summing @ (weights * values) / block_weights)
-
-        sums = (by_term @ weights).reshape(n_terms, *block_weights.shape) / np.sqrt(block_weights)
-        sums = np.ascontiguousarray(sums.transpose(2, 0, 1))
-        inverse = np.linalg.inv((by_pair @ weights).T.reshape(-1, n_terms, n_terms) - sums @ sums.mT)
-        coefficients = np.einsum("fij,jf->if", inverse, self.columns.T @ (weights * within(values)))
-        residuals = within(values - self.columns @ coefficients)
-        errors = np.sqrt(np.einsum("ci,fic->cf", self.contrasts, inverse @ self.contrasts.T))
-        return (
-            self.contrasts @ coefficients,
-            errors,
-            (weights * residuals**2).sum(axis=0) / self.degrees_of_freedom,
-        )
-
 
 def _model(
     labels: np.ndarray, blocks: np.ndarray | None, batches: np.ndarray | None, units: np.ndarray | None
@@ -137,7 +73,7 @@ def _model(
     )
     classes = _indicators(labels)
     columns = classes if batches is None else np.hstack([_indicators(batches), classes])
-    pooling = None if units is None else _averaging(units)
+    pooling = None if units is None else averaging(units)
     if pooling is not None:
         columns = pooling @ columns
     blocks = np.zeros(len(columns), int) if blocks is None else blocks

@@ -1,16 +1,27 @@
-"""voom's precision weights and limma's moderated t (Law et al. 2014; Smyth 2004), on the host."""
+"""voom's precision weights and limma's moderated t (Law et al. 2014; Smyth 2004).
 
+Features are fitted on the engine's device. The trend, the prior and the p-values are found on the host.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy import special
 
+from omicsgpu.data.matrix import spans
+from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.differential.least_squares import LeastSquares
 from omicsgpu.differential.linear_model import LinearModel
 from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.engine.stream import Engine
 
 _LOWESS_DELTA = 0.01
+_PIECE_VALUES = {"cpu": 1 << 17, "cuda": 1 << 24}
+"""On the CPU a chunk is fitted in pieces, whose arrays stay in the cache."""
+_DENSE_VALUES = 1 << 22
+"""A GPU is given a model's matrices dense. A model of more values than this is fitted on the CPU."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,24 +36,43 @@ class Trend:
     knots: np.ndarray
     fitted: np.ndarray
 
-    def weights(self, log_counts: np.ndarray) -> np.ndarray:
-        """The weights of fitted log counts, samples × features."""
+    def weights(self, log_counts: Array) -> Array:
+        """The weights of fitted log counts, features × samples."""
+        device, xp = device_of(log_counts), device_of(log_counts).xp
         # Interpolation is several times faster where each value lies near the last, as along rising depth.
-        order, weights = np.argsort(log_counts.mean(axis=1)), np.empty_like(log_counts)
+        order = xp.argsort(log_counts.sum(axis=0))
         # A line that dips to zero, as it can through features with no residual, would give infinite weights.
-        weights[order] = np.interp(log_counts[order].T, self.knots, np.maximum(self.fitted, 1e-6)).T
-        weights *= weights
-        weights *= weights
-        return np.reciprocal(weights, out=weights)
+        line = device.put(np.maximum(self.fitted, 1e-6))
+        spreads = xp.interp(log_counts.take(order, axis=1), device.put(self.knots), line)
+        spreads *= spreads
+        spreads *= spreads
+        return xp.reciprocal(spreads, out=spreads).take(xp.argsort(order), axis=1)
 
 
-def _trend_points(model: LinearModel, shift: np.ndarray, chunk: Chunk) -> np.ndarray:
-    values = model.rows(chunk.expression(shift).T)
-    residuals = model.residuals(values)
-    variance = np.einsum("if,if->f", residuals, residuals) / model.degrees_of_freedom
-    return np.stack([values.mean(axis=0) + model.rows(shift).mean(), variance**0.25])[
-        :, chunk.raw.any(axis=1)
-    ]
+def _engine_for(solver: LeastSquares, engine: Engine) -> Engine:
+    return engine if solver.width * len(solver.blocks) <= _DENSE_VALUES else engine.on_cpu()
+
+
+def _log_pieces(solver: LeastSquares, chunk: Chunk) -> Iterator[Array]:
+    """A chunk's log values before any shift, a run of features at a time, as features × the model's rows."""
+    n_features, n_samples = chunk.raw.shape
+    # The arrays of a wide model may be no larger than the chunk, which the memory budget has sized.
+    step = min(_PIECE_VALUES[device_of(chunk.raw).name] // n_samples, chunk.raw.size // solver.width)
+    for piece in spans((n_features, 1), step):
+        yield solver.rows(replace(chunk, raw=chunk.raw[piece]).logs())
+
+
+def _trend_points(solver: LeastSquares, shift: np.ndarray, chunk: Chunk) -> np.ndarray:
+    """The mean log count and the spread of each feature that has a count: 2 × features."""
+    device, xp = device_of(chunk.raw), device_of(chunk.raw).xp
+    solver = solver.on(device)
+    row_shift = solver.rows(device.put(shift))
+    points = []
+    for logs in _log_pieces(solver, chunk):
+        means = logs.mean(axis=1)
+        logs -= row_shift
+        points.append(xp.stack([means, solver.variances(logs) ** 0.25]))
+    return to_host(xp.hstack(points))[:, to_host(chunk.raw.max(axis=1)) > 0]
 
 
 def fit_trend(
@@ -50,8 +80,11 @@ def fit_trend(
 ) -> Trend:
     from statsmodels.nonparametric.smoothers_lowess import lowess
 
-    function = partial(_trend_points, model, shift)
-    means, spreads = np.hstack(list(engine.on_cpu().chunks(source, function, "Fitting voom's trend")))
+    solver = LeastSquares.of(model)
+    function = partial(_trend_points, solver, shift)
+    means, spreads = np.hstack(
+        list(_engine_for(solver, engine).chunks(source, function, "Fitting voom's trend"))
+    )
     if len(np.unique(means)) * span < 4:
         return Trend(means, spreads, means[:1], spreads.mean(keepdims=True))
     delta = _LOWESS_DELTA * np.ptp(means)
@@ -65,24 +98,33 @@ def fit_trend(
     return Trend(means, spreads, x[corners], y[corners])
 
 
-def _weights(model: LinearModel, trend: Trend, shift: np.ndarray, values: np.ndarray) -> np.ndarray:
-    log_counts = values - model.residuals(values)
-    log_counts += model.rows(shift)[:, None]
-    return trend.weights(log_counts)
-
-
-def chunk_weights(model: LinearModel, trend: Trend, shift: np.ndarray, chunk: Chunk) -> np.ndarray:
-    return _weights(model, trend, shift, chunk.expression(shift).T).T
+def chunk_weights(model: LinearModel, trend: Trend, shift: np.ndarray, chunk: Chunk) -> Array:
+    """Features × samples, under a model that pools no samples."""
+    device = device_of(chunk.raw)
+    sample_shift = device.put(shift)
+    fitted = LeastSquares.of(model).on(device).fitted(chunk.logs() - sample_shift)
+    return trend.weights(fitted + sample_shift)
 
 
 def _fit_chunk(
-    model: LinearModel, trend: Trend | None, shift: np.ndarray | None, chunk: Chunk
-) -> tuple[np.ndarray, ...]:
-    values = np.ascontiguousarray(model.rows(chunk.expression(shift).T))
-    # Exactly constant values must leave exactly nothing, or rounding would be tested against rounding.
-    if trend is None or shift is None:
-        return model.fit(values - values[0], None)
-    return model.fit(values, _weights(model, trend, shift, values))
+    solver: LeastSquares, trend: Trend | None, shift: np.ndarray | None, chunk: Chunk
+) -> list[np.ndarray]:
+    """The fields of `Estimates`, on the host."""
+    device = device_of(chunk.raw)
+    solver = solver.on(device)
+    row_shift = None if shift is None else solver.rows(device.put(shift))
+    parts = []
+    for values in _log_pieces(solver, chunk):
+        if trend is None:
+            # Exactly constant values must leave exactly nothing, or rounding would be tested against rounding.
+            parts.append(solver.ordinary(values - values[:, :1]))
+            continue
+        values -= row_shift
+        fitted = solver.fitted(values)
+        residuals = values - fitted
+        fitted += row_shift
+        parts.append(solver.weighted(values, residuals, trend.weights(fitted)))
+    return [to_host(device.xp.concatenate(field)) for field in zip(*parts, strict=True)]
 
 
 def _trigamma_inverse(value: float) -> float:
@@ -113,9 +155,9 @@ def false_discovery_rate(p: np.ndarray) -> np.ndarray:
     >>> false_discovery_rate(np.array([0.01, 0.04, 0.03]))
     array([0.03, 0.04, 0.04])
     """
-    falling, adjusted = np.argsort(p, axis=None)[::-1], np.empty(p.size)
-    adjusted[falling] = np.minimum.accumulate(p.ravel()[falling] * p.size / np.arange(p.size, 0, -1))
-    return adjusted.reshape(p.shape)
+    from scipy.stats import false_discovery_control
+
+    return false_discovery_control(p, axis=None).reshape(p.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,13 +173,14 @@ def moderated_t(
     source: Source, engine: Engine, shift: np.ndarray | None, model: LinearModel, classes: np.ndarray
 ) -> ModeratedT:
     """limma's test, with voom's weights where the source holds counts."""
-    model = replace(model, contrasts=model.contrasts[classes])
+    solver = LeastSquares.of(replace(model, contrasts=model.contrasts[classes]))
     trend = None if shift is None else fit_trend(source, engine, shift, model)
-    parts = engine.on_cpu().chunks(source, partial(_fit_chunk, model, trend, shift), "Testing features")
-    estimates, errors, variances = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+    function = partial(_fit_chunk, solver, trend, shift)
+    parts = _engine_for(solver, engine).chunks(source, function, "Testing features")
+    estimates, errors, variances = (np.concatenate(field) for field in zip(*parts, strict=True))
     degrees = model.degrees_of_freedom
     prior_degrees, prior = variance_prior(variances, degrees)
     posterior = prior + (variances - prior) * degrees / (degrees + prior_degrees)
-    t = estimates / (errors * np.sqrt(np.maximum(posterior, 1e-5 * prior)))
+    t = estimates / (errors * np.sqrt(np.maximum(posterior, 1e-5 * prior))[:, None])
     total = min(degrees + prior_degrees, degrees * len(variances))
-    return ModeratedT(t.T, 2 * special.stdtr(total, -np.abs(t.T)), trend)
+    return ModeratedT(t, 2 * special.stdtr(total, -np.abs(t)), trend)

@@ -1,71 +1,65 @@
-"""A matrix a sample at a time, for the steps that need all of one sample's features."""
+"""A matrix in blocks of samples, for the steps that need all of one sample's features."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from typing import Any, TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 
-from omicsgpu.data.matrix import Matrix, Spool, spans
-from omicsgpu.device.arrays import to_host
-from omicsgpu.device.memory import allowance
+from omicsgpu.data.matrix import spans, take_features
+from omicsgpu.data.turning import turned
+from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.device.memory import budget
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.engine.source import Source
-from omicsgpu.messages import track
+from omicsgpu.engine.stream import Engine
+from omicsgpu.messages import checkpoint, track
 
 R = TypeVar("R")
 
-_BLOCK_BYTES = 1 << 27
+_BLOCK_VALUES = {"cpu": 1 << 20, "cuda": 1 << 26}
+_BYTES_PER_VALUE = 64
+"""A block, and the temporaries of the work on it."""
 
 
-def _transposed_blocks(matrix: Matrix) -> Iterator[np.ndarray]:
-    """Blocks of whole columns, as rows. Each block costs one pass over the matrix."""
-    n_rows, n_columns = matrix.shape
-    for columns in spans((n_columns, n_rows), allowance(_BLOCK_BYTES) // matrix.dtype.itemsize):
-        block = np.empty((columns.stop - columns.start, n_rows), matrix.dtype)
-        for rows in spans(matrix.shape, 1 << 18):
-            block[:, rows] = to_host(matrix[rows][:, columns]).T
-        yield block
+class BySample:
+    """A source's values as samples × features, on the engine's device.
 
+    A matrix that lies on the GPU is turned there, a block at a time. Any other is turned once, on the host.
+    """
 
-def each_profile(source: Source, function: Callable[[int, np.ndarray], R], description: str) -> Iterable[R]:
-    """`function(position, values)` of every sample, on its input scale, on the host."""
+    def __init__(self, source: Source, engine: Engine) -> None:
+        self.source = source
+        self.device = engine.device
+        if self.device.is_cuda and not device_of(source.nearest_values).is_cuda:
+            # A pass leaves the matrix on the GPU, if it fits.
+            deque(engine.locally().chunks(source, lambda chunk: None, "Reading the matrix"), maxlen=0)
+        values: Array = source.nearest_values
+        self.is_resident = self.device.is_cuda and device_of(values).is_cuda
+        self._rows = values.T if self.is_resident else turned(values)
 
-    def results() -> Iterator[R]:
-        start = 0
-        for block in _transposed_blocks(source.values):
-            yield from ordered_map(lambda item: function(*item), list(enumerate(block, start)))
-            start += len(block)
+    def block(self, samples: slice) -> Array:
+        """These samples × features, contiguous and on the device. It must not be changed."""
+        return self.device.xp.ascontiguousarray(self.device.put(self._rows[samples]))
 
-    return track(results(), description, source.n_samples)
+    def take(self, samples: np.ndarray) -> np.ndarray:
+        """The samples at some rising positions × features, on the host."""
+        if self.is_resident:
+            return to_host(self.source.nearest_values[:, self.device.put(samples)].T)  # type: ignore[index]
+        return take_features(self._rows, samples)
 
+    def map(self, function: Callable[[slice, Array], R], description: str) -> Iterable[R]:
+        """`function(samples, block)` of every block, in order."""
+        room = budget().device if self.is_resident else budget().host
+        if self.device.is_cuda:
+            room = min(room, budget().device)
+        n_values = min(_BLOCK_VALUES[self.device.name], room // (2 * _BYTES_PER_VALUE))
+        cuts = spans(self._rows.shape, n_values)
+        block_bytes = _BYTES_PER_VALUE * cuts[0].stop * self.source.n_features
 
-def _doubled_ranks(position: int, values: np.ndarray) -> np.ndarray:
-    """Twice the mid-ranks, which makes them whole numbers."""
-    if values.dtype.kind == "u" and values.max() < 16 * len(values):
-        place, ties = values, np.bincount(values)
-    else:
-        _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
-    return (2 * np.cumsum(ties) - ties + 1).astype(np.uint32)[place]
+        def of_block(samples: slice) -> R:
+            checkpoint()
+            return function(samples, self.block(samples))
 
-
-class _Shares:
-    """Doubled ranks, read as ranks over the number of features."""
-
-    dtype: np.dtype[Any] = np.dtype(np.float64)
-
-    def __init__(self, doubled: Matrix) -> None:
-        self._doubled, self.shape = doubled, doubled.shape
-
-    def __getitem__(self, features: slice, /) -> np.ndarray:
-        return self._doubled[features] / (2 * self.shape[0])
-
-
-def ranked(source: Source) -> Source:
-    """Each value's mid-rank within its own sample, over the number of features."""
-    by_sample, by_feature = Spool(source.n_features), Spool(source.n_samples)
-    for ranks in each_profile(source, _doubled_ranks, "Ranking each sample"):
-        by_sample.append(ranks[None])
-    for block in _transposed_blocks(by_sample):
-        by_feature.append(block)
-    return replace(source, values=_Shares(by_feature), scale="log", library_size=None)
+        workers = 1 if self.device.is_cuda else room // (2 * block_bytes)
+        return track(ordered_map(of_block, cuts, workers=workers), description, len(cuts))

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from omicsgpu.data.matrix import Matrix, Spool, spans
+from omicsgpu.data.matrix import Matrix
 from omicsgpu.data.names import texts
-from omicsgpu.messages import InputError, counted, listing, track
+from omicsgpu.data.turning import turned
+from omicsgpu.messages import InputError, counted, listing
 
 MAX_SAMPLES = 100_000
 MAX_FEATURES = 20_000_000
 MAX_LINE = 1 << 27
-_BAND_VALUES = 1 << 23
 
 
 class Fault(NamedTuple):
@@ -67,7 +67,7 @@ class Table:
     def transposed(self) -> Table:
         return replace(
             self,
-            values=_transposed(self.values),
+            values=turned(self.values),
             rows=self.columns,
             columns=self.rows,
             samples_in="rows" if self.samples_in == "columns" else "columns",
@@ -108,23 +108,6 @@ def too_large(source: str, size: str) -> InputError:
         f"{source} has {size}. The limits are {MAX_SAMPLES:,} samples and {MAX_FEATURES:,} features. "
         "Give a part of it, or sum single cells per sample."
     )
-
-
-def _transposed(matrix: Matrix) -> Spool:
-    """Turn a band of rows at a time, then put the bands side by side: two passes, in bounded memory."""
-    n_rows, n_columns = matrix.shape
-    bands, result = spans(matrix.shape, _BAND_VALUES), Spool(n_rows)
-    if len(bands) == 1:
-        result.append(matrix[:].T)
-        return result
-    height = bands[0].stop
-    turned = Spool(height)
-    for band in track(bands, "Turning the matrix", len(bands)):
-        turned.append(np.pad(matrix[band], ((0, band.start + height - band.stop), (0, 0))).T)
-    for span in spans((n_columns, n_rows), _BAND_VALUES):
-        offsets = range(0, len(bands) * n_columns, n_columns)
-        result.append(np.hstack([turned[at + span.start : at + span.stop] for at in offsets])[:, :n_rows])
-    return result
 
 
 def annotations_notice(headings: list[str]) -> str:

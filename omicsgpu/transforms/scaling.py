@@ -1,56 +1,35 @@
 """Scaling counts for depth and composition, against a reference frozen in training."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
-from omicsgpu.device.arrays import device_of, to_host
+from omicsgpu.data.matrix import spans
+from omicsgpu.device.arrays import Array, to_host
 from omicsgpu.device.memory import allowance
-from omicsgpu.engine.profiles import each_profile
-from omicsgpu.engine.source import Chunk, Source, depth_shift
+from omicsgpu.engine.profiles import BySample
+from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import InputError, listing
+from omicsgpu.primitives.selection import select
+from omicsgpu.primitives.trimmed_mean import References, trimmed_mean_factors
+from omicsgpu.transforms.references import (
+    feature_references,
+    sorted_counts_at,
+    tmm_references,
+    upper_quartile_places,
+)
 
 FITTED = ("tmm", "median-ratio", "upper-quartile")
-_REFERENCE_BYTES = 1 << 28
 
-
-def upper_quartile(rising: np.ndarray) -> float:
-    """R's default (type 7) quantile of sorted values."""
-    place = 0.75 * (len(rising) - 1)
-    low, high = rising[int(place)].item(), rising[int(np.ceil(place))].item()
-    return low + (place % 1) * (high - low)
-
-
-def _untrimmed(values: np.ndarray, share: float) -> np.ndarray:
-    """Which values have a mid-rank that survives cutting `share` off each end."""
-    first = int(share * len(values)) + 1
-    last = len(values) + 1 - first
-    rising = np.sort(values)
-    edges = rising[[first - 1, last - 1]]
-    ranks = (np.searchsorted(rising, edges, "left") + np.searchsorted(rising, edges, "right") + 1) / 2
-    above = values >= edges[0] if ranks[0] >= first else values > edges[0]
-    return above & (values <= edges[1] if ranks[1] <= last else values < edges[1])
-
-
-def _trimmed_mean_of_m(
-    counts: np.ndarray, size: float, reference: np.ndarray, reference_size: float
-) -> float:
-    both = (counts > 0) & (reference > 0)
-    own, other = counts[both].astype(np.float64), reference[both]
-    # Ties among M and A depend on rounding, so the order of operations is edgeR's.
-    own_share, other_share = own / size, other / reference_size
-    m = np.log2(own_share / other_share)
-    if not len(m) or np.abs(m).max() < 1e-6:
-        return 1.0
-    kept = np.flatnonzero(
-        _untrimmed(m, 0.3) & _untrimmed((np.log2(own_share) + np.log2(other_share)) / 2, 0.05)
-    )
-    own, other = own[kept], other[kept]
-    weights = 1 / ((size - own) / size / own + (reference_size - other) / reference_size / other)
-    return float(2 ** (weights @ m[kept] / weights.sum())) if len(kept) else 1.0
+_BATCH_BYTES = 1 << 27
+_BYTES_PER_FEATURE = 48
+"""What a reference takes, with the arrays that are made of it."""
+_BYTES_PER_SAMPLE = 200
+"""What a reference takes for each sample that is scaled by it."""
+_BATCH_REFERENCES = 256
+"""The most that share a pass, so that a block of samples is done within a fraction of a second."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,31 +49,62 @@ class Scaling:
     reference_size: float = 0.0
     centre: float = 1.0
 
-    def _factor(self, counts: np.ndarray, size: float) -> float:
-        if self.kind == "tmm":
-            return _trimmed_mean_of_m(counts, size, self.reference, self.reference_size)
-        if self.kind == "upper-quartile":
-            return upper_quartile(np.sort(counts[~np.isnan(self.reference)])) / size
-        middle = self.middle_log_ratios(counts)
-        return float(np.exp(middle.mean())) / size if len(middle) else 0
-
-    def middle_log_ratios(self, counts: np.ndarray) -> np.ndarray:
-        """The one or two median log ratios of a sample to the reference; none if it has no counts there."""
-        used = ~np.isnan(self.reference)
-        with np.errstate(divide="ignore"):
-            ratios = np.sort(np.log(counts[used], dtype=np.float64) - self.reference[used])
-        n_zeros = np.count_nonzero(np.isinf(ratios))
-        if self.kind == "poscounts" or 2 * n_zeros >= len(ratios):
-            ratios = ratios[n_zeros:]
-        return ratios[(len(ratios) - 1) // 2 : len(ratios) // 2 + 1]
-
-    def factors(self, source: Source) -> np.ndarray:
+    def factors(self, source: Source, engine: Engine) -> np.ndarray:
         """What multiplies each sample's library size."""
-        return _unscaled_factors([self], source)[0] / self.centre
+        return _unscaled_factors([self], BySample(source, engine))[0] / self.centre
 
 
 def shift_of(source: Source, factors: np.ndarray) -> np.ndarray:
     return depth_shift(_sizes(source) * factors)
+
+
+def fit_scalings(
+    name: str, source: Source, engine: Engine, train: np.ndarray
+) -> Iterator[tuple[Scaling, np.ndarray]]:
+    """Each problem's frozen scaling, and the factor of every sample under it.
+
+    `train` is problems × samples, true where a problem trains.
+    """
+    by_sample = BySample(source, engine)
+    fit = _fit_tmm(by_sample, engine, train) if name == "tmm" else _fit_others(name, by_sample, engine, train)
+    for problems, scalings, factors in fit:
+        centres = np.exp(np.log(factors).mean(axis=1, where=train[problems]))
+        factors = factors / centres[:, None]
+        for scaling, centre, row in zip(scalings, centres.tolist(), factors, strict=True):
+            yield Scaling(scaling.kind, scaling.reference, scaling.reference_size, centre), row
+
+
+def uncentred_scalings(name: str, source: Source, engine: Engine, train: np.ndarray) -> list[Scaling]:
+    """Each problem's scaling, with a centre of 1. Problems that agree get the same object."""
+    if name == "tmm":
+        by_sample = BySample(source, engine)
+        return _tmm_scalings(by_sample, tmm_references(by_sample, engine, train))
+    known: dict[bytes, Scaling] = {}
+    scalings = []
+    for problems in _batches(len(train), source):
+        kinds, references = feature_references(name, source, engine, train[problems])
+        for kind, reference in zip(kinds.tolist(), references, strict=True):
+            scalings.append(known.setdefault(reference.tobytes(), Scaling(kind, reference)))
+    return scalings
+
+
+def middle_log_ratios(scalings: Sequence[Scaling], source: Source, engine: Engine) -> np.ndarray:
+    """Scalings × samples × 2: each sample's two middle log ratios to a median-ratio reference.
+
+    They are equal where there is one, and NaN where the sample has no counts in the features used.
+    """
+    by_sample = BySample(source, engine)
+    distinct, index = _distinct(scalings)
+    ratios = [_middle_ratios(distinct[batch], by_sample) for batch in _batches(len(distinct), source)]
+    middle = np.concatenate(ratios)[index]
+    return np.log(np.where(middle > 0, middle, np.nan))
+
+
+def upper_quartile_bounds(source: Source, engine: Engine) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each sample's `low` and `high` count, and `share`: its upper quartile is low + share × (high − low)."""
+    places, share = upper_quartile_places(source.n_features, np.array(source.n_features))
+    low, high = sorted_counts_at(BySample(source, engine), places, "Finding upper quartiles").T
+    return low, high, float(share)
 
 
 def _sizes(source: Source) -> np.ndarray:
@@ -102,19 +112,64 @@ def _sizes(source: Source) -> np.ndarray:
     return source.library_size
 
 
-def _unscaled_factors(scalings: Sequence[Scaling], source: Source) -> np.ndarray:
+def _batches(n_references: int, source: Source) -> list[slice]:
+    """Runs of references that can be in memory together."""
+    each = _BYTES_PER_FEATURE * source.n_features + _BYTES_PER_SAMPLE * source.n_samples
+    return spans((n_references, each), min(allowance(_BATCH_BYTES), _BATCH_REFERENCES * each))
+
+
+def _distinct(scalings: Sequence[Scaling]) -> tuple[list[Scaling], list[int]]:
+    """The different objects, and which of them each scaling is."""
+    numbers = {scaling: number for number, scaling in enumerate(dict.fromkeys(scalings))}
+    return list(numbers), [numbers[scaling] for scaling in scalings]
+
+
+def _tmm_scalings(by_sample: BySample, chosen: np.ndarray) -> list[Scaling]:
+    """A scaling by each chosen sample."""
+    samples, index = np.unique(chosen, return_inverse=True)
+    counts = by_sample.take(samples).astype(np.float64)
+    sizes = _sizes(by_sample.source)[samples].tolist()
+    distinct = [Scaling("tmm", row, float(size)) for row, size in zip(counts, sizes, strict=True)]
+    return [distinct[number] for number in index.tolist()]
+
+
+def _fit_tmm(
+    by_sample: BySample, engine: Engine, train: np.ndarray
+) -> Iterator[tuple[slice, list[Scaling], np.ndarray]]:
+    """Runs of problems, with their uncentred scalings and factors. Each reference is worked on only once."""
+    source = by_sample.source
+    chosen = tmm_references(by_sample, engine, train)
+    samples, index = np.unique(chosen, return_inverse=True)
+    batches = _batches(len(samples), source)
+    factors = np.concatenate(
+        [_unscaled_factors(_tmm_scalings(by_sample, samples[batch]), by_sample) for batch in batches]
+    )
+    for problems in [slice(None)] if len(batches) == 1 else _batches(len(train), source):
+        yield problems, _tmm_scalings(by_sample, chosen[problems]), factors[index[problems]]
+
+
+def _fit_others(
+    name: str, by_sample: BySample, engine: Engine, train: np.ndarray
+) -> Iterator[tuple[slice, list[Scaling], np.ndarray]]:
+    """Runs of problems, with their uncentred scalings and factors."""
+    for problems in _batches(len(train), by_sample.source):
+        scalings = uncentred_scalings(name, by_sample.source, engine, train[problems])
+        distinct, index = _distinct(scalings)
+        yield problems, scalings, _unscaled_factors(distinct, by_sample)[index]
+
+
+def _unscaled_factors(scalings: Sequence[Scaling], by_sample: BySample) -> np.ndarray:
     """Scalings × samples."""
-    sizes = _sizes(source)
-
-    def of_sample(position: int, counts: np.ndarray) -> list[float]:
-        return [scaling._factor(counts, sizes[position]) for scaling in scalings]
-
-    factors = np.array(list(each_profile(source, of_sample, "Normalising"))).T
+    source, kind = by_sample.source, scalings[0].kind
+    if kind == "tmm":
+        factors = _trimmed_means(scalings, by_sample)
+    elif kind == "upper-quartile":
+        factors = _upper_quartiles(scalings, by_sample) / _sizes(source)
+    else:
+        factors = np.sqrt(_middle_ratios(scalings, by_sample)).prod(axis=2) / _sizes(source)
     failed = np.flatnonzero(~(factors > 0).all(axis=0))
     if len(failed):
-        cause = (
-            "an upper quartile of zero" if scalings[0].kind == "upper-quartile" else "no counts to scale by"
-        )
+        cause = "an upper quartile of zero" if kind == "upper-quartile" else "no counts to scale by"
         raise InputError(
             f"{len(failed)} of the samples have {cause}: {listing(source.sample_names(failed))}. "
             "Use --normalize tmm or cpm, or leave those samples out."
@@ -122,82 +177,53 @@ def _unscaled_factors(scalings: Sequence[Scaling], source: Source) -> np.ndarray
     return factors
 
 
-def _zeros_and_log_means(masks: np.ndarray, with_logs: bool, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-    """Folds × features: how many training counts are positive, and the mean of their logs with zeros as 0."""
-    device = device_of(chunk.raw)
-    weights, positive = device.put(masks), chunk.raw > 0
-    n_positive = to_host(weights.astype(np.float32) @ positive.T.astype(np.float32))
-    if not with_logs:
-        return n_positive, np.zeros(n_positive.shape)
-    logs = device.xp.log(device.xp.where(positive, chunk.raw.astype(np.float64), 1.0))
-    return n_positive, to_host(weights @ logs.T) / masks.sum(axis=1, keepdims=True)
+def _trimmed_means(scalings: Sequence[Scaling], by_sample: BySample) -> np.ndarray:
+    sizes = _sizes(by_sample.source)
+    reference_counts = np.stack([scaling.reference for scaling in scalings])
+    reference_sizes = np.array([scaling.reference_size for scaling in scalings])
+    references = References(reference_counts, reference_sizes, by_sample.device)
+
+    def of_block(samples: slice, counts: Array) -> np.ndarray:
+        return trimmed_mean_factors(counts, sizes[samples], references)
+
+    return np.hstack(list(by_sample.map(of_block, "Normalising")))
 
 
-def _tmm_references(source: Source, folds: Sequence[np.ndarray], unseen: Sequence[np.ndarray]) -> list[int]:
-    """Each fold's sample whose upper quartile, over the features seen in training, is nearest their mean."""
+def _upper_quartiles(scalings: Sequence[Scaling], by_sample: BySample) -> np.ndarray:
+    """Scalings × samples, over the features that each scaling uses."""
+    device = by_sample.device
+    used = ~np.isnan([scaling.reference for scaling in scalings])
+    places, share = upper_quartile_places(used.shape[1], used.sum(axis=1))
+    multipliers = device.put(used).astype(np.float64)
+    wanted = device.put(places)
 
-    def of_sample(position: int, counts: np.ndarray) -> list[float]:
-        # In a training sample the unseen features are zeros, so they lie at the start of the sorted counts.
-        rising = np.sort(counts)
-        roots = np.sqrt(rising, dtype=np.float64).sum()
-        return [roots, *(upper_quartile(rising[len(features) :]) for features in unseen)]
+    def of_block(samples: slice, counts: Array) -> np.ndarray:
+        return to_host(select(counts.astype(np.float64, copy=False), multipliers, places=wanted).at_places)
 
-    roots, *quartiles = np.array(list(each_profile(source, of_sample, "Choosing TMM references"))).T
-    references = []
-    for fold, quartile in zip(folds, quartiles, strict=True):
-        share = (quartile / _sizes(source))[fold]
-        misfit = np.abs(share - share.mean()) / share.mean() if np.median(share) > 0 else -roots[fold]
-        # Two samples lie equally far from their mean; the deeper one wins, whichever comes first.
-        references.append(int(fold[np.lexsort((-roots[fold], misfit.round(12)))[0]]))
-    return references
+    bounds = np.hstack(list(by_sample.map(of_block, "Normalising")))
+    low, high = bounds[..., 0], bounds[..., 1]
+    return low + share[:, None] * (high - low)
 
 
-def uncentred_scalings(
-    name: str, source: Source, engine: Engine, folds: Sequence[np.ndarray]
-) -> list[Scaling]:
-    """One scaling per fold. Folds that agree get the same object, whose factors are then found once."""
-    masks = np.zeros((len(folds), source.n_samples))
-    for mask, fold in zip(masks, folds, strict=True):
-        mask[fold] = 1
-    parts = engine.chunks(source, partial(_zeros_and_log_means, masks, name == "median-ratio"), "Normalising")
-    n_positive, log_means = (np.hstack(columns) for columns in zip(*parts, strict=True))
-    if name == "tmm":
-        chosen = _tmm_references(source, folds, [np.flatnonzero(row == 0) for row in n_positive])
-        distinct = sorted(set(chosen))
-        columns = np.vstack([to_host(source.values[span])[:, distinct] for span in engine.spans(source)]).T
-        by_sample = {
-            sample: Scaling(name, column.astype(np.float64), float(_sizes(source)[sample]))
-            for sample, column in zip(distinct, columns, strict=True)
-        }
-        return [by_sample[sample] for sample in chosen]
-    known: dict[bytes, Scaling] = {}
-    scalings = []
-    for fold, positives, means in zip(folds, n_positive, log_means, strict=True):
-        kind, used = name, positives == len(fold)
-        if name == "upper-quartile" or not used.any():
-            kind, used = "poscounts" if name == "median-ratio" else name, positives > 0
-        reference = np.where(used, means, np.nan)
-        scalings.append(known.setdefault(reference.tobytes(), Scaling(kind, reference)))
-    return scalings
+def _middle_ratios(scalings: Sequence[Scaling], by_sample: BySample) -> np.ndarray:
+    """Scalings × samples × 2: the middle ratios of count to reference, and zeros where there are none.
 
+    As in DESeq2 a sample's zeros count, except under `poscounts`, or where they would be the median.
+    """
+    device, xp = by_sample.device, by_sample.device.xp
+    references = device.put(np.stack([scaling.reference for scaling in scalings]))
+    used = ~xp.isnan(references)
+    multipliers = xp.where(used, xp.exp(-references), 0.0)
+    n_used = used.sum(axis=1)
+    # The features that are not used come first in the order, as zeros.
+    places = used.shape[1] - 1 - xp.stack([n_used // 2, xp.maximum(n_used - 1, 0) // 2], axis=1)
+    counts_zeros = device.put(np.array([scaling.kind != "poscounts" for scaling in scalings]))
 
-def fit_scalings(
-    name: str, source: Source, engine: Engine, folds: Sequence[np.ndarray]
-) -> Iterator[tuple[Scaling, np.ndarray]]:
-    """For each set of training positions, its frozen scaling and the factor of every sample under it."""
-    step = max(1, allowance(_REFERENCE_BYTES) // (32 * source.n_features))
-    for start in range(0, len(folds), step):
-        scalings = uncentred_scalings(name, source, engine, folds[start : start + step])
-        distinct = list(dict.fromkeys(scalings))
-        factors = dict(zip(distinct, _unscaled_factors(distinct, source), strict=True))
-        for fold, scaling in zip(folds[start : start + step], scalings, strict=True):
-            centre = float(np.exp(np.log(factors[scaling][fold]).mean()))
-            yield replace(scaling, centre=centre), factors[scaling] / centre
+    def of_block(samples: slice, counts: Array) -> np.ndarray:
+        selection = select(counts.astype(np.float64, copy=False), multipliers, places=places, trim=0.5)
+        of_all = selection.at_places
+        # Trimming half off each end leaves the two middle values, the greater one first.
+        of_positive = selection.ends[..., ::-1]
+        return to_host(xp.where(counts_zeros[:, None, None] & (of_all[..., :1] > 0), of_all, of_positive))
 
-
-def fit_whole(name: str, source: Source, engine: Engine) -> tuple[Scaling | None, np.ndarray | None]:
-    """The normalisation `name` fitted on all samples: what it froze, if anything, and their shift."""
-    if name not in FITTED:
-        return None, source.shift
-    scaling, factors = next(fit_scalings(name, source, engine, [np.arange(source.n_samples)]))
-    return scaling, shift_of(source, factors)
+    return np.hstack(list(by_sample.map(of_block, "Normalising")))

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omicsgpu.data.cohort import DENOISED_MARK
+from omicsgpu.data import turning
 from omicsgpu.io import table
 from omicsgpu.io.read import read
 from omicsgpu.io.readers import lines, text
@@ -184,7 +185,8 @@ def test_limits(write, monkeypatch):
 
 def test_many_pieces_and_bands(write, monkeypatch):
     monkeypatch.setattr(text, "PIECE_CHARACTERS", 300)
-    monkeypatch.setattr(table, "_BAND_VALUES", 3000)
+    monkeypatch.setattr(turning, "_IN_MEMORY_BYTES", 3000)
+    monkeypatch.setattr(turning, "_BAND_BYTES", 20_000)
     values = np.random.default_rng(1).integers(1, 200, (700, 11)).astype(float)
     values[400], values[650] = 2.0**33, 0.1
     genes, samples = [f"g{at}" for at in range(700)], [f"s{at}" for at in range(11)]

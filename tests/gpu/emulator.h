@@ -48,6 +48,7 @@ struct Fiber {
     ucontext_t context;
     State state;
     unsigned waits_on;  // a barrier's line, or a warp operation's mask
+    unsigned published_to;  // the mask of the last warp operation, which outlasts `waits_on`
     Word offered, published;
 };
 
@@ -78,7 +79,7 @@ static void publish(unsigned mask, T value) {
 
 static bool takes_part(unsigned mask, int other) {
     const int thread = current - lane() + other;
-    return (mask >> other & 1) && thread < n_threads && fibers[thread].waits_on == mask;
+    return (mask >> other & 1) && thread < n_threads && fibers[thread].published_to == mask;
 }
 
 template <typename T>
@@ -115,10 +116,11 @@ static bool release_lanes(Fiber* warp, int n_lanes) {
         for (int i = 0; complete && i < n_lanes; ++i) {
             if (!(mask >> i & 1)) continue;
             if (warp[i].state == DONE) {
-                warp[i].waits_on = 0;
+                warp[i].published_to = 0;
             } else {
                 warp[i].state = READY;
                 warp[i].published = warp[i].offered;
+                warp[i].published_to = mask;
                 released = true;
             }
         }
@@ -265,6 +267,10 @@ T atomicAdd(T* address, std::common_type_t<T> value) {
     return std::exchange(*address, *address + value);
 }
 template <typename T>
+T atomicCAS(T* address, std::common_type_t<T> expected, std::common_type_t<T> value) {
+    return std::exchange(*address, *address == expected ? value : *address);
+}
+template <typename T>
 T __ldg(const T* address) {
     return *address;
 }
@@ -279,4 +285,5 @@ std::common_type_t<A, B> max(A a, B b) {
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
+inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }

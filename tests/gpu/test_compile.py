@@ -6,9 +6,10 @@ import re
 import pytest
 
 from omicsgpu.device.kernels import COMPILER_OPTIONS, kernel_folder, kernel_source
-from omicsgpu.primitives import criteria_cuda, wavelets_cuda
+from omicsgpu.primitives import criteria_cuda, selection_cuda, trimmed_mean_cuda, wavelets_cuda
 
 KERNELS = [*wavelets_cuda.all_kernels(), *criteria_cuda.all_kernels()]
+KERNELS += [*selection_cuda.all_kernels(), *trimmed_mean_cuda.all_kernels()]
 FILES = sorted(path.name for path in kernel_folder().glob("*.cu"))
 
 

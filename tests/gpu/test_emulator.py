@@ -11,10 +11,13 @@ from omicsgpu.device import kernels
 from tests.gpu import emulator
 from tests.gpu.checks import check_every_path
 from tests.gpu.criteria_checks import check_every_criteria_path
+from tests.gpu.scaling_checks import check_selection, check_sifting
 
 CHECKS = {
     **dict.fromkeys(["wavedec.cu", "waverec.cu"], check_every_path),
     **dict.fromkeys(["sort.cu", "criteria.cu", "grade.cu"], check_every_criteria_path),
+    "select.cu": check_selection,
+    "sift.cu": check_sifting,
 }
 """For each kernel file, a function that runs all its paths and compares the results with the CPU's."""
 
