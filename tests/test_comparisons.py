@@ -1,7 +1,5 @@
 """The papers' comparison methods, and any scikit-learn classifier as a method."""
 
-from omicsgpu.methods.spec import MethodSettings
-from omicsgpu.methods.naming import spec_named
 import sys
 
 import numpy as np
@@ -23,9 +21,11 @@ from sklearn.tree import DecisionTreeClassifier
 import omicsgpu as og
 from omicsgpu.methods.classify import peers
 from omicsgpu.methods.classify.library import seeded_clone
+from omicsgpu.methods.naming import spec_named
 from omicsgpu.methods.select.information_gain import InformationGain
-from omicsgpu.methods.select.neighbours import ReliefF, Simba
-from omicsgpu.methods.select.scoring import NFS, SNR
+from omicsgpu.methods.select.neighbours import ReliefF
+from omicsgpu.methods.select.scoring import SNR
+from omicsgpu.methods.spec import MethodSettings
 from tests import cohorts
 
 PAIRS = ["snr-knn", "infogain-rbf-svm", "relieff-gp", "simba-svm", "gra-mlp", "snr-adaboost"]

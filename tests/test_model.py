@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import omicsgpu as og
-from omicsgpu.options import NORMALIZATIONS, SAVED_METHODS
+from omicsgpu.options import NORMALIZATIONS
 from tests import cohorts
 
 
@@ -22,7 +22,7 @@ def halves(n_samples=80, **settings):
 @pytest.mark.parametrize(
     ("method", "normalize", "n_classes"),
     [
-        *((name, None, 2 + i % 2) for i, name in enumerate(SAVED_METHODS)),
+        *((name, None, 2 + i % 2) for i, name in enumerate(cohorts.SAVED_METHODS)),
         *(("svm", name, 2) for name in NORMALIZATIONS[1:]),
         ("auto", "rank", 3),
     ],

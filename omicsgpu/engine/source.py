@@ -26,17 +26,10 @@ def log_values(raw: Array, scale: str) -> Array:
     return values
 
 
-def expression(raw: Array, scale: str, shift: np.ndarray | None = None) -> Array:
-    values = log_values(raw, scale)
-    if shift is not None:
-        values -= device_of(raw).put(shift)
-    return values
-
-
 def depth_shift(library_size: np.ndarray) -> np.ndarray:
     """The shift that turns log2(x + 0.5) into voom's E.
 
-    >>> expression(np.array([[7.5]]), "counts", depth_shift(np.array([999_999.0])))
+    >>> log_values(np.array([[7.5]]), "counts") - depth_shift(np.array([999_999.0]))
     array([[3.]])
     """
     return np.log2((library_size + 1.0) / 1e6)
@@ -52,9 +45,6 @@ class Chunk:
 
     def logs(self) -> Array:
         return log_values(self.raw, self.scale)
-
-    def expression(self, shift: np.ndarray | None) -> Array:
-        return expression(self.raw, self.scale, shift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,11 +89,6 @@ class Source:
     def _id_numbers(self) -> np.ndarray | None:
         """A worker needs only the order of the IDs, and numbers travel far faster than text."""
         return None if self.feature_ids is None else self.id_order(np.arange(self.n_features))
-
-    @cached_property
-    def shift(self) -> np.ndarray | None:
-        """The shift of the default normalisation, which depends on each sample alone."""
-        return None if self.library_size is None else depth_shift(self.library_size)
 
     def id_order(self, features: np.ndarray) -> np.ndarray:
         """Numbers that sort some features as their IDs do."""

@@ -6,10 +6,16 @@ import re
 import pytest
 
 from omicsgpu.device.kernels import COMPILER_OPTIONS, kernel_folder, kernel_source
-from omicsgpu.primitives import count_filter_cuda, criteria_cuda, wavelets_cuda
+from omicsgpu.primitives import (
+    count_filter_cuda,
+    criteria_cuda,
+    selection_cuda,
+    trimmed_mean_cuda,
+    wavelets_cuda,
+)
 
-KERNELS = [*wavelets_cuda.all_kernels(), *criteria_cuda.all_kernels()]
-KERNELS += count_filter_cuda.all_kernels()
+LAUNCHERS = (wavelets_cuda, criteria_cuda, count_filter_cuda, selection_cuda, trimmed_mean_cuda)
+KERNELS = [kernel for module in LAUNCHERS for kernel in module.all_kernels()]
 FILES = sorted(path.name for path in kernel_folder().glob("*.cu"))
 
 
