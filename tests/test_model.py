@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import omicsgpu as og
+from omicsgpu.engine.stream import Engine
 from omicsgpu.options import NORMALIZATIONS
 from tests import cohorts
 
@@ -118,7 +119,7 @@ def test_missing_features(normalize, counts):
 def test_missing_counts_get_training_means_and_the_library_is_corrected():
     cohort, new, _ = halves()
     preparation, rows = og.train(cohort, method="svm").preparation, np.r_[np.arange(200), np.full(100, -1)]
-    [(samples, _)] = preparation.samples(og.read(new), rows, og.workflows.setup.Engine())
+    [(samples, _)] = preparation.samples(og.read(new), rows, Engine())
     assert_allclose(samples.study.source.library_size, new.sum(axis=1), rtol=0.15)
     means = og.Voom().fit_transform(cohort.to_frame()).mean(axis=0)
     common = np.flatnonzero((means > 9) & (rows < 0))

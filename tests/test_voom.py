@@ -14,7 +14,7 @@ from omicsgpu.device.arrays import CUDA, Device, to_host
 from omicsgpu.differential.least_squares import LeastSquares
 from omicsgpu.differential.linear_model import linear_model
 from omicsgpu.differential.voom import moderated_t
-from omicsgpu.engine.source import Source
+from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Engine
 from tests import cohorts
 from tests.cohorts import reference
@@ -81,12 +81,11 @@ def test_weighted_fits_equal_statsmodels(device, n_batches, paired):
 def test_the_gpu_gives_the_cpus_tests_in_any_chunks(cuda, monkeypatch, design):
     source = Source.of(cohorts.cohort(counts=design != "logs"))
     model = linear_model(np.arange(40) // 20, np.arange(40) // 2 if design == "pooled" else None, None, print)
-    expected = moderated_t(source, Engine(), source.shift, model, np.array([1]))
+    offsets = None if design == "logs" else depth_shift(source.library_size)
+    expected = moderated_t(source, Engine(), offsets, model, np.array([1]))
     assert not source.on_device
     cohorts.small_chunks(monkeypatch, 70)
-    assert_allclose(
-        moderated_t(source, Engine(CUDA), source.shift, model, np.array([1])).t, expected.t, rtol=1e-9
-    )
+    assert_allclose(moderated_t(source, Engine(CUDA), offsets, model, np.array([1])).t, expected.t, rtol=1e-9)
     assert source.on_device
 
 

@@ -102,7 +102,7 @@ def linear_model(
     """
     model = units = None
     if patients is not None and len(np.unique(patients)) < len(patients):
-        present = composition(labels, patients)[0] > 0
+        present = composition(labels, patients) > 0
         paired = present[present.sum(axis=1) > 1].sum(axis=0)
         if paired.min() >= max(2, present.sum(axis=0).min() / 2):
             model = _model(labels, patients, batches, None) or _model(labels, patients, None, None)

@@ -79,7 +79,7 @@ class Shuffler:
         unit_keys, *peer_keys = np.split(rng.random((n_permutations, ends[-1])), ends[:-1], axis=1)
         # Keys are below 1, so this sorts by stratum and then at random.
         shuffled = np.argsort(self.strata + unit_keys, axis=1)
-        labels = np.empty(shuffled.shape, np.int32)
+        labels = np.empty(shuffled.shape, self.unit_labels.dtype)
         labels[:, np.argsort(self.strata, kind="stable")] = self.unit_labels[shuffled]
         labels = labels[:, self.unit_of]
         permutations = np.arange(n_permutations)[:, None, None]

@@ -131,7 +131,7 @@ class _Dealer:
         fold_of = np.full(len(self._counts), NO_FOLD)
         for start, chosen in self._hands:
             fold_of[start + rng.permutation(len(chosen))] = chosen
-        if self._needs_repair:
+        if self._needs_repair and self._n_folds > 1:
             self._repair(fold_of, rng)
         return fold_of
 

@@ -48,20 +48,21 @@ def _advance(box: Box, duals: Array, steps: Array) -> tuple[Array, Array]:
     return xp.where(stopped, walls, duals + xp.minimum(least, 1.0) * steps), stopped
 
 
-def _freed(verdict: Verdict, free: Array, duals: Array) -> Array:
-    """The sample to free in each problem whose free samples have settled on the margin."""
+def _freed(verdict: Verdict, free: Array) -> Array:
+    """In each problem whose free samples have settled on the margin, the sample that is furthest on its wrong side.
+
+    With no free sample there is no margin to judge by, so the worst on either side are freed together.
+    """
     xp = device_of(free).xp
-    highest = xp.where(free, verdict.rising, -np.inf).max(axis=1)
-    lowest = xp.where(free, verdict.falling, np.inf).min(axis=1)
-    most = verdict.rising.max(axis=1)
-    least = verdict.falling.min(axis=1)
-    # With no free sample inside its range, the one to free is that which can take up the duals' excess.
-    has_level = xp.isfinite(highest + lowest)
-    level = xp.where(has_level, highest + lowest, 0.0) / 2
-    rises = xp.where(has_level, most - level > level - least, duals.sum(axis=1) < 0)
-    chosen = xp.where(rises, verdict.rising.argmax(axis=1), verdict.falling.argmin(axis=1))
-    settled = highest - lowest <= TOLERANCE / 4
-    return (xp.arange(free.shape[1]) == chosen[:, None]) & settled[:, None]
+    highest = xp.where(free, verdict.rising, -np.inf).max(axis=1, keepdims=True)
+    lowest = xp.where(free, verdict.falling, np.inf).min(axis=1, keepdims=True)
+    no_margin = xp.isinf(highest) | xp.isinf(lowest)
+    # The verdict's intercept is halfway between the two worst samples, so it lies toward the worse of them.
+    rises = verdict.intercepts[:, None] > (xp.where(no_margin, 0.0, highest) + lowest) / 2
+    samples = xp.arange(free.shape[1])
+    raised = (samples == verdict.rising.argmax(axis=1)[:, None]) & (rises | no_margin)
+    lowered = (samples == verdict.falling.argmin(axis=1)[:, None]) & (~rises | no_margin)
+    return (raised | lowered) & (highest - lowest <= TOLERANCE / 4)
 
 
 def active_set(kernels: Kernels, box: Box, start: Array) -> tuple[Array, Array]:
@@ -86,7 +87,7 @@ def active_set(kernels: Kernels, box: Box, start: Array) -> tuple[Array, Array]:
             return all_duals, intercepts
         free &= ~stopped
         blocked = stopped.any(axis=1) & free.any(axis=1)
-        free |= _freed(verdict, free, duals) & ~blocked[:, None]
+        free |= _freed(verdict, free) & ~blocked[:, None]
         if len(rest) < len(active):
             kernels, box = kernels.take(rest), box.take(rest)
             active, duals, free, lengths, wanted = (
