@@ -13,8 +13,8 @@ import traceback
 import warnings
 from pathlib import Path
 
-from benchmarks import gpu, pipelines, primitives, reading, results, scale
-from benchmarks.harness import EXONS, GENES, MANY, ODD_TALL, ODD_WIDE, SMALL, Case, Data
+from benchmarks import gpu, jobs, pipelines, primitives, reading, results, scale
+from benchmarks.harness import EXONS, FIVE_CLASSES, GENES, MANY, MEDIUM, ODD_TALL, ODD_WIDE, SMALL, Case, Data
 from omicsgpu.device.choice import choose_device
 from omicsgpu.messages import OmicsgpuError
 
@@ -25,6 +25,7 @@ GPU_CASES = [
     Case(gpu.sweep, [EXONS]),
 ]
 CASES = [
+    Case(jobs.jobs, [MEDIUM, SMALL], [EXONS, FIVE_CLASSES]),
     Case(pipelines.start, [SMALL]),
     Case(pipelines.dca_svm, [EXONS, SMALL], [GENES, MANY, *_ODD]),
     Case(pipelines.svm, [EXONS, SMALL, GENES], [MANY, *_ODD]),
@@ -62,6 +63,9 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir()) / "omicsgpu-benchmarks")
     parser.add_argument(
         "--docs", action="store_true", help="put these rows in the docs, in place of their old ones"
+    )
+    parser.add_argument(
+        "--beside", type=Path, metavar="FOLDER", help="a checkout of release 0.1.0, to time too"
     )
     return parser.parse_args()
 
@@ -106,7 +110,9 @@ def main() -> int:
                 continue
             print(f"[{time.monotonic() - started:4.0f} s] {title}", flush=True)
             try:
-                for row in case.run(Data(shape, options.scratch, device, not options.full)):
+                for row in case.run(
+                    Data(shape, options.scratch.resolve(), device, not options.full, options.beside)
+                ):
                     rows.append(results.record(case.run.__name__, shape, row))
                     print("  " + " | ".join(results.cells(rows[-1])), flush=True)
                     del row

@@ -84,7 +84,7 @@ def random_forest(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner
     return probabilities.argmax(axis=1), probabilities
 
 
-PEERS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray, Folds], Answer]] = {
+PEERS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray, InnerSplits], Answer]] = {
     "linear SVM": linear_svm,
     "elastic net": elastic_net,
     "random forest": random_forest,

@@ -24,6 +24,7 @@ from omicsgpu.io.output import write_matrix
 
 Shape = tuple[int, int]
 SMALL, GENES, EXONS, MANY = (58, 714), (543, 20_532), (875, 239_886), (5_000, 60_000)
+MEDIUM, FIVE_CLASSES = (300, 20_000), (3_000, 20_000)
 ODD_WIDE, ODD_TALL = (131, 77_777), (1_201, 3_001)
 
 
@@ -109,19 +110,24 @@ def timed_at_best(function: Callable[[], Any]) -> Timing:
     return min(alone, timed(function), key=lambda timing: timing.seconds)
 
 
-def command(*words: object, before: Callable[[], object] = tuple) -> Timing:
-    """The whole process of an omicsgpu command. `before` prepares each run, off the clock."""
-    return python("-m", "omicsgpu", *words, before=before)
+def command(*words: object, before: Callable[[], object] = tuple, checkout: Path | None = None) -> Timing:
+    """The whole process of an omicsgpu command. `before` prepares each run, off the clock.
+
+    It runs the code in the folder `checkout`, by default the current one.
+    """
+    return python("-m", "omicsgpu", *words, before=before, folder=checkout)
 
 
-def python(*words: object, before: Callable[[], object] = tuple) -> Timing:
+def python(*words: object, before: Callable[[], object] = tuple, folder: Path | None = None) -> Timing:
     def once() -> Timing:
         before()
         getattr(os, "sync", tuple)()  # An earlier run's writes must not be flushed on this one's time.
         start = time.perf_counter()
         arguments = [sys.executable, *map(str, words)]
         with (
-            subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child,
+            subprocess.Popen(
+                arguments, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+            ) as child,
             _watching(psutil.Process(child.pid), children=True) as sizes,
         ):
             output, errors = child.communicate()
@@ -157,6 +163,7 @@ class Data:
     scratch: Path
     device: Device
     quick: bool
+    earlier: Path | None = None
 
     def path(self, suffix: str, make: Callable[[Path], object] | None = None) -> Path:
         path = self.scratch / f"{self.shape[0]}x{self.shape[1]}{suffix}"
@@ -173,6 +180,7 @@ class Data:
             "n_samples": self.shape[0],
             "n_features": self.shape[1],
             "imbalance": 7.75 if self.shape == EXONS else 2,
+            "n_classes": 5 if self.shape == FIVE_CLASSES else 2,
         }
         return self.path(".h5", lambda path: og.simulate(out=path, **settings))
 

@@ -52,14 +52,38 @@ def svm_fold(X: np.ndarray, y: np.ndarray, test: np.ndarray, *, denoise: bool) -
     return fitted.predict(X[test] - mean)
 
 
-def expert_svm(counts: np.ndarray, y: np.ndarray, tests: list[np.ndarray]) -> list[np.ndarray]:
-    """Log-CPM, one NumPy Gram matrix, and libsvm on its blocks. Returns each fold's margins."""
+def _log_cpm_gram(counts: np.ndarray) -> np.ndarray:
     X = counts + 0.5
     X *= 1e6 / (counts.sum(axis=1, keepdims=True) + 1)
     np.log2(X, out=X)
     X -= X.mean(axis=0)
-    gram, machine = X @ X.T, SVC(kernel="precomputed", class_weight="balanced")
-    return [machine.fit(gram[np.ix_(~t, ~t)], y[~t]).decision_function(gram[np.ix_(t, ~t)]) for t in tests]
+    return X @ X.T
+
+
+def _margins(gram: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.ndarray:
+    machine = SVC(kernel="precomputed", class_weight="balanced").fit(gram[np.ix_(~test, ~test)], y[~test])
+    return machine.decision_function(gram[np.ix_(test, ~test)])
+
+
+def expert_svm(counts: np.ndarray, y: np.ndarray, tests: list[np.ndarray]) -> list[np.ndarray]:
+    """Log-CPM, one NumPy Gram matrix, and libsvm on its blocks. Returns each fold's margins."""
+    gram = _log_cpm_gram(counts)
+    return [_margins(gram, y, test) for test in tests]
+
+
+def expert_permutations(counts: np.ndarray, y: np.ndarray, n_permutations: int) -> list[float]:
+    """The same on five new folds of each permutation. Returns the balanced accuracies."""
+    gram = _log_cpm_gram(counts)
+    rng = np.random.default_rng(0)
+    scores = []
+    for _ in range(n_permutations):
+        labels = rng.permutation(y)
+        folds = np.argsort(np.lexsort((rng.random(len(y)), labels))) % 5
+        called = np.empty_like(labels)
+        for fold in range(5):
+            called[folds == fold] = _margins(gram, labels, folds == fold) > 0
+        scores.append((called[labels].mean() + 1 - called[~labels].mean()) / 2)
+    return scores
 
 
 def two_sample_tests(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import pytest
 
 import omicsgpu as og
 from benchmarks import __main__ as command
-from benchmarks import gpu
+from benchmarks import device_budget, gpu, jobs
 from benchmarks.harness import Data, WrongAnswerError
 from omicsgpu.device.arrays import CUDA
 from omicsgpu.primitives.wavelets_cuda import launch_settings
@@ -98,3 +98,21 @@ def test_the_command_writes_json_a_table_and_a_plot(monkeypatch, tmp_path):
     assert run["machine"]["gpu"] is None
     assert "| dca | 58 × 714 |" in (tmp_path / "cpu.md").read_text("utf-8")
     assert (tmp_path / "cpu.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_job_on_the_gpu_is_checked_against_the_cpu(data, monkeypatch):
+    monkeypatch.setattr(jobs, "JOBS", [jobs.Job("svm", data.shape, options={"methods": "svm", "repeats": 1})])
+    assert [(row.name, row.peer_name) for row in jobs.jobs(data)] == [("evaluate svm", "this machine's CPU")]
+    evaluate = og.evaluate
+    monkeypatch.setattr(
+        og, "evaluate", lambda *given, **more: evaluate(*given, **more, seed=len(more["device"]))
+    )
+    with pytest.raises(WrongAnswerError, match="differs"):
+        list(jobs.jobs(data))
+
+
+def test_the_device_budget_has_a_cell_for_each_heading(stand_in, tmp_path):
+    job = jobs.Job("svm", (25, 60), options={"methods": "svm", "repeats": 1})
+    cells = list(device_budget.cells(job, tmp_path))
+    assert len(cells) == device_budget._HEADING.splitlines()[0].count("|") - 1
+    assert int(cells[2]) > int(cells[3]) > int(cells[4]) > 0

@@ -1,6 +1,6 @@
 """A batch of training sets, as arrays. Each row is one *problem*: a fold, an inner fold or a permutation's fold."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -34,7 +34,7 @@ class Folds:
     labels: np.ndarray
     groups: np.ndarray
     n_classes: int
-    _remembered: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    _remembered: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def whole(cls, samples: Samples, labels: np.ndarray, groups: np.ndarray) -> "Folds":
@@ -119,7 +119,7 @@ class Folds:
         """Each problem's inner products of all samples, on the device."""
         return self.transform.products(self.study.summary(summary).on(self.device))
 
-    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+    def once(self, key: object, make: Callable[[], T]) -> T:
         """What `make` gives, worked out only for the first method that asks under this key."""
         if key not in self._remembered:
             self._remembered[key] = make()

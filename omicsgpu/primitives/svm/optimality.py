@@ -35,7 +35,8 @@ class Verdict(NamedTuple):
 
     Attributes:
         rising, falling: the intercept that each sample wants, if its dual can rise, or can fall; otherwise ∓∞.
-            Each is given the benefit of its rounding error. At the optimum, an intercept lies between all of the first and all of the second.
+            Each is given the benefit of its rounding error.
+            At the optimum, an intercept lies between all of the first and all of the second.
         intercepts: the middle of that range.
     """
 

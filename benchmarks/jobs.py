@@ -1,0 +1,144 @@
+"""The jobs that users run most: beside an earlier release on the CPU, and beside the CPU on a GPU."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import omicsgpu as og
+from benchmarks import peers
+from benchmarks.harness import (
+    EXONS,
+    FIVE_CLASSES,
+    MEDIUM,
+    SMALL,
+    Data,
+    Row,
+    Shape,
+    Timing,
+    command,
+    require,
+    require_close,
+    timed,
+    timed_once,
+)
+from omicsgpu.device.arrays import CUDA
+
+_PEER_PERMUTATIONS = 50
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command with its options, as Python takes them. The other fields are targets.
+
+    Attributes:
+        speed_up: over the first release, on two cores.
+        gram_products: the most time, in float64 Gram products of the matrix.
+        gpu_seconds: on an H100, in a warm process.
+    """
+
+    name: str
+    shape: Shape
+    command: str = "evaluate"
+    options: dict[str, Any] = field(default_factory=dict)
+    speed_up: float | None = None
+    megabytes: float | None = None
+    gram_products: float | None = None
+    gpu_seconds: float | None = None
+    on_cpu: bool = True
+
+    @property
+    def words(self) -> list[object]:
+        flags = {"methods": "method"}
+        return [word for key, value in self.options.items() for word in (f"--{flags.get(key, key)}", value)]
+
+    def call(self, data: Any, device: str) -> Any:
+        return getattr(og, self.command)(data, device=device, **self.options)
+
+
+_PERMUTED_SVM = {"methods": "svm", "repeats": 1, "permutations": 1000}
+JOBS = [
+    Job("defaults", EXONS, speed_up=2.5, megabytes=600, gpu_seconds=2),
+    Job("30 repeats", EXONS, options={"repeats": 30}, gpu_seconds=5, on_cpu=False),
+    Job("svm, 1,000 permutations", EXONS, options=_PERMUTED_SVM, gpu_seconds=2, on_cpu=False),
+    Job("defaults", EXONS, "markers", speed_up=5),
+    Job("svm, tmm, 5 folds", EXONS, options={"methods": "svm", "normalize": "tmm", "repeats": 1}, speed_up=4),
+    Job("svm, 1,000 permutations", MEDIUM, options=_PERMUTED_SVM, speed_up=4),
+    Job("200 permutations", SMALL, options={"repeats": 1, "permutations": 200}, speed_up=4),
+    Job("5 folds of five classes", FIVE_CLASSES, options={"repeats": 1}, gram_products=25),
+]
+
+
+def _inputs(data: Data) -> list[object]:
+    """The cervical cohort itself stands for its shape, where it is at hand."""
+    folder = os.environ.get("OMICSGPU_TEST_DATA")
+    if data.shape != SMALL or not folder:
+        return [data.store]
+    cervical = Path(folder).resolve() / "cohorts" / "cervical"
+    return [cervical / "matrix.tsv.gz", "--samples", cervical / "samples.tsv"]
+
+
+def _written(job: Job, folder: Path) -> np.ndarray:
+    if job.command == "markers":
+        return pd.read_csv(folder / "panels.tsv", sep="\t")["auc"].to_numpy()
+    return pd.read_csv(folder / "predictions.tsv", sep="\t").select_dtypes(float).fillna(0).to_numpy()
+
+
+def _returned(result: Any) -> np.ndarray:
+    if isinstance(result, og.Markers):
+        return result.panels["auc"].to_numpy()
+    scores = result.predictions.select_dtypes(float).fillna(0).to_numpy().ravel()
+    return np.concatenate([scores, *(test.permuted for test in result.permutations.values())])
+
+
+def _expert_permutations(data: Data, folder: Path, ours: Timing) -> Row:
+    permuted = json.loads((folder / "metrics.json").read_text())["permutations"]["svm"]["permuted"]
+    peer = timed_once(partial(peers.expert_permutations, data.counts, data.tumor, _PEER_PERMUTATIONS))
+    require(abs(np.mean(permuted) - np.mean(peer.result)) < 0.02, "permuted labels score unlike the peer's")
+    name = f"NumPy Gram matrix + SVC, scaled from {_PEER_PERMUTATIONS} permutations"
+    scaled = peer.times(len(permuted) / _PEER_PERMUTATIONS)
+    return Row("`evaluate` svm, 1,000 permutations", ours, name, scaled, ratio=4)
+
+
+def _on_cpu(job: Job, data: Data) -> Iterator[Row]:
+    name = f"`{job.command}` {job.name}"
+    folder = data.path(".out")
+    words = [job.command, *_inputs(data), *job.words, "--device", "cpu", "--out", folder]
+    ours = command(*words)
+    answer = _written(job, folder)
+    if job.shape == MEDIUM:
+        yield _expert_permutations(data, folder, ours)
+    if job.gram_products is not None:
+        product = Timing(None, data.gram_floor, 0)
+        yield Row(name, ours, "one float64 Gram product", product, data.gram_floor, 1 / job.gram_products)
+    elif data.earlier is None:
+        yield Row(name, ours, floor=data.gram_floor, megabytes=job.megabytes)
+    else:
+        earlier = command(*words, checkout=data.earlier)
+        require_close(answer, _written(job, folder), 1e-6)
+        yield Row(
+            name, ours, "release 0.1.0", earlier, data.gram_floor, job.speed_up, megabytes=job.megabytes
+        )
+
+
+def _on_gpu(job: Job, data: Data) -> Iterator[Row]:
+    ours = timed(partial(job.call, data.store, "cuda"))
+    CUDA.xp.get_default_memory_pool().free_all_blocks()
+    peer = timed(partial(job.call, data.store, "cpu"))
+    require_close(_returned(ours.result), _returned(peer.result), 1e-6)
+    ratio = None if job.gpu_seconds is None else 5
+    yield Row(f"{job.command} {job.name}", ours, "this machine's CPU", peer, None, ratio, job.gpu_seconds)
+
+
+def jobs(data: Data) -> Iterator[Row]:
+    for job in JOBS:
+        if job.shape == data.shape and data.device.is_cuda:
+            yield from _on_gpu(job, data)
+        elif job.shape == data.shape and job.on_cpu:
+            yield from _on_cpu(job, data)
