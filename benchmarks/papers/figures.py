@@ -27,12 +27,13 @@ class Profile(NamedTuple):
     @classmethod
     def of(cls, cohort: Cohort) -> "Profile":
         with trial(cohort, 5, 1) as probes:
-            design, features = probes.design, np.arange(cohort.n_features)
-            samples = probes.whole.part(np.argsort(design.labels, kind="stable"))
-            [best] = GRA("none").select([probes.whole], 3)
-            markers = pd.DataFrame(samples.values(best), columns=design.cohort.feature_ids[best])
-            classes = np.array(design.classes)[samples.labels]
-            return cls(samples.raw(features), samples.values(features), classes, markers)
+            design = probes.design
+            order = np.argsort(design.labels, kind="stable")
+            values = probes.whole.samples().values(np.arange(cohort.n_features))[order]
+            [best] = GRA("none").select(probes.whole, 3)
+            markers = pd.DataFrame(values[:, best], columns=design.cohort.feature_ids[best])
+            classes = np.array(design.classes)[design.labels[order]]
+            return cls(design.cohort.values[:].T[order], values, classes, markers)
 
 
 def heat_maps(profiles: Mapping[str, Profile]) -> Figure:
