@@ -3,7 +3,8 @@
 // `counts` is (n_samples, n_features) and `multipliers` is (n_multipliers, n_features); none is negative.
 // `values` is (n_multipliers, n_samples, n_values): first the products at the multiplier's `n_places` places of the
 // rising order, then, if there is room, the two ends that are left after cutting `trim` off each end of the positive
-// products. `n_positive` is (n_multipliers, n_samples).
+// products. `ties` has two numbers for each value: how many positive products are less, and how many are no greater.
+// `n_positive` is (n_multipliers, n_samples).
 //
 // A block owns one value. The bits of numbers that are not negative rise as the numbers do, so each pass over the
 // features fixes eight more bits, from a histogram of the products that match those already fixed.
@@ -23,7 +24,8 @@ __device__ __forceinline__ Bits bits_of(T product) {
 template <typename T, typename Bits>
 __global__ void select_value(const T* __restrict__ counts, const T* __restrict__ multipliers,
                              const long long* __restrict__ places, double trim, int n_samples, int n_features,
-                             int n_places, int n_values, T* __restrict__ values, long long* __restrict__ n_positive) {
+                             int n_places, int n_values, T* __restrict__ values, long long* __restrict__ ties,
+                             long long* __restrict__ n_positive) {
     __shared__ int histogram[DIGITS];
     __shared__ int n_zeros;
     __shared__ Bits fixed_bits;
@@ -34,7 +36,8 @@ __global__ void select_value(const T* __restrict__ counts, const T* __restrict__
     const T* multiplier = multipliers + row * n_features;
 
     constexpr int TOP = 8 * sizeof(Bits) - DIGIT_BITS;
-    int place = 0;  // Thread 0 keeps it: among the positive products that match, or negative for a zero.
+    // Thread 0 keeps these. They count positive products, so the place of a zero is negative.
+    int place = 0, n_less = 0, n_matching = 0;
     if (threadIdx.x == 0) n_zeros = 0, fixed_bits = 0;
     for (int digit = threadIdx.x; digit < DIGITS; digit += blockDim.x) histogram[digit] = 0;
 
@@ -61,7 +64,8 @@ __global__ void select_value(const T* __restrict__ counts, const T* __restrict__
             if (k == 0) n_positive[pair] = n;
         }
         int found = 0;
-        while (found < DIGITS - 1 && place >= histogram[found]) place -= histogram[found++];
+        while (found < DIGITS - 1 && n_less + histogram[found] <= place) n_less += histogram[found++];
+        n_matching = place < 0 ? 0 : histogram[found];
         fixed_bits = fixed | Bits(found) << shift;
         for (int digit = 0; digit < DIGITS; ++digit) histogram[digit] = 0;
     }
@@ -70,4 +74,6 @@ __global__ void select_value(const T* __restrict__ counts, const T* __restrict__
     T value;
     memcpy(&value, &bits, sizeof value);
     values[blockIdx.x] = value;
+    ties[2ll * blockIdx.x] = n_less;
+    ties[2ll * blockIdx.x + 1] = n_less + n_matching;
 }

@@ -6,8 +6,7 @@
 // counts positive is
 //   kept, if both lie between the inner margins. `sums` (n_pairs, 2) gets its weight, the inverse of
 //     1/count + 1/other - inverse_size, and that times its log ratio;
-//   doubtful, if either lies between the two margins of an edge;
-//   otherwise counted in `beyond` (n_pairs, 2, 2), for each edge that it lies beyond.
+//   doubtful, if either lies between the two margins of an edge.
 //
 // A block owns one pair. It appends the doubtful features to `entries` (capacity, 3), as pair, feature and repeats, in
 // no fixed order. Most that repeat the counts of another join its entry, through a hash table in shared memory.
@@ -19,14 +18,12 @@ constexpr int WARP = 32;
 constexpr int SLOT_BITS = 12;
 constexpr int SLOTS = 1 << SLOT_BITS;
 constexpr int EMPTY = -1;
-constexpr int N_TOTALS = 6;
 
-enum Side { UNDER, WITHIN, OVER, NEAR };
+enum Side { BEYOND, WITHIN, NEAR };
 
 template <typename T>
 __device__ __forceinline__ Side side_of(T value, const T* margins) {
-    if (value < margins[0]) return UNDER;
-    if (value > margins[3]) return OVER;
+    if (value < margins[0] || value > margins[3]) return BEYOND;
     return value > margins[1] && value < margins[2] ? WITHIN : NEAR;
 }
 
@@ -47,10 +44,9 @@ template <typename T>
 __global__ void sift(const T* __restrict__ counts, const double* __restrict__ logs, const T* __restrict__ others,
                      const double* __restrict__ other_logs, const T* __restrict__ margins,
                      const double* __restrict__ inverse_sizes, int n_samples, int n_features, long long capacity,
-                     double* __restrict__ sums, long long* __restrict__ beyond, long long* entries,
-                     unsigned long long* n_entries) {
+                     double* __restrict__ sums, long long* entries, unsigned long long* n_entries) {
     __shared__ int feature_in_slot[SLOTS], repeats_in_slot[SLOTS];
-    __shared__ double warp_totals[WARP][N_TOTALS];
+    __shared__ double warp_totals[WARP][2];
 
     const long long pair = blockIdx.x;
     const long long own_row = pair % n_samples * n_features, other_row = pair / n_samples * n_features;
@@ -61,7 +57,6 @@ __global__ void sift(const T* __restrict__ counts, const double* __restrict__ lo
     __syncthreads();
 
     double total_weight = 0, total = 0;
-    int n_under_m = 0, n_over_m = 0, n_under_a = 0, n_over_a = 0;
     for (int feature = threadIdx.x; feature < n_features; feature += blockDim.x) {
         const T own = counts[own_row + feature], other = others[other_row + feature];
         if (!(own * other > 0)) continue;
@@ -78,29 +73,24 @@ __global__ void sift(const T* __restrict__ counts, const double* __restrict__ lo
             const double weight = product / (double(own) + other - product * inverse_size);
             total_weight += weight;
             total += weight * (logs[own_row + feature] - other_logs[other_row + feature]);
-        } else {
-            n_under_m += m == UNDER, n_over_m += m == OVER;
-            n_under_a += a == UNDER, n_over_a += a == OVER;
         }
     }
 
-    double totals[N_TOTALS] = {total_weight,     total,             double(n_under_m),
-                               double(n_over_m), double(n_under_a), double(n_over_a)};
-#pragma unroll
-    for (int i = 0; i < N_TOTALS; ++i) {
-        for (int step = WARP / 2; step > 0; step /= 2) totals[i] += __shfl_xor_sync(~0u, totals[i], step);
-        if (threadIdx.x % WARP == 0) warp_totals[threadIdx.x / WARP][i] = totals[i];
+    for (int step = WARP / 2; step > 0; step /= 2) {
+        total_weight += __shfl_xor_sync(~0u, total_weight, step);
+        total += __shfl_xor_sync(~0u, total, step);
+    }
+    if (threadIdx.x % WARP == 0) {
+        warp_totals[threadIdx.x / WARP][0] = total_weight;
+        warp_totals[threadIdx.x / WARP][1] = total;
     }
     __syncthreads();
 
     for (int slot = threadIdx.x; slot < SLOTS; slot += blockDim.x)
         if (feature_in_slot[slot] != EMPTY)
             append(feature_in_slot[slot], repeats_in_slot[slot], capacity, entries, n_entries);
-    if (threadIdx.x >= N_TOTALS) return;
+    if (threadIdx.x >= 2) return;
     double sum = 0;
     for (int warp = 0; warp < blockDim.x / WARP; ++warp) sum += warp_totals[warp][threadIdx.x];
-    if (threadIdx.x < 2)
-        sums[2 * pair + threadIdx.x] = sum;
-    else
-        beyond[4 * pair + threadIdx.x - 2] = (long long)sum;
+    sums[2 * pair + threadIdx.x] = sum;
 }

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import gmean, rankdata
 
 from omicsgpu.data import turning
-from omicsgpu.device.arrays import CPU, CUDA, Device, to_host
+from omicsgpu.device.arrays import CUDA, Device, to_host
 from omicsgpu.device.memory import Budget, within
 from omicsgpu.engine import profiles
 from omicsgpu.engine.source import Source
@@ -204,12 +204,15 @@ class Counting:
     data=st.data(),
 )
 def test_turning_reads_the_matrix_once_under_any_budget(n_rows, n_columns, memory, data):
-    matrix = Counting(np.arange(n_rows * n_columns).reshape(n_rows, n_columns))
+    rng = np.random.default_rng(memory)
+    values = rng.integers(0, 1 << 16, (n_rows, n_columns))
+    odd = rng.random(values.shape) < data.draw(st.sampled_from([0, 0.002, 0.5]))
+    matrix = Counting(np.where(odd, rng.choice([-1, 1 << 16, 1 << 40], values.shape), values))
     with within(Budget(memory, given=True)):
         turned = turning.turned(matrix)
     rows = slice(data.draw(st.integers(0, n_columns)), data.draw(st.integers(0, n_columns + 2)))
     assert_array_equal(turned[rows], matrix.values.T[rows])
-    assert_array_equal(profiles.BySample(Source(matrix.values), Engine(CPU)).block(rows), turned[rows])
+    assert_array_equal(turned[:], matrix.values.T)
     assert matrix.n_read == n_rows
 
 

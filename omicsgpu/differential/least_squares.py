@@ -35,7 +35,9 @@ class LeastSquares:
         blocks: each row's block, from 0.
         basis: orthonormal, of the model's columns less their block means.
         estimator: rows to the contrasts, without weights.
-        by_block, by_term, by_term_and_block, by_two_terms: rows to their sums, each row times those columns.
+        sums: rows to their sums in each block, then to their sums times each term's column.
+        products: rows to their sums in each block; then the same times each term's column; then to their sums
+            times the columns of every two terms.
     """
 
     degrees_of_freedom: int
@@ -45,10 +47,8 @@ class LeastSquares:
     blocks: Array
     basis: Array
     estimator: Array
-    by_block: Any
-    by_term: Any
-    by_term_and_block: Any
-    by_two_terms: Any
+    sums: Any
+    products: Any
 
     @classmethod
     def of(cls, model: LinearModel) -> "LeastSquares":
@@ -57,6 +57,7 @@ class LeastSquares:
         by_block = summing(model.blocks)
         has_blocks = by_block.shape[0] > 1
         terms = sparse.csr_array(model.columns.T)
+        products = [by_block, _times_each(by_block, model.columns), _times_each(terms, model.columns)]
         return cls(
             degrees_of_freedom=model.degrees_of_freedom,
             contrasts=model.contrasts,
@@ -65,16 +66,14 @@ class LeastSquares:
             blocks=np.unique(model.blocks, return_inverse=True)[1],
             basis=basis if has_blocks else np.column_stack([basis, np.full(len(basis), len(basis) ** -0.5)]),
             estimator=(model.contrasts @ np.linalg.pinv(columns)).T,
-            by_block=_from_the_right(by_block),
-            by_term=_from_the_right(terms),
-            by_term_and_block=_from_the_right(_times_each(by_block, model.columns)),
-            by_two_terms=_from_the_right(_times_each(terms, model.columns)),
+            sums=_from_the_right(sparse.vstack([by_block, terms], "csr")),
+            products=_from_the_right(sparse.vstack(products, "csr")),
         )
 
     @property
     def width(self) -> int:
         """How many values fitting holds for each feature, in its largest arrays."""
-        return len(self.blocks) + self.by_term_and_block.shape[1] + self.by_two_terms.shape[1]
+        return len(self.blocks) + self.products.shape[1]
 
     def on(self, device: Device) -> "LeastSquares":
         if not device.is_cuda:
@@ -114,23 +113,24 @@ class LeastSquares:
         Little of their sum of squares is then explained, so the rest can be found by subtraction.
         """
         device, xp = device_of(values), device_of(values).xp
-        n_features, n_terms = len(values), self.by_term.shape[1]
+        n_features, n_terms = len(values), self.contrasts.shape[1]
+        n_blocks = self.sums.shape[1] - n_terms
         weighted_residuals = weights * residuals
-        block_weights = weights @ self.by_block
-        block_sums = weighted_residuals @ self.by_block
-        term_weights = (weights @ self.by_term_and_block).reshape(n_features, n_terms, -1)
-        term_weights = xp.ascontiguousarray(term_weights)
-        term_means = term_weights / block_weights[:, None]
+        block_sums, term_sums = xp.split(weighted_residuals @ self.sums, [n_blocks], axis=1)
+        cuts = [n_blocks, n_blocks * (1 + n_terms)]
+        block_weights, crossed, term_products = xp.split(weights @ self.products, cuts, axis=1)
 
         # The normal equations, with the blocks eliminated.
-        left = (weights @ self.by_two_terms).reshape(n_features, n_terms, n_terms)
-        left -= term_means @ term_weights.transpose(0, 2, 1)
-        right = weighted_residuals @ self.by_term - (term_means * block_sums[:, None]).sum(axis=2)
+        roots = xp.sqrt(block_weights)
+        block_parts = block_sums / roots
+        crossed = xp.ascontiguousarray(crossed.reshape(n_features, n_terms, n_blocks) / roots[:, None])
+        left = term_products.reshape(n_features, n_terms, n_terms) - crossed @ crossed.transpose(0, 2, 1)
+        right = term_sums - (crossed @ xp.ascontiguousarray(block_parts)[:, :, None])[:, :, 0]
         with checked_linalg(device):
             inverse = xp.linalg.inv(left)
         corrections = (inverse * right[:, None]).sum(axis=2)
 
-        explained = (block_sums**2 / block_weights).sum(axis=1) + (corrections * right).sum(axis=1)
+        explained = (block_parts**2).sum(axis=1) + (corrections * right).sum(axis=1)
         squares = xp.maximum(_dot_rows(weighted_residuals, residuals) - explained, 0)
         return Estimates(
             contrasts=values @ self.estimator + corrections @ self.contrasts.T,

@@ -11,14 +11,15 @@ import numpy as np
 from scipy import special
 
 from omicsgpu.data.matrix import spans
-from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.device.arrays import Array, Device, device_of, to_host
 from omicsgpu.differential.least_squares import LeastSquares
 from omicsgpu.differential.linear_model import LinearModel
 from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.engine.stream import Engine
 
 _LOWESS_DELTA = 0.01
-_PIECE_VALUES = {"cpu": 1 << 17, "cuda": 1 << 24}
+_N_CELLS = 1 << 13
+_PIECE_VALUES = {"cpu": 1 << 16, "cuda": 1 << 24}
 """On the CPU a chunk is fitted in pieces, whose arrays stay in the cache."""
 _DENSE_VALUES = 1 << 22
 """A GPU is given a model's matrices dense. A model of more values than this is fitted on the CPU."""
@@ -36,17 +37,40 @@ class Trend:
     knots: np.ndarray
     fitted: np.ndarray
 
-    def weights(self, log_counts: Array) -> Array:
-        """The weights of fitted log counts, features × samples."""
-        device, xp = device_of(log_counts), device_of(log_counts).xp
-        # Interpolation is several times faster where each value lies near the last, as along rising depth.
-        order = xp.argsort(log_counts.sum(axis=0))
+
+class _Weighting:
+    """A trend's weights, on a device.
+
+    Searching among the knots is slow, so the line is cut into equal cells, which are found by arithmetic. It is
+    straight within each, but for the few that hold a knot.
+    """
+
+    def __init__(self, trend: Trend, device: Device) -> None:
         # A line that dips to zero, as it can through features with no residual, would give infinite weights.
-        line = device.put(np.maximum(self.fitted, 1e-6))
-        spreads = xp.interp(log_counts.take(order, axis=1), device.put(self.knots), line)
+        line = np.maximum(trend.fitted, 1e-6)
+        self._origin = float(trend.knots[0])
+        self._cell_width = float(np.ptp(trend.knots) or 1.0) / _N_CELLS
+        knots = (trend.knots - self._origin) / self._cell_width
+        levels = np.interp(np.arange(_N_CELLS + 2), knots, line)
+        slopes = np.diff(levels)
+        slopes[knots[knots % 1 > 0].astype(int)] = np.nan
+        self._knots, self._line, self._levels, self._slopes = map(device.put, (knots, line, levels, slopes))
+
+    def weights(self, log_counts: Array) -> Array:
+        """The weights of fitted log counts."""
+        xp = device_of(log_counts).xp
+        places = log_counts.ravel() - self._origin
+        places *= 1 / self._cell_width
+        xp.clip(places, 0, _N_CELLS, out=places)
+        cells = places.astype(np.int64)
+        spreads = places - cells
+        spreads *= self._slopes.take(cells)
+        spreads += self._levels.take(cells)
+        bent = xp.flatnonzero(xp.isnan(spreads))
+        spreads[bent] = xp.interp(places[bent], self._knots, self._line)
         spreads *= spreads
         spreads *= spreads
-        return xp.reciprocal(spreads, out=spreads).take(xp.argsort(order), axis=1)
+        return xp.reciprocal(spreads, out=spreads).reshape(log_counts.shape)
 
 
 def _engine_for(solver: LeastSquares, engine: Engine) -> Engine:
@@ -103,7 +127,7 @@ def chunk_weights(model: LinearModel, trend: Trend, shift: np.ndarray, chunk: Ch
     device = device_of(chunk.raw)
     sample_shift = device.put(shift)
     fitted = LeastSquares.of(model).on(device).fitted(chunk.logs() - sample_shift)
-    return trend.weights(fitted + sample_shift)
+    return _Weighting(trend, device).weights(fitted + sample_shift)
 
 
 def _fit_chunk(
@@ -113,9 +137,10 @@ def _fit_chunk(
     device = device_of(chunk.raw)
     solver = solver.on(device)
     row_shift = None if shift is None else solver.rows(device.put(shift))
+    weighting = None if trend is None else _Weighting(trend, device)
     parts = []
     for values in _log_pieces(solver, chunk):
-        if trend is None:
+        if weighting is None:
             # Exactly constant values must leave exactly nothing, or rounding would be tested against rounding.
             parts.append(solver.ordinary(values - values[:, :1]))
             continue
@@ -123,7 +148,7 @@ def _fit_chunk(
         fitted = solver.fitted(values)
         residuals = values - fitted
         fitted += row_shift
-        parts.append(solver.weighted(values, residuals, trend.weights(fitted)))
+        parts.append(solver.weighted(values, residuals, weighting.weights(fitted)))
     return [to_host(device.xp.concatenate(field)) for field in zip(*parts, strict=True)]
 
 

@@ -18,10 +18,12 @@ class Selection(NamedTuple):
         at_places: with a last axis for the places.
         ends: with a last axis of 2: the least and the greatest positive product that trimming leaves, or zeros
             if none is positive. It is empty if no trim was given.
+        n_beyond: in the shape of `ends`: how many positive products are less than the one, and greater than the other.
     """
 
     at_places: Array
     ends: Array
+    n_beyond: Array
     n_positive: Array
 
 
@@ -32,7 +34,12 @@ def as_floats(counts: Array) -> Array:
 
 
 def select(
-    counts: Array, multipliers: Array, *, places: Array | None = None, trim: float | None = None
+    counts: Array,
+    multipliers: Array,
+    *,
+    places: Array | None = None,
+    trim: float | None = None,
+    may_sort: bool = True,
 ) -> Selection:
     """Values from the rising order of `multipliers[m] * counts[s]`, for every m and s.
 
@@ -42,23 +49,37 @@ def select(
             of zero sends a feature to the start of the order.
         places: multipliers × places, counted from 0 among all the products.
         trim: the share of the positive products that is cut off each end, rounded down to whole features.
+        may_sort: false where the caller needs Numba anyway.
 
     >>> counts, multipliers = np.array([[5.0, 1.0, 3.0, 2.0]]), np.array([[0.0, 8.0, 2.0, 2.0]])
-    >>> select(counts, multipliers, places=np.array([[0, 3]]), trim=0.4)
-    Selection(at_places=array([[[0., 8.]]]), ends=array([[[6., 6.]]]), n_positive=array([[3]]))
+    >>> found = select(counts, multipliers, places=np.array([[0, 3]]), trim=0.4)
+    >>> found.at_places, found.ends, found.n_beyond, found.n_positive
+    (array([[[0., 8.]]]), array([[[6., 6.]]]), array([[[1, 1]]]), array([[3]]))
     """
     device, xp = device_of(counts), device_of(counts).xp
     if places is None:
         places = xp.empty((len(multipliers), 0), np.int64)
     n_places = places.shape[1]
     values = xp.empty((len(multipliers), len(counts), n_places + (0 if trim is None else 2)), counts.dtype)
+    ties = xp.empty((*values.shape, 2), np.int64)
     n_positive = xp.empty(values.shape[:2], np.int64)
-    if device.is_cuda or len(multipliers) * counts.size > _SORTED_PRODUCTS:
+    if device.is_cuda or not may_sort or len(multipliers) * counts.size > _SORTED_PRODUCTS:
         fill = import_module(f"{__name__}_{device.name}").fill
     else:
         fill = _fill_by_sorting
-    fill(counts, multipliers, xp.ascontiguousarray(places, dtype=np.int64), trim or 0.0, values, n_positive)
-    return Selection(values[..., :n_places], values[..., n_places:], n_positive)
+    fill(
+        counts,
+        multipliers,
+        xp.ascontiguousarray(places, dtype=np.int64),
+        trim or 0.0,
+        values,
+        ties,
+        n_positive,
+    )
+    n_less = ties[..., n_places : n_places + 1, 0]
+    n_greater = n_positive[..., None] - ties[..., n_places + 1 :, 1]
+    n_beyond = xp.concatenate([n_less, n_greater], axis=2)
+    return Selection(values[..., :n_places], values[..., n_places:], n_beyond, n_positive)
 
 
 def _fill_by_sorting(
@@ -67,9 +88,13 @@ def _fill_by_sorting(
     places: np.ndarray,
     trim: float,
     values: np.ndarray,
+    ties: np.ndarray,
     n_positive: np.ndarray,
 ) -> None:
-    """Fill `values` with the products at the places and, if it has room for them, the two ends."""
+    """Fill `values` with the products at the places and, if it has room for them, the two ends.
+
+    For each end, `ties` gets how many positive products are less than it, and how many are no greater.
+    """
     rising = np.sort(multipliers[:, None] * counts)
     n_positive[...] = np.count_nonzero(rising, axis=2)
     n_trimmed = (trim * n_positive).astype(np.int64)
@@ -77,3 +102,7 @@ def _fill_by_sorting(
     ends = np.dstack([np.minimum(last + 1 - n_positive + n_trimmed, last), last - n_trimmed])
     wanted = np.dstack([np.repeat(places[:, None], len(counts), axis=1), ends])
     values[...] = np.take_along_axis(rising, wanted[..., : values.shape[2]], axis=2)
+    for end in range(places.shape[1], values.shape[2]):
+        value = values[..., end, None]
+        ties[..., end, 0] = np.count_nonzero((rising > 0) & (rising < value), axis=2)
+        ties[..., end, 1] = np.count_nonzero((rising > 0) & (rising <= value), axis=2)

@@ -16,7 +16,13 @@ _ZERO_BINS = 256
 
 @compiled()
 def fill(
-    counts: ndarray, multipliers: ndarray, places: ndarray, trim: float, values: ndarray, n_positive: ndarray
+    counts: ndarray,
+    multipliers: ndarray,
+    places: ndarray,
+    trim: float,
+    values: ndarray,
+    ties: ndarray,
+    n_positive: ndarray,
 ) -> None:
     n_samples, n_features = counts.shape
     n_places = places.shape[1]
@@ -40,14 +46,17 @@ def fill(
                 place = places[row, k] if k < n_places else ends[k - n_places]
                 if place < n_zeros:
                     values[row, sample, k] = 0
+                    ties[row, sample, k] = 0
                     continue
-                wanted, place_in_bin = _locate(histogram, lowest, place - n_zeros)
+                wanted, n_before = _locate(histogram, lowest, place - n_zeros)
                 if wanted != gathered:
                     _mark(bins, np.uint16(wanted), marks)
                     for index, feature in enumerate(marked(marks, features)):
                         members[index] = own[feature] * multiplier[feature]
                     gathered = wanted
-                values[row, sample, k] = _at_place(members[: histogram[wanted]], place_in_bin)
+                start, stop = _tie_at(members[: histogram[wanted]], place - n_zeros - n_before)
+                values[row, sample, k] = members[start]
+                ties[row, sample, k] = n_before + start, n_before + stop
             histogram[:_ZERO_BINS] = 0
             histogram[lowest : highest + 1] = 0
 
@@ -66,7 +75,7 @@ def marked(marks: ndarray, room: ndarray) -> ndarray:
     for index in range(len(eights)):
         eight = eights[index]
         while eight:
-            room[n_found] = 8 * index + np.int64(trailing_zeros(eight)) // 8
+            room[n_found] = 8 * index + np.int64(trailing_zeros(eight)) // 8  # type: ignore[call-arg]
             n_found += 1
             eight &= eight - np.uint64(1)
     return room[:n_found]
@@ -88,12 +97,13 @@ def _assign_bins(counts: ndarray, multipliers: ndarray, bins: ndarray) -> tuple[
 
 @compiled()
 def _locate(histogram: ndarray, start: int, place: int) -> tuple[int, int]:
-    """The bin that holds a place, counted from the bin `start`, and the place within that bin."""
+    """The bin that holds a place, counted from the bin `start`, and how many values come before that bin."""
     index = start
-    while place >= histogram[index]:
-        place -= histogram[index]
+    n_before = 0
+    while n_before + histogram[index] <= place:
+        n_before += histogram[index]
         index += 1
-    return index, place
+    return index, n_before
 
 
 @compiled()
@@ -103,19 +113,22 @@ def _mark(bins: ndarray, wanted: np.uint16, marks: ndarray) -> None:
 
 
 @compiled()
-def _at_place(values: ndarray, place: int) -> float:
-    """`sort(values)[place]`, by quickselect. The values are reordered."""
+def _tie_at(values: ndarray, place: int) -> tuple[int, int]:
+    """Quickselect: move the value at a place of the rising order, and its equals, to where they belong.
+
+    Returns where they start and stop.
+    """
+    low, high = 0, len(values)
     while True:
-        pivot = values[len(values) // 2]
-        n_less = _move_to_front(values, pivot, False)
-        if place < n_less:
-            values = values[:n_less]
+        pivot = values[(low + high) // 2]
+        start = low + _move_to_front(values[low:high], pivot, False)
+        if place < start:
+            high = start
             continue
-        n_up_to = n_less + _move_to_front(values[n_less:], pivot, True)
-        if place < n_up_to:
-            return pivot
-        values = values[n_up_to:]
-        place -= n_up_to
+        stop = start + _move_to_front(values[start:high], pivot, True)
+        if place < stop:
+            return start, stop
+        low = stop
 
 
 @compiled()

@@ -25,11 +25,17 @@ def block_size(n_features: int) -> int:
 
 
 def fill(
-    counts: Array, multipliers: Array, places: Array, trim: float, values: Array, n_positive: Array
+    counts: Array,
+    multipliers: Array,
+    places: Array,
+    trim: float,
+    values: Array,
+    ties: Array,
+    n_positive: Array,
 ) -> None:
     n_samples, n_features = counts.shape
     layout = n_samples, n_features, places.shape[1], values.shape[2]
     inputs = counts, multipliers, places if places.size else None, trim
     _SELECT[counts.dtype].launch(
-        (values.size,), (block_size(n_features),), *inputs, *layout, values, n_positive
+        (values.size,), (block_size(n_features),), *inputs, *layout, values, ties, n_positive
     )

@@ -5,7 +5,7 @@ by M, the log of the ratio of their two counts, and by A, the log of the product
 that is kept at one end of M or of A.
 
 In edgeR, ties at an edge are made and broken by rounding, down to the last bit of a logarithm, which differs
-between devices. So a device only *sifts* the features: it sums those that are well within the edges, counts
+between devices. So a device only *sifts* the features: it sums those that are well within the edges, drops
 those well beyond, and leaves the few *doubtful* ones to the host, which ranks them with edgeR's arithmetic.
 """
 
@@ -56,10 +56,14 @@ class Sifted:
 
 
 class References:
-    """Reference samples, made ready on a device. `counts` are references × features, on the host."""
+    """Reference samples, made ready on a device to scale `n_samples` samples in all.
 
-    def __init__(self, counts: np.ndarray, sizes: np.ndarray, device: Device) -> None:
+    `counts` are references × features and `sizes` their totals, on the host.
+    """
+
+    def __init__(self, counts: np.ndarray, sizes: np.ndarray, device: Device, n_samples: int) -> None:
         self.sizes = sizes
+        self.is_worth_sifting = device.is_cuda or counts.size * n_samples > _UNSIFTED_VALUES
         exact = device.put(counts).astype(np.float64)
         is_whole = bool(((exact == device.xp.rint(exact)) & (exact <= 1 << 24)).all())
         self.counts = exact.astype(np.float32) if is_whole else exact
@@ -71,12 +75,12 @@ def trimmed_mean_factors(counts: Array, sizes: np.ndarray, references: Reference
     """References × samples, on the host: edgeR's factors. `counts` are samples × features; `sizes` their totals.
 
     >>> from omicsgpu.device.arrays import CPU
-    >>> references = References(np.array([[10, 10, 10, 10]]), np.array([40.0]), CPU)
+    >>> references = References(np.array([[10, 10, 10, 10]]), np.array([40.0]), CPU, 1)
     >>> trimmed_mean_factors(np.array([[10, 10, 10, 50]]), np.array([80.0]), references)
     array([[0.5]])
     """
     counts = as_floats(counts)
-    if device_of(counts).is_cuda or len(references.sizes) * counts.size > _UNSIFTED_VALUES:
+    if references.is_worth_sifting:
         sifted = _sifted(counts, sizes, references)
     else:
         sifted = _all_doubtful(counts, references.counts)
@@ -96,20 +100,31 @@ def _sifted(counts: Array, sizes: np.ndarray, references: References) -> Sifted:
     precision = np.promote_types(counts.dtype, references.counts.dtype)
     counts = counts.astype(precision, copy=False)
     others = references.counts.astype(precision, copy=False)
-    ratios = select(counts, references.inverses.astype(precision, copy=False), trim=_TRIMS[0])
-    products = select(counts, others, trim=_TRIMS[1])
+    inverses = references.inverses.astype(precision, copy=False)
+    ratios = select(counts, inverses, trim=_TRIMS[0], may_sort=False)
+    products = select(counts, others, trim=_TRIMS[1], may_sort=False)
     edges = xp.stack([ratios.ends, products.ends], axis=2)
     margins = xp.stack([edges * (1 - _MARGIN), edges * (1 + _MARGIN)], axis=4).reshape(*edges.shape[:3], 4)
 
     inverse_sizes = device.put(1 / references.sizes[:, None] + 1 / sizes)
     sums = xp.empty((inverse_sizes.size, 2))
-    beyond = xp.empty((inverse_sizes.size, 2, 2), np.int64)
     sift = import_module(f"{__name__}_{device.name}").sift
-    entries = sift(counts, _logs(counts), others, references.logs, margins, inverse_sizes, sums, beyond)
+    entries = sift(counts, _logs(counts), others, references.logs, margins, inverse_sizes, sums)
     pair, feature, repeats = entries.T
+    reference = pair // len(counts)
     own = counts[pair % len(counts), feature]
-    other = others[pair // len(counts), feature]
-    return Sifted(*map(to_host, (products.n_positive.ravel(), sums, beyond, pair, own, other, repeats)))
+    other = others[reference, feature]
+
+    # The selections counted the doubtful features too. These are the very values that they compared.
+    compared = xp.stack([own * inverses[reference, feature], own * other], axis=1)
+    own_edges = edges.reshape(-1, 2, 2)[pair]
+    is_counted = xp.stack([compared < own_edges[..., 0], compared > own_edges[..., 1]], axis=2)
+    beyond = to_host(xp.stack([ratios.n_beyond, products.n_beyond], axis=2)).reshape(-1, 2, 2)
+    pair, repeats = to_host(pair), to_host(repeats)
+    entry, axis, end = np.nonzero(to_host(is_counted))
+    np.subtract.at(beyond, (pair[entry], axis, end), repeats[entry])
+    n_features = to_host(products.n_positive).ravel()
+    return Sifted(n_features, to_host(sums), beyond, pair, to_host(own), to_host(other), repeats)
 
 
 def _all_doubtful(counts: np.ndarray, others: np.ndarray) -> Sifted:

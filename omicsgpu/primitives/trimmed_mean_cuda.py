@@ -25,9 +25,8 @@ def sift(
     margins: Array,
     inverse_sizes: Array,
     sums: Array,
-    beyond: Array,
 ) -> Array:
-    """Fill `sums` and `beyond`, and return the doubtful entries × (pair, feature, repeats)."""
+    """Fill `sums`, and return the doubtful entries × (pair, feature, repeats)."""
     xp = CUDA.xp
     n_pairs, n_features = len(sums), counts.shape[1]
     inputs = counts, logs, others, other_logs, margins, inverse_sizes, *counts.shape
@@ -35,7 +34,7 @@ def sift(
     while True:
         entries = xp.empty((capacity, 3), np.int64)
         counter = xp.zeros((), np.uint64)
-        outputs = sums, beyond, entries, counter
+        outputs = sums, entries, counter
         _SIFT[counts.dtype].launch((n_pairs,), (block_size(n_features),), *inputs, capacity, *outputs)
         n_entries = int(counter)
         if n_entries <= capacity:

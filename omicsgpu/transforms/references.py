@@ -11,6 +11,8 @@ from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.engine.stream import Engine
 from omicsgpu.primitives.selection import as_floats, select
 
+_FIRST_SAMPLES = 64
+
 
 def upper_quartile_places(n_features: int, n_used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where R's default (type 7) upper quartile of the largest `n_used` values lies, among all in rising order.
@@ -41,12 +43,15 @@ def sorted_counts_at(by_sample: BySample, places: np.ndarray, description: str) 
 def _count_seen(train: np.ndarray, chunk: Chunk) -> np.ndarray:
     """For each problem, how many features have a count in some training sample."""
     device = device_of(chunk.raw)
-    positive = (chunk.raw > 0).astype(np.float32)
-    n_seen = []
-    for problems in spans((len(train), len(positive)), positive.size):
+    # A glance settles most features: more of the first samples have them than any problem holds out of those.
+    most_held_out = int(np.count_nonzero(~train[:, :_FIRST_SAMPLES], axis=1).max())
+    is_rare = (chunk.raw[:, :_FIRST_SAMPLES] > 0).sum(axis=1) <= most_held_out
+    positive = (chunk.raw[is_rare] > 0).astype(np.float32)
+    n_seen = np.full(len(train), len(chunk.raw) - len(positive))
+    for problems in spans((len(train), len(positive)), chunk.raw.size) if len(positive) else []:
         n_positive = device.put(train[problems]).astype(np.float32) @ positive.T
-        n_seen.append((n_positive > 0).sum(axis=1))
-    return to_host(device.xp.concatenate(n_seen))
+        n_seen[problems] += to_host((n_positive > 0).sum(axis=1))
+    return n_seen
 
 
 def _sum_roots(chunk: Chunk) -> np.ndarray:

@@ -26,8 +26,8 @@ FITTED = ("tmm", "median-ratio", "upper-quartile")
 _BATCH_BYTES = 1 << 27
 _BYTES_PER_FEATURE = 48
 """What a reference takes, with the arrays that are made of it."""
-_BYTES_PER_SAMPLE = 200
-"""What a reference takes for each sample that is scaled by it."""
+_BYTES_PER_SAMPLE = 2000
+"""What a reference takes for each sample that is scaled by it, chiefly TMM's doubtful features."""
 _BATCH_REFERENCES = 256
 """The most that share a pass, so that a block of samples is done within a fraction of a second."""
 
@@ -181,7 +181,7 @@ def _trimmed_means(scalings: Sequence[Scaling], by_sample: BySample) -> np.ndarr
     sizes = _sizes(by_sample.source)
     reference_counts = np.stack([scaling.reference for scaling in scalings])
     reference_sizes = np.array([scaling.reference_size for scaling in scalings])
-    references = References(reference_counts, reference_sizes, by_sample.device)
+    references = References(reference_counts, reference_sizes, by_sample.device, len(sizes))
 
     def of_block(samples: slice, counts: Array) -> np.ndarray:
         return trimmed_mean_factors(counts, sizes[samples], references)

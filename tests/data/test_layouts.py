@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omicsgpu.data.cohort import DENOISED_MARK
 from omicsgpu.data import turning
+from omicsgpu.data.cohort import DENOISED_MARK
 from omicsgpu.io import table
 from omicsgpu.io.read import read
 from omicsgpu.io.readers import lines, text

@@ -42,7 +42,7 @@ def assert_near(actual, expected, limit):
 
 
 def check_tmm(device, counts, others):
-    references = trimmed_mean.References(others, others.sum(axis=1, dtype=float), device)
+    references = trimmed_mean.References(others, others.sum(axis=1, dtype=float), device, len(counts))
     factors = trimmed_mean.trimmed_mean_factors(
         device.put(counts), counts.sum(axis=1, dtype=float), references
     )
@@ -58,7 +58,9 @@ def check_select(device, counts, multipliers, places, trim):
         positive = rising[rising > 0]
         cut = int(trim * len(positive))
         assert_near(found.at_places[row, sample], rising[places[row]], 0)
-        assert_near(found.ends[row, sample], positive[[cut, -1 - cut]] if len(positive) else 0, 0)
+        low, high = positive[[cut, -1 - cut]] if len(positive) else (0, 0)
+        assert_near(found.ends[row, sample], [low, high], 0)
+        assert_near(found.n_beyond[row, sample], [(positive < low).sum(), (positive > high).sum()], 0)
         assert_near(found.n_positive[row, sample], len(positive), 0)
 
 
