@@ -1,132 +1,215 @@
-"""Expectation propagation (EP) for the probit likelihood, on a batch of problems at once.
+"""Expectation propagation (EP) for the probit likelihood, with the search for hyperparameters, on a batch.
 
-EP stands a Gaussian *site* in for each sample's likelihood. A sweep factorises K + diag(1/precision)
-once, reads every sample's *cavity* (its posterior without its own site) from the inverse factor, and
-matches all the sites to their cavities together. Anderson mixing then chooses the next sites.
+EP stands a Gaussian *site* in for each sample's label, matched to its *cavity*: the sample's posterior without
+its own site. A sweep matches all the sites, factorises once, and reads from that both the new cavities and a
+Newton step for the two hyperparameters. Cavities and hyperparameters are one fixed point, found together by
+Anderson mixing.
 
-Arrays are NumPy's or CuPy's, with the problem on the first axis. `signs` is +1 or −1 for a sample,
-and 0 for padding, whose rows and columns of the kernel K must be zero.
+A cavity is kept as its *margin*, sign × mean / √(1 + variance), and its *width*, log √(1 + variance / unit).
+The unit grows as (signal_sd / length_scale)². So both change little when the hyperparameters do, and any
+values of them give a valid site.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from omicsgpu.device.arrays import Array, device_of
-from omicsgpu.device.linalg import inverse_cholesky, log_ndtr
-from omicsgpu.messages import OmicsgpuError
+import numpy as np
 
-MAX_SWEEPS = 600
-_MIN_PRECISION = 1e-30
-_HISTORY = 4
-_RESTART = 40
+from omicsgpu.device.arrays import Array, Device, device_of, to_host
+from omicsgpu.device.linalg import log_ndtr
+from omicsgpu.messages import OmicsgpuError, checkpoint
+from omicsgpu.primitives.anderson import History
+from omicsgpu.primitives.covariance import Exact, Inducing, Regression, Scales
+from omicsgpu.primitives.probit import Sites, match_sites
+
+PRIOR_LOG_SD = math.log(10) / 2
+
+# Sums over the kernel carry a rounding error of up to this times n_samples × signal_sd².
+_ROUNDING = 1e-14
+
+# The rest shape the path, not the fixed point. They were tuned for few sweeps on real cohorts.
+_FIRST_CAVITY = (0.75, 0.27)
+_MAX_STEP = 0.5
+_INFORMATION_SHARE = 0.7
+_LENGTH_SCALE_DAMPING = 0.3
+_RESTART = 50
+_CAUTIONS = (8, 2, 3, 4, 6)
+_NEAR = 0.02
 
 
 class ConvergenceError(OmicsgpuError, RuntimeError):
     """An iteration ran out of steps before it met its tolerance."""
 
 
-class Posterior(NamedTuple):
-    """EP's approximation to each problem of a batch.
+class State(NamedTuple):
+    """Where each problem's iteration stands.
 
-    `sites`, (n_problems, 2, n_samples), holds each site's precision, and its precision times its mean.
-    The latent mean at a point is its kernel row times `weights`, (n_problems, n_samples).
-    `inverse_factor` inverts the lower Cholesky factor of K + diag(1/precision).
+    Attributes:
+        cavities: problems × 2 × samples, on the device: margins and widths.
+        logs: problems × 2, on the host: the logarithms of `length_scale` and `signal_sd`, over their medians.
     """
 
-    sites: Array
-    weights: Array
-    inverse_factor: Array
-    log_marginal_likelihood: Array
+    cavities: Array
+    logs: np.ndarray
 
-    def gradient(self, *derivatives: Array) -> Array:
-        """The log marginal likelihood's derivatives, (n_problems, len(derivatives)), from the kernel's."""
-        xp = device_of(self.weights).xp
-        slope = self.weights[:, :, None] * self.weights[:, None, :]
-        slope -= self.inverse_factor.transpose(0, 2, 1) @ self.inverse_factor
-        return xp.stack([xp.einsum("bij,bij->b", slope, each) / 2 for each in derivatives], axis=1)
+    def take(self, rows: np.ndarray) -> "State":
+        return State(self.cavities[rows], self.logs[rows])
+
+    def put(self, rows: np.ndarray, other: "State") -> None:
+        self.cavities[rows] = other.cavities
+        self.logs[rows] = other.logs
 
 
-def site_variances(precisions: Array) -> Array:
-    """Finite variances for sites, of which those that say nothing have a precision of zero."""
-    return 1 / device_of(precisions).xp.maximum(precisions, _MIN_PRECISION)
+@dataclass(frozen=True, eq=False)
+class Problems:
+    """A batch of two-class problems.
 
-
-def propagate(kernel: Array, signs: Array, sites: Array, tolerance: Array) -> Posterior:
-    """Run EP from the given sites (zeros will do) to its fixed point.
-
-    A problem leaves the batch once matching would move none of its sites by more than its own
-    `tolerance`, in units of the site's predictive spread, so the other problems have no effect on it.
+    Attributes:
+        signs: problems × 1 × samples, on the device: +1, −1, or 0 for padding.
+        sizes: the samples that are not padding.
+        medians: problems × 2: the log-normal prior's, for `length_scale` and `signal_sd`.
+        free: which of those two are fitted. The others stay at their medians.
     """
-    xp = device_of(kernel).xp
-    n_problems, n_samples = signs.shape
-    result = Posterior(*map(xp.empty, (sites.shape, signs.shape, kernel.shape, n_problems)))
-    active = xp.arange(n_problems)
-    history = xp.zeros((n_problems, 2, _HISTORY, 2, n_samples))
-    for sweep in range(MAX_SWEEPS):
-        posterior, change, scale = _sweep(kernel, signs, sites)
-        done = xp.abs(change * scale).max(axis=(1, 2)) <= tolerance
-        if done.any():
-            for whole, part in zip(result, posterior, strict=True):
-                whole[active[done]] = part[done]
-            if done.all():
-                return result
-            rest = xp.flatnonzero(~done)
-            active, kernel, signs, sites, tolerance, history, change, scale = (
-                array[rest] for array in (active, kernel, signs, sites, tolerance, history, change, scale)
+
+    kernel: Exact | Inducing
+    signs: Array
+    sizes: np.ndarray
+    medians: np.ndarray
+    free: np.ndarray
+
+    @property
+    def device(self) -> Device:
+        return device_of(self.signs)
+
+    def take(self, rows: np.ndarray) -> "Problems":
+        on_device = self.device.put(rows)
+        kernel = self.kernel.take(on_device)
+        return Problems(kernel, self.signs[on_device], self.sizes[rows], self.medians[rows], self.free)
+
+    def start(self) -> State:
+        cavities = self.device.xp.empty((len(self.sizes), 2, self.signs.shape[2]))
+        cavities[:, 0], cavities[:, 1] = _FIRST_CAVITY
+        return State(cavities, np.zeros_like(self.medians))
+
+    def hyperparameters(self, state: State) -> np.ndarray:
+        return self.medians * np.exp(state.logs)
+
+    def rounding(self, state: State) -> np.ndarray:
+        return _ROUNDING * self.sizes * self.hyperparameters(state)[:, 1] ** 2
+
+    def match(self, state: State) -> tuple[Scales, Sites, Array]:
+        """The kernel's scales, the sites, and the units of the cavities' widths."""
+        length_scale, signal_sd = self.hyperparameters(state).T
+        units = np.exp(2 * (state.logs[:, 1] - state.logs[:, 0]))
+        table = np.stack([-0.5 / length_scale**2, signal_sd**2, units])
+        decay, signal_variance, units = self.device.put(table[:, :, None, None])
+        return Scales(decay, signal_variance), match_sites(state.cavities, units, self.signs), units
+
+    def log_marginal_likelihood(self, state: State) -> Array:
+        """EP's approximation to it at the fixed point. Each sample of padding adds log(1/2)."""
+        xp = self.device.xp
+        scales, sites, _ = self.match(state)
+        margins = state.cavities[:, :1]
+        variance = sites.noise + sites.cavity_variance
+        regression = self.kernel.regress(scales, sites)
+        means = self.signs * margins * xp.sqrt(1 + sites.cavity_variance)
+        terms = log_ndtr(margins) + (xp.log(variance) - regression.weights * means) / 2
+        return terms.sum(axis=(1, 2)) - self.kernel.posterior(scales, sites).log_determinant / 2
+
+
+class Sweep(NamedTuple):
+    """The new cavities and their residual, on the device, and the log posterior's gradient and step."""
+
+    cavities: Array
+    residual: Array
+    gradient: np.ndarray
+    step: np.ndarray
+
+
+def propagate(
+    problems: Problems, state: State, tolerance: float | np.ndarray, max_sweeps: int
+) -> tuple[State, np.ndarray]:
+    """Iterate towards the fixed point. Returns the last state, and the problems that have not settled.
+
+    A problem leaves the batch, so that the others have no effect on it, once the root mean square of its
+    residual and the change in its `logs` are within its `tolerance`.
+    """
+    result = State(problems.device.xp.empty_like(state.cavities), np.empty_like(state.logs))
+    active = np.arange(len(state.logs))
+    tolerances = np.broadcast_to(tolerance, len(active))
+    history = History(state.cavities)
+    for number in range(max_sweeps):
+        checkpoint()
+        cavities, residual, gradient, step = sweep(problems, state)
+        # Sites that move together can overshoot without end. So a slow problem starts its history afresh
+        # now and then, with a different caution each time, and mixes only near the fixed point.
+        restarts, age = divmod(number, _RESTART)
+        if restarts:
+            caution = _CAUTIONS[restarts % len(_CAUTIONS)]
+            cavities = state.cavities + (cavities - state.cavities) / caution
+        error = history.add(cavities, residual, state.logs + step, step) / np.sqrt(problems.sizes)
+        if not np.isfinite(error).all():
+            raise ConvergenceError(
+                "The Gaussian process lost its precision. Give a smaller signal_sd, or choose another method."
             )
-        # A problem that is slow to settle starts its history afresh, with more caution each time.
-        restarts, age = divmod(sweep, _RESTART)
-        target = sites + change / (1 + restarts)
-        sites = _mix(target, change, scale, history[:, :, :age]) if age else target
-        history[:, 0, age % _HISTORY], history[:, 1, age % _HISTORY] = change, target
-    raise ConvergenceError(
-        f"The Gaussian process did not converge in {MAX_SWEEPS} sweeps of expectation propagation. "
-        "Give a smaller signal_sd, or choose another method."
-    )
+        # The very first sweep is too far from the fixed point to say anything about it.
+        if age == 0 or number == 1:
+            history.forget()
+        elif restarts:
+            history.forget(error > _NEAR)
+        blend, logs = history.blend(gradient)
+        error = np.abs(np.column_stack([error, step, logs - state.logs])).max(axis=1)
+        rest = np.flatnonzero(error > tolerances[active] + problems.rounding(state))
+        state = State(blend.reshape(cavities.shape), logs)
+        if len(rest) < len(active):
+            result.put(active, state)
+            active = active[rest]
+            if not len(active):
+                return result, active
+            problems = problems.take(rest)
+            state = state.take(rest)
+            history.keep(rest)
+    result.put(active, state)
+    return result, active
 
 
-def _sweep(kernel: Array, signs: Array, sites: Array) -> tuple[Posterior, Array, Array]:
-    """The posterior under these sites, the change that matching asks of them, and that change's scale."""
-    xp = device_of(kernel).xp
-    noise = site_variances(sites[:, 0])
-    inverse = inverse_cholesky(kernel, noise)
-    whitened = inverse @ (sites[:, 1] * noise)[:, :, None]
-    weights = (whitened.transpose(0, 2, 1) @ inverse)[:, 0]
-
-    # The cavity's variance is 1/diag((K + noise)⁻¹) − noise, which cancels to nothing for a weak site.
-    # Here the noise is taken out by algebra: start from the variance given the earlier sites alone,
-    # and correct it for the later ones.
-    index = xp.arange(signs.shape[1])
-    pivot = inverse[:, index, index]
-    given_earlier = xp.einsum("bij,bij->bi", inverse, kernel) / pivot
-    inverse[:, index, index] = 0.0
-    later = xp.einsum("bij,bij->bj", inverse, inverse) / pivot**2
-    inverse[:, index, index] = pivot
-    variance = xp.maximum((given_earlier - later * noise) / (1 + later), 0.0)
-    mean = (kernel @ weights[:, :, None])[:, :, 0] - variance * weights
-
-    spread = xp.sqrt(1 + variance)
-    margin = signs * mean / spread
-    log_mass = log_ndtr(margin)
-    hazard = xp.exp(-(margin**2) / 2 - log_mass) / math.sqrt(2 * math.pi)
-    curvature = xp.clip(hazard * (margin + hazard), 0.0, 1.0)
-    real = xp.abs(signs)
-    gain = real / (1 + variance * (1 - curvature))
-    matched = xp.stack([curvature * gain, (signs * hazard * spread + curvature * mean) * gain], axis=1)
-
-    terms = log_mass + xp.log(pivot * xp.sqrt(noise + variance)) - weights * mean / 2
-    posterior = Posterior(sites, weights, inverse, (real * terms).sum(axis=1))
-    return posterior, matched - sites, xp.stack([1 + variance, spread], axis=1)
+def sweep(problems: Problems, state: State) -> Sweep:
+    xp = problems.device.xp
+    scales, sites, units = problems.match(state)
+    regression = problems.kernel.regress(scales, sites)
+    # The textbook's variance, 1 / diagonal − noise, cancels to nothing for a weak site. This one does not.
+    variance = xp.maximum(regression.leverage / regression.diagonal, 0.0)
+    mean = regression.responses[:, 1:] - variance * regression.weights
+    margin = problems.signs * mean / xp.sqrt(1 + variance)
+    cavities = xp.concatenate([margin, xp.log1p(variance / units) / 2], axis=1)
+    gradient, step = _newton_step(problems, state, regression)
+    # This clears the padding. The signs of the rest drop out of every inner product.
+    residual = (cavities - state.cavities) * problems.signs
+    return Sweep(cavities, residual, gradient, step)
 
 
-def _mix(target: Array, change: Array, scale: Array, history: Array) -> Array:
-    """Anderson mixing: blend the latest target with earlier ones so that their changes best cancel."""
-    xp = device_of(target).xp
-    n_problems, _, depth = history.shape[:3]
-    basis = ((history[:, 0] - change[:, None]) * scale[:, None]).reshape(n_problems, depth, -1)
-    identity = xp.eye(depth)
-    normal = (basis @ basis.transpose(0, 2, 1)) * (1 + 1e-8 * identity) + 1e-100 * identity
-    shares = xp.linalg.solve(normal, basis @ (change * scale).reshape(n_problems, -1, 1))
-    mixed = target - (shares[:, :, :, None] * (history[:, 1] - target[:, None])).sum(axis=1)
-    # A site whose precision the blend would drive towards zero, or past it, takes the plain step.
-    return xp.where(mixed[:, :1] > 0.3 * target[:, :1], mixed, target)
+def _newton_step(problems: Problems, state: State, regression: Regression) -> tuple[np.ndarray, np.ndarray]:
+    """The log posterior's gradient in `state.logs`, and a bounded step up it.
+
+    For the Hessian it takes the *average information*, as in mixed models, which is positive and needs
+    no product of matrices.
+    """
+    if not problems.free.any():
+        return np.zeros_like(state.logs), np.zeros_like(state.logs)
+    xp = problems.device.xp
+    rows = xp.concatenate([regression.weights, regression.solved_responses], axis=1)
+    products = to_host(rows @ regression.responses.transpose(0, 2, 1))
+    traces = to_host(xp.concatenate([regression.slope_terms, regression.leverage], axis=1).sum(axis=2))
+
+    # K's derivatives in the logarithms are its slope over length_scale², and twice itself.
+    factors = problems.free * np.array([1.0, 2.0]) / problems.hyperparameters(state) ** [2, 0]
+    gradient = factors * (products[:, 0] - traces) / 2 - state.logs / PRIOR_LOG_SD**2
+    information = products[:, 1:] * factors[:, :, None] * factors[:, None] / 2
+    hessian = _INFORMATION_SHARE * information + np.eye(2) / PRIOR_LOG_SD**2
+    # The cavities lag a change of length scale, which would overshoot: the more, the more the fit bends.
+    degrees_of_freedom = traces[:, 1]
+    hessian[:, 0, 0] += _LENGTH_SCALE_DAMPING * degrees_of_freedom
+    step = np.linalg.solve(hessian, gradient[:, :, None])[:, :, 0]
+    length = np.linalg.norm(step, axis=1, keepdims=True)
+    return gradient, step * _MAX_STEP / np.maximum(length, _MAX_STEP)

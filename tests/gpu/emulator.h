@@ -280,3 +280,10 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
+
+// exp(x * x) erfc(x). The range of long double takes it to x = 100, and the asymptotic series beyond.
+inline double erfcx(double x) {
+    const long double square = (long double)x * x;
+    if (x < 100) return expl(square) * erfcl(x);
+    return (1 - (0.5 - (0.75 - 1.875 / square) / square) / square) / (x * sqrt(M_PI));
+}

@@ -5,10 +5,12 @@ import re
 
 import pytest
 
+from omicsgpu.device import linalg
 from omicsgpu.device.kernels import COMPILER_OPTIONS, kernel_folder, kernel_source
-from omicsgpu.primitives import criteria_cuda, wavelets_cuda
+from omicsgpu.primitives import criteria_cuda, probit, wavelets_cuda
 
 KERNELS = [*wavelets_cuda.all_kernels(), *criteria_cuda.all_kernels()]
+KERNELS += [linalg.KERNEL, probit.KERNEL]
 FILES = sorted(path.name for path in kernel_folder().glob("*.cu"))
 
 

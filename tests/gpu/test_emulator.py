@@ -11,8 +11,11 @@ from omicsgpu.device import kernels
 from tests.gpu import emulator
 from tests.gpu.checks import check_every_path
 from tests.gpu.criteria_checks import check_every_criteria_path
+from tests.gpu.gp_checks import check_inverse_cholesky, check_sites
 
 CHECKS = {
+    "cholesky.cu": check_inverse_cholesky,
+    "probit.cu": check_sites,
     **dict.fromkeys(["wavedec.cu", "waverec.cu"], check_every_path),
     **dict.fromkeys(["sort.cu", "criteria.cu", "grade.cu"], check_every_criteria_path),
 }
