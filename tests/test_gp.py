@@ -223,6 +223,14 @@ def test_a_flat_posterior_converges(small_limits, sweeps):
     assert len(sweeps) > 30 + search.MAX_JOINT_SWEEPS
 
 
+def test_the_likelihood_forgives_unsettled_cavities():
+    """The sure search compares likelihoods from loose fits, and would stall on an error of first order."""
+    values, labels = blobs(50)
+    problems, state, _ = gp_fit.fit_latents(values[None], 2 * labels[None] - 1, 2.0, 3.0)
+    unsettled = state._replace(cavities=state.cavities + 1e-5)
+    assert_allclose(*map(problems.log_marginal_likelihood, (unsettled, state)), rtol=0, atol=1e-7)
+
+
 @pytest.mark.parametrize("batch_bytes", [1, 500_000, 2**25])
 def test_a_problem_does_not_depend_on_its_batch(small_limits, monkeypatch, batch_bytes):
     values, labels = batch([3, 60, 17, 31, 50, 30, 51])

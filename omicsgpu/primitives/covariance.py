@@ -132,7 +132,7 @@ class Inducing:
         whitener, features, unexplained, core_factor = self._factorise(across, scales, sites)
         noise = sites.noise + unexplained
         solved_features = _transposed(core_factor) @ core_factor @ features
-        solved_features /= noise
+        solved_features *= 1 / noise
         coefficients = _project(sites.means, solved_features)
         smooth = coefficients @ features
         weights = (sites.means - smooth) / noise
@@ -143,7 +143,7 @@ class Inducing:
         within_slope = whitener @ (covariance(self.within, scales) * self.within) @ _transposed(whitener)
         across *= self.across
         features_slope = whitener @ across
-        features_slope -= (within_slope / 2) @ features
+        features_slope -= xp.matmul(within_slope / 2, features, out=across)
         unexplained_slope = -2 * column_dots(features, features_slope)
         smooth_slope = coefficients @ features_slope + _project(weights, features_slope) @ features
 
@@ -178,7 +178,7 @@ class Inducing:
         )
         features = whitener @ across
         unexplained = scales.signal_variance - column_dots(features, features)
-        weighted = features / xp.sqrt(sites.noise + unexplained)
+        weighted = features * (1 / xp.sqrt(sites.noise + unexplained))
         return whitener, features, unexplained, inverse_cholesky(weighted @ _transposed(weighted), ones)
 
 

@@ -112,9 +112,10 @@ class Problems:
         scales, sites, _ = self.match(state)
         margins = state.cavities[:, :1]
         variance = sites.noise + sites.cavity_variance
-        regression = self.kernel.regress(scales, sites)
-        means = self.signs * margins * xp.sqrt(1 + sites.cavity_variance)
-        terms = log_ndtr(margins) + (xp.log(variance) - regression.weights * means) / 2
+        gaps = sites.means - self.signs * margins * xp.sqrt(1 + sites.cavity_variance)
+        weights = self.kernel.regress(scales, sites).weights
+        # Shorter forms hold at the fixed point, but only this one's error is of second order near it.
+        terms = log_ndtr(margins) + (xp.log(variance) + gaps**2 / variance - weights * sites.means) / 2
         return terms.sum(axis=(1, 2)) - self.kernel.posterior(scales, sites).log_determinant / 2
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from omicsgpu.device.arrays import CUDA
 from omicsgpu.device.linalg import inverse_cholesky
 from omicsgpu.primitives.probit import match_sites
+from tests.gpu.checks import assert_matches
 
 
 def check_inverse_cholesky():
@@ -15,7 +16,7 @@ def check_inverse_cholesky():
         diagonals = 1 + np.abs(roots[:, 0])
         expected = np.linalg.inv(np.linalg.cholesky(matrices + diagonals[:, None] * np.eye(n)))
         result = inverse_cholesky(CUDA.put(matrices), CUDA.put(diagonals))
-        assert_allclose(result.get(), expected, rtol=0, atol=1e-12)
+        assert_matches(result, expected)
 
 
 def check_sites():

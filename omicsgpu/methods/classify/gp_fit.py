@@ -23,7 +23,7 @@ from omicsgpu.primitives.hyperparameter_search import optimise
 MAX_EXACT_SAMPLES = 1000
 """With more training samples than this, the process is approximated through inducing points."""
 
-N_INDUCING = 256
+N_INDUCING = 192
 
 PRIOR_SIGNAL_SD = 3.0
 
