@@ -287,3 +287,10 @@ inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
+
+// exp(x * x) erfc(x). The range of long double takes it to x = 100, and the asymptotic series beyond.
+inline double erfcx(double x) {
+    const long double square = (long double)x * x;
+    if (x < 100) return expl(square) * erfcl(x);
+    return (1 - (0.5 - (0.75 - 1.875 / square) / square) / square) / (x * sqrt(M_PI));
+}

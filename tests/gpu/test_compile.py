@@ -5,10 +5,12 @@ import re
 
 import pytest
 
+from omicsgpu.device import linalg
 from omicsgpu.device.kernels import COMPILER_OPTIONS, kernel_folder, kernel_source
 from omicsgpu.primitives import (
     count_filter_cuda,
     criteria_cuda,
+    probit,
     selection_cuda,
     trimmed_mean_cuda,
     wavelets_cuda,
@@ -16,6 +18,7 @@ from omicsgpu.primitives import (
 
 LAUNCHERS = (wavelets_cuda, criteria_cuda, count_filter_cuda, selection_cuda, trimmed_mean_cuda)
 KERNELS = [kernel for module in LAUNCHERS for kernel in module.all_kernels()]
+KERNELS += [linalg.KERNEL, probit.KERNEL]
 FILES = sorted(path.name for path in kernel_folder().glob("*.cu"))
 
 
