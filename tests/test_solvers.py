@@ -24,7 +24,9 @@ def grams(n_problems, size, seed=0):
 def test_systems_are_solved_without_the_rows_that_are_left_out(device, size):
     put, rng = Device(device).put, np.random.default_rng(0)
     matrices, sides, used = grams(3, size), rng.normal(size=(3, 2, size)), rng.random((3, size)) < 0.8
-    found = to_host(cholesky.solver(put(matrices), put(np.where(used, 0.5, cholesky.LEFT_OUT)))(put(sides)))
+    found = to_host(
+        cholesky.solver(put(matrices), put(np.where(used, 0.5, cholesky.LEFT_OUT)[:, None]))(put(sides))
+    )
     for matrix, own_sides, own, solution in zip(matrices, sides, used, found, strict=True):
         expected = np.linalg.solve(matrix[np.ix_(own, own)] + 0.5 * np.eye(own.sum()), own_sides[:, own].T)
         assert_allclose(solution[:, own], expected.T, atol=1e-11)

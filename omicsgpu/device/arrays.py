@@ -36,7 +36,9 @@ class Device:
 
     def put(self, array: Array) -> Array:
         """The array on this device, copied only if it lies elsewhere."""
-        return self.xp.asarray(array) if self.is_cuda else to_host(array)
+        if not self.is_cuda:
+            return to_host(array)
+        return array if device_of(array).is_cuda else self.xp.asarray(array)
 
 
 CPU = Device("cpu")

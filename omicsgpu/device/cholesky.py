@@ -20,12 +20,13 @@ _SMALL = 72
 def solver(matrices: Array, diagonals: Array) -> Callable[[Array], Array]:
     """Factorise each `matrices[i] + diag(diagonals[i])`, and return the function that solves with them.
 
-    Its argument and result are problems × right-hand sides × unknowns.
+    `diagonals` are problems × 1 × unknowns. The function's argument and result are problems × right-hand sides × unknowns.
     """
     device = device_of(matrices)
-    n_problems, size = diagonals.shape
+    n_problems, _, size = diagonals.shape
     systems = matrices.copy()
-    systems.reshape(n_problems, -1)[:, :: size + 1] += diagonals
+    on_diagonal = systems.reshape(n_problems, 1, -1)[:, :, :: size + 1]
+    on_diagonal += diagonals
     if device.is_cuda:
         with checked_linalg(device):
             return partial(_solve_on_gpu, device.xp.linalg.cholesky(systems))
@@ -73,7 +74,7 @@ def inverse(matrix: Array, diagonal: Array) -> Array:
     system = matrix.copy()
     system.reshape(-1)[:: size + 1] += diagonal
     if device_of(matrix).is_cuda or size <= 10 * _SMALL:
-        return xp.linalg.inv(system)
+        return xp.ascontiguousarray(xp.linalg.inv(system))
     _factorise(system)
     routine("dpotri", 5)(b"L", _integer(size), system.ctypes.data, _integer(size), _integer(0))
     for row in range(1, size):

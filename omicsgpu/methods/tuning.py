@@ -102,7 +102,7 @@ def fit_slopes(scores: Array, truth: Truth) -> Array:
         truth.weights.repeat(n_models, axis=0),
         slopes=_SLOPES,
     )
-    return slopes.reshape(n_problems, n_models) / units
+    return device_of(units).put(slopes.reshape(n_problems, n_models)) / units
 
 
 def fit_offsets(scores: Array, truth: Truth) -> Array:

@@ -6,6 +6,8 @@ from omicsgpu.device.arrays import Array, checked_linalg, device_of
 from omicsgpu.messages import checkpoint
 
 _LANCZOS_FROM = 200
+_SMALL_ON_GPU = 48
+"""Up to this size, cuSOLVER finds all the vectors in the time that it takes to launch the squarings."""
 _MOST_ROUNDS = 12
 """Each round raises a matrix to its 16th power, so this parts eigenvalues that differ by more than rounding."""
 
@@ -27,8 +29,14 @@ def falling_eigh(grams: Array) -> tuple[Array, Array]:
 
 def leading_eigh(grams: Array) -> tuple[Array, Array]:
     """The first column of what `falling_eigh` gives for problems × n × n, in far less time."""
-    large_on_cpu = not device_of(grams).is_cuda and grams.shape[1] >= _LANCZOS_FROM
-    vectors = np.stack([_by_lanczos(gram) for gram in grams]) if large_on_cpu else _by_squaring(grams)
+    on_gpu = device_of(grams).is_cuda
+    if on_gpu and grams.shape[1] <= _SMALL_ON_GPU:
+        values, vectors = falling_eigh(grams)
+        return values[:, :1], vectors[:, :, :1]
+    if not on_gpu and grams.shape[1] >= _LANCZOS_FROM:
+        vectors = np.stack([_by_lanczos(gram) for gram in grams])
+    else:
+        vectors = _by_squaring(grams)
     vectors = vectors[:, :, None]
     return (vectors * (grams @ vectors)).sum(axis=1), vectors
 

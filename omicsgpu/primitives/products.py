@@ -8,7 +8,7 @@ from omicsgpu.primitives.batches import blocks, gathered
 
 @dataclass(frozen=True, eq=False)
 class InnerProducts:
-    """Problem p has the samples × samples matrix `shared + left[p].T @ right[p]`, which is symmetric.
+    """Problem p has the samples × samples matrix `shared + left[p].T @ right[p]`.
 
     Attributes:
         left, right: problems × terms × samples; None where all problems have `shared` alone.
@@ -28,7 +28,7 @@ class InnerProducts:
         return InnerProducts(self.shared, self.left[problems], self.right[problems])
 
     def times(self, weights: Array) -> Array:
-        """Each problem's matrix times its `weights`. Both are problems × samples, with any middle axis."""
+        """Each problem's `weights` times its matrix. Both are problems × samples, with any middle axis."""
         if weights.ndim == 2:
             result = weights @ self.shared
         else:

@@ -27,7 +27,7 @@ def kernel_ridge(kernels: Array, targets: Array, weights: Array, penalties: Arra
     solutions = []
     for column in range(penalties.shape[1]):
         checkpoint()
-        solutions.append(solver(kernels, ridges * penalties[:, column, None])(sides))
+        solutions.append(solver(kernels, ridges[:, None] * penalties[:, column, None, None])(sides))
     solved = xp.stack(solutions, axis=1)
     sums = solved.sum(axis=3, keepdims=True)
     intercepts = sums[:, :, :-1] / sums[:, :, -1:]

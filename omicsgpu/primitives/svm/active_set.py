@@ -30,7 +30,7 @@ def _newton_steps(kernels: Kernels, free: Array, wanted: Array, duals: Array, le
     # Adding a constant changes nothing on steps of a fixed sum, and mends the rank that centring took.
     constant = real.sum(axis=1, keepdims=True) / shares.sum(axis=1, keepdims=True)
     systems = kernels.among(samples) + constant[:, :, None]
-    solve = solver(systems, xp.where(real, 1e-11 * (squares + constant), LEFT_OUT))
+    solve = solver(systems, xp.where(real, 1e-11 * (squares + constant), LEFT_OUT)[:, None])
     both = solve(xp.stack([forces, xp.ones(forces.shape)], axis=1))
     excess = both[:, 0].sum(axis=1, keepdims=True) + duals.sum(axis=1, keepdims=True)
     steps = both[:, 0] - both[:, 1] * (excess / both[:, 1].sum(axis=1, keepdims=True))
@@ -74,11 +74,11 @@ def active_set(kernels: Kernels, box: Box, start: Array) -> tuple[Array, Array]:
     duals = start
     free = box.inside(duals)
     lengths = xp.sqrt(abs(kernels.diagonal())) * abs(box.signs)
-    wanted = box.signs - kernels.times(duals)
+    wanted = box.signs - kernels.times(duals[:, None])[:, 0]
     for _ in range(ROUNDS_PER_SAMPLE * start.shape[1]):
         checkpoint()
         duals, stopped = _advance(box, duals, _newton_steps(kernels, free, wanted, duals, lengths))
-        wanted = box.signs - kernels.times(duals)
+        wanted = box.signs - kernels.times(duals[:, None])[:, 0]
         verdict = judge(box, duals, wanted, lengths)
         all_duals[active] = duals
         intercepts[active] = verdict.intercepts

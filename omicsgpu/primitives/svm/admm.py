@@ -48,6 +48,19 @@ def _resolvents(products: InnerProducts, penalties: Array) -> InnerProducts:
     return InnerProducts(shared, left, -xp.linalg.solve(small, right))
 
 
+def _step(products: InnerProducts, signs: Array) -> tuple[InnerProducts, Array]:
+    """All that is linear in a step: the matrices that multiply the reflected state, and a constant."""
+    penalties = _penalties(products.shared)
+    resolvents = _resolvents(products, penalties)
+    drift = _RELAXATION * resolvents.times(signs)
+    scales = _RELAXATION * penalties
+    shared = resolvents.shared
+    shared *= scales[:, None]
+    shared.reshape(-1)[:: len(shared) + 1] -= _RELAXATION / 2
+    left = None if resolvents.left is None else resolvents.left * scales
+    return InnerProducts(shared, left, resolvents.right), drift
+
+
 class Progress(NamedTuple):
     """`optimal` problems are solved. Those that are `settled` seem to have the right duals on their bounds."""
 
@@ -61,8 +74,7 @@ def admm(products: InnerProducts, limits: Array, *, patience: int, most_steps: i
     """Iterate until each problem is optimal; or, after `patience` steps, has settled; or `most_steps` are taken."""
     xp = device_of(limits).xp
     box = Box.of(limits)
-    penalties = _penalties(products.shared)
-    resolvents = _resolvents(products, penalties)
+    stepper, drift = _step(products, box.signs)
     lengths = xp.sqrt(abs(products.diagonal())) * abs(box.signs)
     flags = xp.zeros((2, len(limits)), bool)
     progress = Progress(xp.zeros(limits.shape), xp.zeros(len(limits)), flags[0], flags[1])
@@ -78,13 +90,10 @@ def admm(products: InnerProducts, limits: Array, *, patience: int, most_steps: i
             checkpoint()
             reflected = duals + duals
             reflected -= state
-            reflected *= penalties
-            reflected += box.signs
-            step = resolvents.times(reflected)
-            step -= duals
-            step *= _RELAXATION
-            state += step
-            duals = xp.minimum(xp.maximum(state, box.low), box.high)
+            state *= 1 - _RELAXATION / 2
+            state += stepper.times(reflected)
+            state += drift
+            duals = state.clip(box.low, box.high)
         n_steps += more_steps
         verdict = judge(box, duals, box.signs - products.times(duals), lengths)
         progress.duals[active] = duals
@@ -96,6 +105,8 @@ def admm(products: InnerProducts, limits: Array, *, patience: int, most_steps: i
         rest = xp.flatnonzero(~done)
         if not len(rest):
             break
-        box, products, resolvents = box.take(rest), products.take(rest), resolvents.take(rest)
-        active, state, duals, lengths = (array[rest] for array in (active, state, duals, lengths))
+        box = box.take(rest)
+        products = products.take(rest)
+        stepper = stepper.take(rest)
+        active, state, duals, drift, lengths = (each[rest] for each in (active, state, duals, drift, lengths))
     return progress

@@ -1,7 +1,11 @@
-"""The two forms in which each problem can have a kernel matrix of its own."""
+"""The two forms in which each problem can have a kernel matrix of its own.
+
+Vectors are rows: problems × any number × samples.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from omicsgpu.device.arrays import Array, device_of
@@ -24,7 +28,7 @@ class FullKernels:
         return self.matrices.diagonal(axis1=1, axis2=2)
 
     def times(self, duals: Array) -> Array:
-        return (duals[:, None, :] @ self.matrices)[:, 0]
+        return duals @ self.matrices
 
     def among(self, samples: Array) -> Array:
         problems = device_of(samples).xp.arange(len(samples))[:, None, None]
@@ -40,6 +44,10 @@ class FactoredKernels:
 
     coordinates: Array
 
+    @cached_property
+    def _turned(self) -> Array:
+        return self.coordinates.transpose(0, 2, 1)
+
     def take(self, problems: Array) -> "FactoredKernels":
         return FactoredKernels(self.coordinates[problems])
 
@@ -47,8 +55,7 @@ class FactoredKernels:
         return (self.coordinates * self.coordinates).sum(axis=2)
 
     def times(self, duals: Array) -> Array:
-        normals = duals[:, None, :] @ self.coordinates
-        return (self.coordinates @ normals.transpose(0, 2, 1))[:, :, 0]
+        return duals @ self.coordinates @ self._turned
 
     def among(self, samples: Array) -> Array:
         chosen = self.coordinates[device_of(samples).xp.arange(len(samples))[:, None], samples]
@@ -57,15 +64,14 @@ class FactoredKernels:
     def solver(self, diagonals: Array) -> Callable[[Array], Array]:
         """By Woodbury's identity, which leaves a system of factors × factors."""
         xp = device_of(diagonals).xp
-        roots = xp.sqrt(diagonals)[:, None, :]
-        scaled = self.coordinates / roots.transpose(0, 2, 1)
-        turned = scaled.transpose(0, 2, 1)
-        solve_small = solver(turned @ scaled, xp.ones(turned.shape[:2]))
+        roots = xp.sqrt(diagonals)
+        turned = self._turned / roots
+        scaled = turned.transpose(0, 2, 1)
+        solve_small = solver(turned @ scaled, xp.ones((len(turned), 1, turned.shape[1])))
 
         def solve(sides: Array) -> Array:
             sides = sides / roots
-            explained = scaled @ solve_small(sides @ scaled).transpose(0, 2, 1)
-            return (sides - explained.transpose(0, 2, 1)) / roots
+            return (sides - solve_small(sides @ scaled) @ turned) / roots
 
         return solve
 

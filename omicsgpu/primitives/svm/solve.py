@@ -36,7 +36,9 @@ def _from_cuml(kernels: Kernels, box: Box) -> Array | None:
     if found is None:
         return None
     duals = device.put(found[None]).clip(box.low, box.high)
-    verdict = judge(box, duals, box.signs - kernels.times(duals), device.xp.sqrt(abs(kernels.diagonal())))
+    verdict = judge(
+        box, duals, box.signs - kernels.times(duals[:, None])[:, 0], device.xp.sqrt(abs(kernels.diagonal()))
+    )
     gap = float(verdict.rising.max() - verdict.falling.min())
     if gap <= _CUML_ACCEPTED and np.isfinite(found).all():
         return duals
