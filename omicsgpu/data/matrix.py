@@ -97,7 +97,7 @@ class Subset:
         self, matrix: Matrix, *, features: np.ndarray | None = None, samples: np.ndarray | None = None
     ) -> None:
         self.matrix = matrix
-        self._features, self._samples = (
+        self.features, self.samples = (
             None if chosen is None or np.array_equal(chosen, np.arange(size)) else chosen
             for chosen, size in zip((features, samples), matrix.shape, strict=True)
         )
@@ -108,11 +108,11 @@ class Subset:
         )
 
     def __getitem__(self, features: slice, /) -> np.ndarray:
-        if self._features is None:
+        if self.features is None:
             block = self.matrix[features]
         else:
-            block = take_features(self.matrix, self._features[features])
-        return block if self._samples is None else block.take(self._samples, axis=1)
+            block = take_features(self.matrix, self.features[features])
+        return block if self.samples is None else block.take(self.samples, axis=1)
 
 
 def take_features(matrix: Matrix, features: np.ndarray) -> np.ndarray:

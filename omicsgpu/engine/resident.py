@@ -75,7 +75,7 @@ class Selection:
             return cls(values)
         inner = cls.of(values.matrix)
         return cls(
-            inner.matrix, _within(inner.features, values._features), _within(inner.samples, values._samples)
+            inner.matrix, _within(inner.features, values.features), _within(inner.samples, values.samples)
         )
 
     def covering(self, span: slice) -> slice:

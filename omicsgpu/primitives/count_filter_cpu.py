@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 
 from omicsgpu.data.matrix import spans
-from omicsgpu.primitives.cpu_loops import compiled
+from omicsgpu.device.jit import compiled
 
 _PIECE_VALUES = 1 << 16
 

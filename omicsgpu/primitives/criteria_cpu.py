@@ -9,8 +9,8 @@ import math
 import numpy as np
 from numpy import ndarray
 
+from omicsgpu.device.jit import aligned, compiled
 from omicsgpu.primitives.contrasts import Contrasts
-from omicsgpu.primitives.cpu_loops import aligned, compiled
 from omicsgpu.primitives.criteria_ranks import ranker, sort_samples
 
 _PIECE_FEATURES = 64

@@ -11,8 +11,8 @@ import numpy as np
 from numpy import ndarray
 
 from omicsgpu.device.arrays import CPU
+from omicsgpu.device.jit import aligned, compiled
 from omicsgpu.primitives.contrasts import CLASS, HELD_OUT, Contrasts
-from omicsgpu.primitives.cpu_loops import aligned, compiled
 
 _FEW_CONTRASTS = 8
 """Up to this many contrasts are walked one at a time; more are walked together, as vector lanes."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import ndarray
 
-from omicsgpu.primitives.cpu_loops import aligned, compiled
+from omicsgpu.device.jit import aligned, compiled
 
 _TILE = 32
 """The features that are summed together. A row of a tile has their values, and then their squares."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from omicsgpu.primitives.cpu_loops import compiled
+from omicsgpu.device.jit import compiled
 
 
 @compiled()
