@@ -108,10 +108,8 @@ class Subset:
         )
 
     def __getitem__(self, features: slice, /) -> np.ndarray:
-        if self.features is None:
-            block = self.matrix[features]
-        else:
-            block = take_features(self.matrix, self.features[features])
+        wanted = self.features
+        block = self.matrix[features] if wanted is None else take_features(self.matrix, wanted[features])
         return block if self.samples is None else block.take(self.samples, axis=1)
 
 

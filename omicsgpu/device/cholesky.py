@@ -20,7 +20,8 @@ _SMALL = 72
 def solver(matrices: Array, diagonals: Array) -> Callable[[Array], Array]:
     """Factorise each `matrices[i] + diag(diagonals[i])`, and return the function that solves with them.
 
-    `diagonals` are problems × 1 × unknowns. The function's argument and result are problems × right-hand sides × unknowns.
+    `diagonals` are problems × 1 × unknowns. The function's argument and result are
+    problems × right-hand sides × unknowns.
     """
     device = device_of(matrices)
     n_problems, _, size = diagonals.shape
