@@ -1,6 +1,5 @@
 """Batches of positive definite systems. NumPy and CuPy each need their own routines to solve them quickly."""
 
-import ctypes
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -8,7 +7,8 @@ from importlib import import_module
 import numpy as np
 
 from omicsgpu.device.arrays import Array, checked_linalg, device_of
-from omicsgpu.device.lapack import routine
+from omicsgpu.device.lapack import integer, routine
+from omicsgpu.device.linalg_cpu import mirror_lower_triangle
 
 LEFT_OUT = 1e100
 """On the diagonal, this takes a row out of its system: its unknown comes out as zero, to a hundred digits."""
@@ -44,27 +44,21 @@ def _solve_on_gpu(factors: Array, sides: Array) -> Array:
     return solve(factors, half, trans=1, lower=True).transpose(0, 2, 1)
 
 
-def _integer(value: int) -> object:
-    return ctypes.pointer(ctypes.c_int64(value))
-
-
 def _factorise(matrix: np.ndarray) -> None:
     """Overwrite the upper triangle, which LAPACK reads by columns as the lower, with the Cholesky factor."""
-    size = _integer(len(matrix))
-    failed = ctypes.c_int64(0)
-    routine("dpotrf", 5)(b"L", size, matrix.ctypes.data, size, ctypes.byref(failed))
-    if failed:
+    size = integer(len(matrix))
+    failed = integer(0)
+    routine("dpotrf", 5)(b"L", size, matrix.ctypes.data, size, failed)
+    if failed[0]:
         raise np.linalg.LinAlgError("The matrix is not positive definite.")
 
 
 def _solve_with_lapack(factors: np.ndarray, sides: np.ndarray) -> np.ndarray:
     solutions = np.array(sides, np.float64, order="C")
-    n_sides = _integer(sides.shape[1])
-    size = _integer(sides.shape[2])
+    n_sides = integer(sides.shape[1])
+    size = integer(sides.shape[2])
     for factor, own in zip(factors, solutions, strict=True):
-        routine("dpotrs", 8)(
-            b"L", size, n_sides, factor.ctypes.data, size, own.ctypes.data, size, _integer(0)
-        )
+        routine("dpotrs", 8)(b"L", size, n_sides, factor.ctypes.data, size, own.ctypes.data, size, integer(0))
     return solutions
 
 
@@ -77,7 +71,6 @@ def inverse(matrix: Array, diagonal: Array) -> Array:
     if device_of(matrix).is_cuda or size <= 10 * _SMALL:
         return xp.ascontiguousarray(xp.linalg.inv(system))
     _factorise(system)
-    routine("dpotri", 5)(b"L", _integer(size), system.ctypes.data, _integer(size), _integer(0))
-    for row in range(1, size):
-        system[row, :row] = system[:row, row]
+    routine("dpotri", 5)(b"L", integer(size), system.ctypes.data, integer(size), integer(0))
+    mirror_lower_triangle(system.T[None])
     return system

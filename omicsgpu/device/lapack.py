@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 
 @cache
@@ -25,3 +26,8 @@ def _exported(module: str, name: str, n_arguments: int) -> Callable[..., None]:
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(get_pointer(capsule, get_name(capsule)))
+
+
+def integer(value: int) -> Any:
+    """An integer argument, which Fortran takes by reference."""
+    return ctypes.pointer(ctypes.c_int64(value))

@@ -1,11 +1,10 @@
 """The CPU bodies of `omicsgpu.device.linalg`: LAPACK and BLAS for large matrices, and Numba for many small ones."""
 
 import ctypes
-from typing import Any
 
 import numpy as np
 
-from omicsgpu.device.lapack import blas_routine, routine
+from omicsgpu.device.lapack import blas_routine, integer, routine
 
 # LAPACK factorises a matrix up to this order whole. Halving a larger one, for BLAS, is twice as fast.
 _BLOCK = 64
@@ -36,22 +35,22 @@ def inverse(matrices: np.ndarray, diagonals: np.ndarray, out: np.ndarray) -> np.
     out[...] = matrices
     np.einsum("bii->bi", out)[...] += diagonals
     _invert_in_place(out)
-    order = _integer(n)
+    order = integer(n)
     for address in _addresses(out):
-        routine("dlauum", 5)(b"U", order, address, order, _integer(0))
-    _mirror_lower_triangle(out)
+        routine("dlauum", 5)(b"U", order, address, order, integer(0))
+    mirror_lower_triangle(out)
     return out
 
 
 def _invert_in_place(blocks: np.ndarray) -> None:
     """`inverse_cholesky` on lower triangles, which may be slices. LAPACK reads by columns, and sees upper ones."""
     n = blocks.shape[1]
-    stride = _integer(blocks.strides[1] // blocks.itemsize)
+    stride = integer(blocks.strides[1] // blocks.itemsize)
     if n <= _BLOCK:
         potrf = routine("dpotrf", 5)
         trtri = routine("dtrtri", 6)
-        order = _integer(n)
-        failure = _integer(0)
+        order = integer(n)
+        failure = integer(0)
         for index, address in enumerate(_addresses(blocks)):
             potrf(b"U", order, address, stride, failure)
             if failure[0]:
@@ -66,7 +65,7 @@ def _invert_in_place(blocks: np.ndarray) -> None:
     second = blocks[:, half:, half:]
     trmm = blas_routine("dtrmm", 11)
     syrk = blas_routine("dsyrk", 10)
-    sizes = (_integer(half), _integer(n - half))
+    sizes = (integer(half), integer(n - half))
     plus = ctypes.pointer(ctypes.c_double(1.0))
     minus = ctypes.pointer(ctypes.c_double(-1.0))
     addresses = list(zip(_addresses(first), _addresses(below), _addresses(second), strict=True))
@@ -80,7 +79,7 @@ def _invert_in_place(blocks: np.ndarray) -> None:
         trmm(b"R", b"U", b"N", b"N", *sizes, minus, at_second, stride, at_below, stride)
 
 
-def _mirror_lower_triangle(matrices: np.ndarray) -> None:
+def mirror_lower_triangle(matrices: np.ndarray) -> None:
     """A block at a time, which stays in the cache and needs no copy of the whole."""
     for start in range(0, matrices.shape[1], _BLOCK):
         end = start + _BLOCK
@@ -92,7 +91,3 @@ def _mirror_lower_triangle(matrices: np.ndarray) -> None:
 def _addresses(matrices: np.ndarray) -> list[int]:
     start = matrices.ctypes.data
     return [start + index * matrices.strides[0] for index in range(len(matrices))]
-
-
-def _integer(value: int) -> Any:
-    return ctypes.pointer(ctypes.c_int64(value))

@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from omicsgpu.device.arrays import CUDA, Device
 from omicsgpu.messages import InputError
 
@@ -133,6 +135,14 @@ def batch_size(bytes_each: int, device: Device) -> int:
     """How many problems to work on at once: what fills a GPU, or fits a CPU's cache, within the budget."""
     room = pass_bytes(device) if device.is_cuda else allowance(_CPU_BATCH_BYTES)
     return max(1, room // bytes_each)
+
+
+def reuse_freed_memory() -> None:
+    """Make glibc keep scratch arrays of up to 30 MB in its heap, which it does once it has freed one that large.
+
+    Until then it maps each anew, and the page faults can cost as much as the work on it.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def pooled() -> AbstractContextManager[object]:

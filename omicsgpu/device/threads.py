@@ -57,8 +57,6 @@ def one_blas_thread() -> AbstractContextManager[object]:
     Their threads spin while they wait for each other. On matrices of a hundred rows that gains nothing, and
     on a busy machine, where the other thread may not be running, it costs several times the work itself.
     """
-    import scipy.linalg  # noqa: F401
-
     return _blas(len(sys.modules)).limit(limits=1)
 
 

@@ -9,9 +9,12 @@ from omicsgpu.data.options import ReadOptions
 from omicsgpu.device.arrays import CPU
 from omicsgpu.device.choice import Work, choose_device
 from omicsgpu.device.memory import LIBRARY_BYTES, Budget, size_text, within
+from omicsgpu.device.threads import one_blas_thread
 from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import InputError, notice, require_choice, require_whole
 from omicsgpu.options import DEVICES
+
+_SMALL_VALUES = 250_000
 
 
 class EngineOptions(TypedDict, total=False):
@@ -55,6 +58,8 @@ class Resources:
     _opened: ExitStack
 
     def engine(self, work: Work) -> Engine:
+        if work.n_values <= _SMALL_VALUES:
+            self._opened.enter_context(one_blas_thread())
         if self.scheduler is None and self.workers is None:
             return Engine(choose_device(self.device, work))
 

@@ -138,7 +138,12 @@ class Engine:
         if self.cluster is None:
             return track(self._here(source, function, cuts), description, len(cuts))
         task = partial(Engine(self.cluster.device)._here, replace(source, feature_ids=None), function)
-        return track(self.cluster.map(task, cuts, _CHUNKS_PER_TASK), description, len(cuts))
+        return track(self.cluster.map(task, cuts, self._run_length(cuts)), description, len(cuts))
+
+    def _run_length(self, cuts: Sequence[slice]) -> int:
+        """GPU workers get the runs of a summary's pass, which they have kept. Others get short ones, to save memory."""
+        assert self.cluster is not None
+        return self.cluster.run_length(len(cuts)) if self.cluster.device.is_cuda else _CHUNKS_PER_TASK
 
     def _summary_task(
         self, source: Source, summaries: Sequence[Summary[Any]], cuts: Sequence[slice]
@@ -151,9 +156,9 @@ class Engine:
         """Compute all the summaries in one pass. A worker merges its own run of chunks before it answers."""
         if self.cluster is None:
             return _merged(summaries, self.chunks(source, partial(_summaries_of, summaries), description))
-        cuts, task = (
-            self.spans(source),
-            partial(Engine(self.cluster.device)._summary_task, replace(source, feature_ids=None), summaries),
+        cuts = self.spans(source)
+        task = partial(
+            Engine(self.cluster.device)._summary_task, replace(source, feature_ids=None), summaries
         )
         run = self.cluster.run_length(len(cuts))
         return _merged(summaries, track(self.cluster.map(task, cuts, run), description, -(-len(cuts) // run)))

@@ -21,10 +21,11 @@ _BLOCK = 1 << 23
 
 def _file_hash(path: Path) -> str:
     digest = hashlib.sha256()
-    with path.open("rb") as file:
-        # Large blocks, because the thread must wait for the interpreter's lock after each.
-        while block := file.read(_BLOCK):
-            digest.update(block)
+    block = memoryview(bytearray(_BLOCK))
+    with path.open("rb", buffering=0) as file:
+        # `hashlib.file_digest` takes small blocks, and this thread must wait for the interpreter's lock after each.
+        while size := file.readinto(block):
+            digest.update(block[:size])
     return digest.hexdigest()
 
 

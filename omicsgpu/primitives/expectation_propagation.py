@@ -18,7 +18,7 @@ import numpy as np
 
 from omicsgpu.device.arrays import Array, Device, device_of, to_host
 from omicsgpu.device.linalg import log_ndtr
-from omicsgpu.messages import OmicsgpuError, checkpoint
+from omicsgpu.messages import ConvergenceError, checkpoint
 from omicsgpu.primitives.anderson import History
 from omicsgpu.primitives.covariance import Exact, Inducing, Regression, Scales
 from omicsgpu.primitives.probit import Sites, match_sites
@@ -36,10 +36,6 @@ _LENGTH_SCALE_DAMPING = 0.3
 _RESTART = 50
 _CAUTIONS = (8, 2, 3, 4, 6)
 _NEAR = 0.02
-
-
-class ConvergenceError(OmicsgpuError, RuntimeError):
-    """An iteration ran out of steps before it met its tolerance."""
 
 
 class State(NamedTuple):

@@ -21,6 +21,9 @@ from tests.gpu.fake_ledger import Usage, counted, memory, off_host_clock, on_dev
 CPU_BODIES = {
     "omicsgpu.primitives.criteria_cuda.score": 2,
     "omicsgpu.primitives.criteria_cuda.grade": 1,
+    "omicsgpu.primitives.count_filter_cuda.mark": 1,
+    "omicsgpu.primitives.selection_cuda.fill": 1,
+    "omicsgpu.primitives.trimmed_mean_cuda.sift": 1,
     "omicsgpu.primitives.wavelets_cuda.decompose": 1,
     "omicsgpu.primitives.wavelets_cuda.reconstruct": 1,
 }

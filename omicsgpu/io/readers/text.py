@@ -6,11 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
-import numpy as np
-
 from omicsgpu.data.cohort import DENOISED_MARK
 from omicsgpu.data.matrix import Spool
 from omicsgpu.data.options import ReadOptions
+from omicsgpu.device.memory import reuse_freed_memory
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.layout import Layout, layout_of
@@ -109,9 +108,7 @@ def _read_rows(pieces: _Pieces, layout: Layout, quiet: bool) -> tuple[Spool, Axi
     ragged: list[str] = []
     remarks: list[str] = []
     line = layout.start + 1
-    # Once it has freed a block this large, glibc keeps each piece's scratch arrays in its heap. Until then
-    # it maps them anew every time, and the page faults cost as much as the parsing.
-    np.empty(30 << 20, np.uint8)
+    reuse_freed_memory()
     parsed = ordered_map(
         partial(parse, layout=layout, word_columns=word_columns), cast(Sequence[str], pieces)
     )

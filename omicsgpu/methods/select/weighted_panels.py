@@ -176,7 +176,7 @@ def weighted_panels(
     mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
     length = max(_SHORTEST_LIST, _LISTED // sets.n_classes)
     summary = _BestKeys(_class_moments(sets, parents), sets.n_classes, device.put(floors), mask, length)
-    blocks = sets.study.scan(summary, features, "Weighting features")
+    blocks = sets.study.scan(summary, features, "Choosing panels")
     keys = xp.concatenate([device.put(block) for block in blocks], axis=2)
     del blocks
     keys.sort(axis=2)
