@@ -208,7 +208,7 @@ def test_a_terminal_gets_progress_bars(tmp_path):
 def test_doctor_compares_each_kernel_and_can_fail(cuml_stand_in, monkeypatch):
     found = og.doctor(device="cuda")
     assert not found.problems
-    assert sum("differs from the CPU" in fact for fact in found.facts.values()) == 11
+    assert sum("differs from the CPU" in fact for fact in found.facts.values()) == 12
     cuml_stand_in.stop_after = 2
     monkeypatch.setattr(doctor, "waverec", lambda bands, *_: bands[0] * float("nan"))
     assert len(og.doctor(device="cuda").problems) == 7

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
+from omicsgpu.device import jit
 from omicsgpu.device.arrays import CPU, Device, to_host
 from omicsgpu.device.kernels import kernel_source
 from omicsgpu.messages import InputError
-from omicsgpu.primitives import cpu_loops, criteria_cuda
+from omicsgpu.primitives import criteria_cuda
 from omicsgpu.primitives.criteria import CRITERIA, Contrasts, criteria, gra_grade
 from tests.gpu.criteria_checks import (
     check_count_filter,
@@ -242,7 +243,7 @@ def test_bad_arguments_are_refused():
 
 def test_loops_compile_where_their_code_cannot_be_cached():
     without_a_file = eval("lambda x: x + 1")
-    assert cpu_loops.compiled()(without_a_file)(1) == 2
+    assert jit.compiled()(without_a_file)(1) == 2
 
 
 @pytest.mark.kernel
