@@ -55,8 +55,8 @@ def _transforms(signals: np.ndarray, axis: int, device: Device) -> np.ndarray:
 
 
 def _scores(n_samples: int, device: Device) -> np.ndarray:
-    lanes = (np.arange(n_samples) // np.array([[1], [2], [5]]) % 3).astype(np.int8)
-    scores = criteria(device.put(_noise(6, n_samples).round(1)), Contrasts(lanes))
+    sides = (np.arange(n_samples) // np.array([[1], [2], [5]]) % 3).astype(np.int8)
+    scores = criteria(device.put(_noise(6, n_samples).round(1)), Contrasts(sides))
     return np.vstack([*to_host(scores), to_host(gra_grade(scores, scores.min(axis=1), scores.max(axis=1)))])
 
 
