@@ -25,7 +25,7 @@ GPU_CASES = [
     Case(gpu.sweep, [EXONS]),
 ]
 CASES = [
-    Case(jobs.jobs, [MEDIUM, SMALL], [EXONS, FIVE_CLASSES]),
+    Case(jobs.jobs, [MEDIUM, SMALL], [EXONS, FIVE_CLASSES, MANY]),
     Case(pipelines.start, [SMALL]),
     Case(pipelines.dca_svm, [EXONS, SMALL], [GENES, MANY, *_ODD]),
     Case(pipelines.svm, [EXONS, SMALL, GENES], [MANY, *_ODD]),

@@ -16,6 +16,7 @@ from benchmarks import peers
 from benchmarks.harness import (
     EXONS,
     FIVE_CLASSES,
+    MANY,
     MEDIUM,
     SMALL,
     Data,
@@ -72,6 +73,7 @@ JOBS = [
     Job("svm, 1,000 permutations", MEDIUM, options=_PERMUTED_SVM, speed_up=4),
     Job("200 permutations", SMALL, options={"repeats": 1, "permutations": 200}, speed_up=4),
     Job("5 folds of five classes", FIVE_CLASSES, options={"repeats": 1}, gram_products=25),
+    Job("dca-svm, 5 folds", MANY, options={"methods": "dca-svm", "repeats": 1}, on_cpu=False),
 ]
 
 
