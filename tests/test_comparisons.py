@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import omicsgpu as og
 from omicsgpu.methods.classify import peers
+from omicsgpu.methods.classify.components import _pls_rotations
 from omicsgpu.methods.classify.library import seeded_clone
 from omicsgpu.methods.naming import spec_named
 from omicsgpu.methods.select.information_gain import InformationGain
@@ -59,7 +60,7 @@ def test_the_component_methods_are_scikit_learns(n_classes):
         "pca-svm": make_pipeline(PCA(0.95), svm),
         "ica-svm": make_pipeline(PCA(0.95), FastICA(whiten="unit-variance", max_iter=20), svm),
         "nfs-svm": make_pipeline(HighestMeans(), StandardScaler(with_std=False), svm),
-        "pls-lr": make_pipeline(PLSScores(10, scale=False, max_iter=10_000), logistic),
+        "pls-lr": make_pipeline(PLSScores(10, scale=False, tol=1e-20, max_iter=10_000), logistic),
     }
     cohort = cohorts.cohort(45, 200, effect=0.7, n_classes=n_classes, counts=True)
     ours, theirs = (
@@ -212,3 +213,9 @@ def test_only_missing_seeds_are_filled_in():
 def test_an_estimator_that_cannot_fit_is_named():
     with pytest.raises(og.InputError, match="wide cannot be fitted on a training fold of 10 samples"):
         og.evaluate(cohorts.cohort(20, 30), methods={"wide": make_pipeline(PCA(25), SVC())}, **QUICK)
+
+
+def test_pls_takes_no_component_that_does_not_covary_with_the_class():
+    values = np.array([[1.0, 1], [1, -1], [-1, 1], [-1, -1]])
+    assert_allclose(abs(_pls_rotations(values, np.eye(2)[[0, 0, 1, 1]], 10)), [[1], [0]], atol=1e-12)
+    assert _pls_rotations(values, np.eye(2)[[0, 1, 1, 0]], 10).shape == (2, 0)

@@ -10,8 +10,8 @@ from omicsgpu.device.arrays import Device, to_host
 from omicsgpu.primitives.products import InnerProducts
 from omicsgpu.primitives.svm import active_set, solve
 from omicsgpu.primitives.svm.admm import admm
+from omicsgpu.primitives.svm.forms import FactoredKernels, FullKernels
 from omicsgpu.primitives.svm.interior import interior_point
-from omicsgpu.primitives.svm.kernels import FactoredKernels, FullKernels
 from omicsgpu.primitives.svm.optimality import Box, judge
 from tests import cohorts
 
@@ -146,3 +146,10 @@ def test_cuml_is_used_for_a_single_fit_and_checked(cuml_stand_in, caplog, stop_a
 def test_only_the_optimum_passes(duals, optimal):
     box, duals = Box.of(np.array([[2.0, -2.0]])), np.array([duals], float)
     assert judge(box, duals, box.signs - duals, np.ones((1, 2))).optimal.item() == optimal
+
+
+@pytest.mark.parametrize(("scale", "cost"), [(1e8, 1), (1e5, 1e6)])
+def test_values_too_large_for_float64_are_an_error(scale, cost):
+    X, _ = problem(60, 5, scale=scale)
+    with pytest.raises(og.OmicsgpuError, match="cannot be solved in float64"):
+        og.LinearSVM(C=cost).fit(X, np.arange(60) % 2)

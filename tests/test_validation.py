@@ -95,7 +95,7 @@ def test_permutations_respect_patients_and_batches(seed):
     values, sheet = cohorts.frames(60, 12)
     sheet = sheet.assign(patient=rng.integers(35, size=60), batch=rng.integers(2, size=60))
     design = design_of(cohorts.read(values, sheet))
-    sheet = sheet.assign(before=design.labels, after=Shuffler.of(design).draw(rng, 1)[0])
+    sheet = sheet.assign(before=design.labels, after=Shuffler.of(design).draw(seed, range(1, 2))[0])
     mixed = sheet.groupby("patient")["before"].transform("nunique") > 1
     for key in ("patient", "batch"):
         within = sheet[mixed].groupby(key)[["before", "after"]].sum()
@@ -243,3 +243,23 @@ def test_a_rare_control_class_in_camel_case_is_not_positive(normal):
     values, sheet = cohorts.frames()
     design = design_of(cohorts.read(values[10:], sheet.replace({"normal": normal})))
     assert design.classes[design.positive] == "tumor"
+
+
+def test_a_permutation_is_the_same_in_any_batch(monkeypatch):
+    values, sheet = cohorts.frames(24, 30, effect=0.3)
+    cohort = cohorts.read(
+        values,
+        sheet.assign(
+            patient=np.arange(24) % 12,
+            batch=np.arange(24) % 3 + (np.arange(24) % 12 < 6) * (np.arange(24) // 12),
+        ),
+    )
+    shuffler = Shuffler.of(design_of(cohort))
+    assert np.array_equal(shuffler.draw(3, range(1, 9))[5:], shuffler.draw(3, range(6, 9)))
+    together = og.evaluate(cohort, repeats=2, folds=3, permutations=4)
+    monkeypatch.setattr("omicsgpu.device.memory._CPU_BATCH_BYTES", 1)
+    monkeypatch.setattr("omicsgpu.device.memory._CPU_PASS_BYTES", 1)
+    apart = og.evaluate(cohort, repeats=2, folds=3, permutations=4)
+    cohorts.assert_same_predictions(apart.predictions, together.predictions)
+    for name, test in together.permutations.items():
+        assert np.array_equal(apart.permutations[name].permuted, test.permuted)

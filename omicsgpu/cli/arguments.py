@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from omicsgpu import options
-from omicsgpu.data.options import OPTIONS
+from omicsgpu.data.read_options import OPTIONS
 from omicsgpu.version import __version__
 
 Flags = dict[str, dict[str, Any]]

@@ -65,10 +65,8 @@ class Cohort:
 
         # The stored dtype may be as small as uint8, which would wrap around in the user's arithmetic.
         values = self.values[:].astype(np.float64 if self.values.dtype.kind == "f" else np.int64)
-        index, columns = (
-            pd.Index(self.sample_ids, name="sample"),
-            pd.Index(self.feature_ids.astype(object), name="feature"),
-        )
+        index = pd.Index(self.sample_ids, name="sample")
+        columns = pd.Index(self.feature_ids.astype(object), name="feature")
         return pd.DataFrame(values.T, index=index, columns=columns, copy=False)
 
     def select(self, samples: np.ndarray) -> Cohort:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from omicsgpu.data.names import MISSING, bare, folded, texts
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.messages import InputError, listing
 
 Columns = Mapping[str, np.ndarray]

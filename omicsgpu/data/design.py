@@ -64,7 +64,8 @@ def design_of(cohort: Cohort) -> Design:
         )
     order = np.argsort(cohort.sample_ids, kind="stable")
     order = order[names[order] != ""]
-    cohort, names = cohort.select(order), names[order]
+    cohort = cohort.select(order)
+    names = names[order]
     classes, labels = np.unique(names, return_inverse=True)
     if len(classes) < 2:
         raise InputError(
@@ -213,7 +214,8 @@ def _positive(classes: list[str], sizes: np.ndarray, asked: str | None) -> int |
 
 def _join_twins(cohort: Cohort, groups: np.ndarray, notices: list[str]) -> np.ndarray:
     """Merge the groups of samples whose values are all equal."""
-    alike, kinds = np.arange(cohort.n_samples), np.zeros(cohort.n_samples, np.intp)
+    alike = np.arange(cohort.n_samples)
+    kinds = np.zeros(cohort.n_samples, np.intp)
     for span in spans(cohort.values.shape, _TWIN_BLOCK_VALUES):
         profiles = cohort.values[span].T[alike] + 0  # Adding zero turns -0.0 into 0.0.
         kinds = codes_of(zip(kinds.tolist(), map(np.ndarray.tobytes, profiles), strict=True))

@@ -135,7 +135,8 @@ def match(ours: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, dict[
 
     Each spelling is tried on the names that are left, and counts only where it is one-to-one.
     """
-    positions, ways = np.full(len(ours), -1), {}
+    positions = np.full(len(ours), -1)
+    ways = {}
     for way, spell in SPELLINGS.items():
         left = np.flatnonzero(positions < 0).tolist()
         if not left:

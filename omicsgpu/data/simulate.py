@@ -55,7 +55,8 @@ def simulated_cohort(
     log_mean = np.clip(rng.normal(3.5, 1.7, n_features), -1, 11)
     markers = rng.choice(n_features, n_markers, replace=False)
     log_mean[markers] = np.maximum(log_mean[markers], 3.5)
-    changed_class, change = np.full(n_features, -1), np.zeros(n_features)
+    changed_class = np.full(n_features, -1)
+    change = np.zeros(n_features)
     changed_class[markers] = 1 + np.arange(n_markers) % (n_classes - 1)
     change[markers] = rng.choice([-1, 1], n_markers) * np.log(fold_change)
 
@@ -67,7 +68,9 @@ def simulated_cohort(
         dispersion = 0.1 + 0.5 * np.exp(-base / 2)
         return rng.poisson(np.exp(mean) * dispersion * rng.standard_gamma(1 / dispersion, mean.shape))
 
-    values, library_size, seen = Spool(n_samples), np.zeros(n_samples), []
+    values = Spool(n_samples)
+    library_size = np.zeros(n_samples)
+    seen = []
     cuts = spans((n_features, n_samples), _BLOCK_VALUES)
     for block in track(ordered_map(counts, cuts), "Simulating", len(cuts)):
         seen.append(block.any(axis=1))
@@ -76,7 +79,8 @@ def simulated_cohort(
     if not library_size.all():
         raise InputError("A simulated sample has no counts at all. Ask for more features.")
 
-    kept, width = np.concatenate(seen), len(str(n_features))
+    kept = np.concatenate(seen)
+    width = len(str(n_features))
     names = np.array(
         [f"{'marker' if c > 0 else 'feature'}_{i:0{width}}" for i, c in enumerate(changed_class.tolist(), 1)],
         object,

@@ -49,7 +49,8 @@ def write_store(cohort: Cohort, path: PathLike, values: Iterable[np.ndarray] | N
     with replacing(path) as temporary, _created(temporary, n_bytes + n_bytes // 500 + (1 << 17)) as file:
         stamp(file, STORE, FORMAT_VERSION)
         dataset = file.create_dataset("values", shape, dtype, chunks=chunks, fill_time="never")
-        start, library_size = 0, cohort.library_size * (values is None)
+        start = 0
+        library_size = cohort.library_size * (values is None)
         for block in stored:
             dataset[start : start + len(block)] = block
             if values is not None:

@@ -195,7 +195,8 @@ def _parsed(kernel: Kernel, declaration: str, known: dict[str, str]) -> _Paramet
     item = values[1] if values else spelled
     if item.removesuffix(" *") not in _DTYPES:
         raise LaunchError(f"The launcher cannot pass {name} of {kernel.name}, which has type {spelled}.")
-    dtype, capacity = _DTYPES[item.removesuffix(" *")], int(values[2]) if values else None
+    dtype = _DTYPES[item.removesuffix(" *")]
+    capacity = int(values[2]) if values else None
     return _Parameter(f"{name} of {kernel.name}", dtype, item.endswith("*"), capacity)
 
 

@@ -34,7 +34,10 @@ def eliminate(matrices: np.ndarray, diagonals: np.ndarray, factors: np.ndarray) 
             for j in range(i + 1, n):
                 row[j] = matrices[index, i, j]
             for k in range(0, i, 4):
-                a, b, c, d = multipliers[k], multipliers[k + 1], multipliers[k + 2], multipliers[k + 3]
+                a = multipliers[k]
+                b = multipliers[k + 1]
+                c = multipliers[k + 2]
+                d = multipliers[k + 3]
                 for j in range(width):
                     row[j] -= a * work[k, j] + b * work[k + 1, j] + c * work[k + 2, j] + d * work[k + 3, j]
             scale = 1 / math.sqrt(pivot)

@@ -112,8 +112,10 @@ class LeastSquares:
 
         Little of their sum of squares is then explained, so the rest can be found by subtraction.
         """
-        device, xp = device_of(values), device_of(values).xp
-        n_features, n_terms = len(values), self.contrasts.shape[1]
+        device = device_of(values)
+        xp = device_of(values).xp
+        n_features = len(values)
+        n_terms = self.contrasts.shape[1]
         n_blocks = self.sums.shape[1] - n_terms
         weighted_residuals = weights * residuals
         block_sums, term_sums = xp.split(weighted_residuals @ self.sums, [n_blocks], axis=1)

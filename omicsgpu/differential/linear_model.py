@@ -33,11 +33,13 @@ def within_blocks(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
 
 def _independent(columns: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     """Which columns add something to the blocks and to the columns before them."""
-    basis, kept = np.empty((len(columns), 0)), np.zeros(columns.shape[1], bool)
+    basis = np.empty((len(columns), 0))
+    kept = np.zeros(columns.shape[1], bool)
     for index, column in enumerate(within_blocks(columns, blocks).T):
         rest = column - basis @ (basis.T @ column)
         if np.linalg.norm(rest) > 1e-7:
-            basis, kept[index] = np.column_stack([basis, rest / np.linalg.norm(rest)]), True
+            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+            kept[index] = True
     return kept
 
 
@@ -77,7 +79,8 @@ def _model(
     if pooling is not None:
         columns = pooling @ columns
     blocks = np.zeros(len(columns), int) if blocks is None else blocks
-    kept, first_class = _independent(columns, blocks), columns.shape[1] - classes.shape[1]
+    kept = _independent(columns, blocks)
+    first_class = columns.shape[1] - classes.shape[1]
     sizes = np.bincount(labels)
     against_rest = np.where(
         np.eye(len(sizes), dtype=bool), 1, -sizes / np.maximum(len(labels) - sizes, 1)[:, None]

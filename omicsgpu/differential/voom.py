@@ -88,7 +88,8 @@ def _log_pieces(solver: LeastSquares, chunk: Chunk) -> Iterator[Array]:
 
 def _trend_points(solver: LeastSquares, shift: np.ndarray, chunk: Chunk) -> np.ndarray:
     """The mean log count and the spread of each feature that has a count: 2 × features."""
-    device, xp = device_of(chunk.raw), device_of(chunk.raw).xp
+    device = device_of(chunk.raw)
+    xp = device_of(chunk.raw).xp
     solver = solver.on(device)
     row_shift = solver.rows(device.put(shift))
     points = []

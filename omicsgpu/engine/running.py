@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.device.arrays import CPU
 from omicsgpu.device.choice import Work, choose_device
 from omicsgpu.device.memory import LIBRARY_BYTES, Budget, size_text, within

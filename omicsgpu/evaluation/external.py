@@ -28,10 +28,8 @@ def _copies(training: Cohort, test: Cohort, rows: np.ndarray) -> np.ndarray:
     """Which test samples equal a training sample on the shared features, going by a randomly weighted sum."""
     if len(rows) < _DISTINCTIVE_FEATURES:
         return np.zeros(test.n_samples, bool)
-    weights, placed = (
-        np.random.default_rng(0).random(len(rows)),
-        np.zeros(test.n_features + len(test.zero_features)),
-    )
+    weights = np.random.default_rng(0).random(len(rows))
+    placed = np.zeros(test.n_features + len(test.zero_features))
     placed[rows] = weights
     ours, theirs = (
         np.sum([each[span] @ cohort.values[span] for span in spans(cohort.values.shape)], axis=0)
@@ -59,7 +57,8 @@ class External:
     def of(cls, design: Design, test: Cohort, notify: Callable[[str], None]) -> "External":
         refuse_denoised(test)
         test = test.select(np.argsort(test.sample_ids))
-        names, codes = labels_of(test), {folded(name): code for code, name in enumerate(design.classes)}
+        names = labels_of(test)
+        codes = {folded(name): code for code, name in enumerate(design.classes)}
         labels = np.array([codes.get(folded(name), -1) for name in names])
         unknown, sizes = np.unique(names[labels < 0], return_counts=True)
         left = listing(
@@ -72,7 +71,8 @@ class External:
             )
         if len(unknown):
             notify(f"Test samples of a class that training never saw are left unscored: {left}.")
-        test, labels = test.select(np.flatnonzero(labels >= 0)), labels[labels >= 0]
+        test = test.select(np.flatnonzero(labels >= 0))
+        labels = labels[labels >= 0]
 
         rows = locate(design.cohort.feature_ids, test)
         shared = np.flatnonzero(rows != MISSING)
@@ -104,7 +104,8 @@ class External:
             notify(
                 f"Left out test samples or patients that training has too: {listing(test.sample_ids[seen])}."
             )
-        test, labels = test.select(np.flatnonzero(~seen)), labels[~seen]
+        test = test.select(np.flatnonzero(~seen))
+        labels = labels[~seen]
         theirs = None if theirs is None else theirs[~seen]
         if alike := (set(design.cohort.sample_ids) & set(test.sample_ids)) | (
             both & set(() if theirs is None else theirs)

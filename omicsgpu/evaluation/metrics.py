@@ -100,7 +100,9 @@ def weighted_metrics(
     """Each metric under each column of weights: pooled over a repeat's folds (AUC: per fold), then averaged."""
     areas = []
     for split, prediction in zip(splits, predictions, strict=True):
-        truth, scores, held_out = labels[split.test], prediction.scores.round(10), weights[split.test]
+        truth = labels[split.test]
+        scores = prediction.scores.round(10)
+        held_out = weights[split.test]
         scored = range(scores.shape[1]) if positive is None else [positive]
         areas.append(
             _defined_mean(np.array([_weighted_auc(scores[:, c], truth == c, held_out) for c in scored]), 0)
@@ -139,7 +141,8 @@ def wilson(share: float, n: float) -> tuple[float, float]:
     >>> [round(bound, 4) for bound in wilson(1.0, 10)]
     [0.7225, 1.0]
     """
-    share, pull = min(max(share, 0.0), 1.0), _Z**2 / n
+    share = min(max(share, 0.0), 1.0)
+    pull = _Z**2 / n
     half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
     return max(0.0, (share + pull / 2 - half) / (1 + pull)), min(1.0, (share + pull / 2 + half) / (1 + pull))
 
@@ -175,6 +178,7 @@ def intervals(
         start, width = ranges.get(name, (0.0, 1.0))
         if width > 0 and not np.isnan(mean):
             least, most = wilson((mean - start) / width, patients.get(name, n_balanced))
-            low, high = min(low, start + width * least), max(high, start + width * most)
+            low = min(low, start + width * least)
+            high = max(high, start + width * most)
         result[name] = (mean, float(low), float(high))
     return result

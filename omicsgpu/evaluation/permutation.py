@@ -8,7 +8,7 @@ import numpy as np
 
 from omicsgpu.data.design import Design
 from omicsgpu.evaluation.metrics import balanced_accuracies
-from omicsgpu.evaluation.runner import held_out, tested
+from omicsgpu.evaluation.runner import bytes_per_fold, held_out, tested
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.messages import InputError
 from omicsgpu.methods.base import Method, Prediction
@@ -16,10 +16,6 @@ from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
 from omicsgpu.study.study import Study
 from omicsgpu.study.transform import Transform
-
-_DRAWS_AT_ONCE = 1000
-_BYTES_PER_SAMPLE = 100
-"""What a fold's labels, masks and scores take, for each class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +53,8 @@ class Shuffler:
                 peers[tuple(batches[samples]), tuple(sorted(design.labels[samples]))].append(samples)
         # Units are numbered by their samples alone, so that the labels do not steer the random draws.
         units.sort(key=lambda unit: min(unit[1]))
-        unit_of, codes = np.empty(len(batches), int), dict[object, int]()
+        unit_of = np.empty(len(batches), int)
+        codes = dict[object, int]()
         for unit, (_, samples) in enumerate(units):
             unit_of[samples] = unit
         strata = np.array([codes.setdefault(stratum, len(codes)) for stratum, _ in units])
@@ -73,9 +70,12 @@ class Shuffler:
             )
         return cls(unit_of, labels, strata, mixed)
 
-    def draw(self, rng: np.random.Generator, n_permutations: int) -> np.ndarray:
-        """Permutations × samples. They are the same however many are drawn at a time."""
+    def draw(self, seed: int, numbers: range) -> np.ndarray:
+        """Permutations × samples. They are numbered from 1, and each is the same whichever are drawn with it."""
+        n_permutations = len(numbers)
         ends = np.cumsum([len(self.unit_labels), *map(len, self.peers)])
+        # Each key takes one draw of the generator, so it can skip those of the earlier permutations.
+        rng = np.random.Generator(np.random.PCG64([seed, 0, 1]).advance((numbers.start - 1) * int(ends[-1])))
         unit_keys, *peer_keys = np.split(rng.random((n_permutations, ends[-1])), ends[:-1], axis=1)
         # Keys are below 1, so this sorts by stratum and then at random.
         shuffled = np.argsort(self.strata + unit_keys, axis=1)
@@ -110,7 +110,7 @@ class PermutationTest:
 
 @dataclass(frozen=True, eq=False)
 class _Permutations:
-    """All that a thread or a worker needs to score some of the permutations in `labels`."""
+    """All that a thread or a worker needs to score some of the permutations."""
 
     study: Study
     transform: Transform
@@ -118,19 +118,19 @@ class _Permutations:
     scheme: Scheme
     real: Splits
     groups: np.ndarray
-    labels: np.ndarray
+    shuffler: Shuffler
 
     def scores(self, span: slice) -> np.ndarray:
         """Permutations × methods."""
-        labels = self.labels[span]
         numbers = range(span.start + 1, span.stop + 1)
+        labels = self.shuffler.draw(self.scheme.seed, numbers)
         splits = self.scheme.permuted_splits(self.real, self.groups, labels, numbers)
         n_repeats = self.real.repeats[-1]
         split_labels = labels[(splits.repeats - 1) // n_repeats]
         folds = Folds.of(self.study.fork(), self.transform, split_labels, self.groups, splits.train)
         by_repeat = [
             balanced_accuracies(split_labels, splits, tested(prediction, splits))
-            for _, prediction in held_out(self.methods, folds)
+            for prediction in held_out(self.methods, folds).values()
         ]
         return np.reshape(by_repeat, (len(self.methods), len(labels), n_repeats)).mean(axis=2).T
 
@@ -146,16 +146,9 @@ def permutation_tests(
 ) -> dict[str, PermutationTest]:
     """Each permutation gets folds of its own, as many as the real labels had, and the study's summaries."""
     splits, predictions = observed
-    shuffler = Shuffler.of(design)
-    rng = np.random.default_rng([scheme.seed, 0, 1])
-    starts = range(0, n_permutations, _DRAWS_AT_ONCE)
-    labels = np.vstack([shuffler.draw(rng, min(_DRAWS_AT_ONCE, n_permutations - start)) for start in starts])
-    job = _Permutations(study, transform, methods, scheme, splits, design.groups, labels)
-    # A fold also keeps two bits for each feature, to say which it may rank.
-    fold_bytes = _BYTES_PER_SAMPLE * len(design.classes) * len(design.labels) + study.source.n_features // 2
-    batches = study.engine.batches(
-        job.scores, n_permutations, "Permuting labels", bytes_each=fold_bytes * len(splits)
-    )
+    job = _Permutations(study, transform, methods, scheme, splits, design.groups, Shuffler.of(design))
+    bytes_each = len(splits) * bytes_per_fold(study, len(design.classes))
+    batches = study.engine.batches(job.scores, n_permutations, "Permuting labels", bytes_each=bytes_each)
     tests = {}
     for name, permuted in zip(methods, np.vstack(batches).T, strict=True):
         real = balanced_accuracies(design.labels[None], splits, Prediction.joined(predictions[name]))

@@ -101,7 +101,8 @@ class Validation:
 
     def predictions_table(self) -> pd.DataFrame:
         """One row per method, repeat and held-out sample."""
-        classes, sizes = np.array(self.classes, object), [len(split.test) for split in self.splits]
+        classes = np.array(self.classes, object)
+        sizes = [len(split.test) for split in self.splits]
         samples = np.concatenate([split.test for split in self.splits])
         tables = []
         for name, predictions in self.predictions.items():

@@ -1,12 +1,16 @@
 """Cross-validation of any methods, from one pass over the matrix."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from omicsgpu.device.memory import pass_bytes
+from omicsgpu.messages import track
 from omicsgpu.methods.base import Method, Prediction
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
+from omicsgpu.study.study import Study
 
 
 def tested(prediction: Prediction, splits: Splits) -> Prediction:
@@ -21,14 +25,34 @@ def by_split(prediction: Prediction, splits: Splits) -> list[Prediction]:
     return [Prediction(scores, prediction.probabilistic) for scores in parts]
 
 
-def held_out(methods: Mapping[str, Method], folds: Folds) -> Iterator[tuple[str, Prediction]]:
-    folds.study.prepare(summary for method in methods.values() for summary in method.summaries(folds))
-    for name, method in methods.items():
-        yield name, method.held_out(folds)
+def bytes_per_fold(study: Study, n_classes: int) -> int:
+    """A fold's labels, masks and scores, and the bits that say which features it may rank, with their copies."""
+    return 100 * n_classes * study.source.n_samples + study.source.n_features
+
+
+def _in_passes(folds: Folds) -> Iterator[Folds]:
+    """As many folds at a time as may share a pass. Later ones start from the summaries that the first left."""
+    step = max(1, pass_bytes(folds.device) // bytes_per_fold(folds.study, folds.n_classes))
+    if step >= len(folds):
+        yield folds
+        return
+    starts = range(0, len(folds), step)
+    for start in track(starts, "Cross-validating", len(starts)):
+        some = folds.take(slice(start, start + step))
+        yield replace(some, study=folds.study.fork()) if start else some
+
+
+def held_out(methods: Mapping[str, Method], folds: Folds) -> dict[str, Prediction]:
+    parts: dict[str, list[Prediction]] = {name: [] for name in methods}
+    for some in _in_passes(folds):
+        some.study.prepare(summary for method in methods.values() for summary in method.summaries(some))
+        for name, method in track(methods.items(), "Fitting the methods", len(methods)):
+            parts[name].append(method.held_out(some))
+    return {name: Prediction.joined(own) for name, own in parts.items()}
 
 
 def cross_validate(
     methods: Mapping[str, Method], folds: Folds, splits: Splits
 ) -> dict[str, list[Prediction]]:
     """Each method's prediction for each split's test samples."""
-    return {name: by_split(prediction, splits) for name, prediction in held_out(methods, folds)}
+    return {name: by_split(prediction, splits) for name, prediction in held_out(methods, folds).items()}

@@ -6,7 +6,7 @@ from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import is_annotation, playing
 from omicsgpu.data.matrix import Subset
 from omicsgpu.data.names import bare, repeated, tcga_columns, text_of, texts
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io import screen
 from omicsgpu.io.features import TOTALS, sort_rows
 from omicsgpu.io.sheet import Sheet, blanked, join
@@ -34,7 +34,8 @@ def assemble(table: Table, sheet: Sheet | None, options: ReadOptions, findings: 
         rows = np.delete(rows, total)
         values = Subset(table.values, features=rows, samples=columns)
         seen = screen.survey(values)
-    names, scale = names[rows], None
+    names = names[rows]
+    scale = None
     gapped = bool(options.get("keep_missing")) and seen.is_complete.any() and not seen.is_complete.all()
     if not gapped:
         screen.report_missing(values, seen, names, samples.names, source, findings)

@@ -6,7 +6,7 @@ import numpy as np
 
 from omicsgpu.data.columns import ROLE_NAMES, named_columns
 from omicsgpu.data.names import MISSING, bare, distinct
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.table import Axis, Findings
 from omicsgpu.messages import counted, listing
 
@@ -55,7 +55,8 @@ def sort_rows(
     traits = {name for name in words if bare(name) in roles}
     nameless = {name for name in words if name.lower() in MISSING and name not in _FLY_GENES}
     special = summaries | traits | nameless
-    is_feature, n_nameless = np.ones(len(names), bool), 0
+    is_feature = np.ones(len(names), bool)
+    n_nameless = 0
     described: list[int] = []
     left_out: list[int] = []
     for row in [row for row, name in enumerate(names.tolist()) if name in special] if special else []:

@@ -6,7 +6,7 @@ import numpy as np
 
 from omicsgpu.data.columns import ROLE_NAMES, named_columns
 from omicsgpu.data.names import bare
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.sheet import Sheet
 from omicsgpu.io.table import Table
 from omicsgpu.messages import InputError
@@ -25,7 +25,8 @@ _LOOKED_AT = 2000
 
 def orientation_of(table: Table, sheet: Sheet | None, options: ReadOptions) -> tuple[str, str]:
     """`rows` or `columns`, and the reason."""
-    asked, usual = options.get("samples_in"), table.samples_in
+    asked = options.get("samples_in")
+    usual = table.samples_in
     if table.fixed:
         if asked == "rows" and usual == "columns":
             raise InputError(f"{table.source} has samples in columns, by its format. Leave out --samples-in.")

@@ -40,7 +40,8 @@ def _write_rows(path: Path, header: Iterable[str], batches: Iterable[Sequence[np
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
-    separator, first = "," if path.name.lower().removesuffix(".gz").endswith(".csv") else "\t", io.StringIO()
+    separator = "," if path.name.lower().removesuffix(".gz").endswith(".csv") else "\t"
+    first = io.StringIO()
     csv.writer(first, delimiter=separator, lineterminator="\n").writerow(map(as_text, header))
     with pa.output_stream(path) as stream:
         stream.write(first.getvalue().encode())

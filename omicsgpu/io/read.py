@@ -14,7 +14,7 @@ from omicsgpu.data.cohort import SCALES, Cohort
 from omicsgpu.data.columns import playing, usual
 from omicsgpu.data.design import require_role
 from omicsgpu.data.names import bare, text_of, texts
-from omicsgpu.data.options import OPTIONS, ReadOptions
+from omicsgpu.data.read_options import OPTIONS, ReadOptions
 from omicsgpu.data.store import is_store, open_store
 from omicsgpu.io.assemble import assemble
 from omicsgpu.io.orientation import orientation_of
@@ -136,7 +136,8 @@ def _revised(
 ) -> Cohort:
     """A cohort under new options. Its values are passed over only for a new sheet or a new scale."""
     findings.facts.update(format=kind, orientation="as stored", scale=f"{cohort.scale}, as stored")
-    roles, new = dict(cohort.roles), _roles(options)
+    roles = dict(cohort.roles)
+    new = _roles(options)
     if sheet is not None:
         # A new sheet brings new classes, but the samples' patients and batches stay what they were.
         roles = {
@@ -152,7 +153,8 @@ def _revised(
         findings.problems.append(f"{source} holds one measure. Give --measure with the original files.")
     result = cohort
     if sheet is not None or options.get("scale") not in (None, cohort.scale):
-        rows, columns = Axis(cohort.feature_ids), Axis(cohort.sample_ids, dict(cohort.sheet))
+        rows = Axis(cohort.feature_ids)
+        columns = Axis(cohort.sample_ids, dict(cohort.sheet))
         table = Table(
             source, kind, cohort.values, rows, columns, scale=cohort.scale, denoised=cohort.denoised
         )
@@ -186,7 +188,8 @@ def _table_of(data: Any, sheet: Sheet | None, options: ReadOptions, findings: Fi
         return _read_file(paths[0], options)
 
     def load(path: Path) -> Table:
-        table, own = _read_file(path, options, quiet=True), Findings()
+        table = _read_file(path, options, quiet=True)
+        own = Findings()
         if table.values.shape[1] == 1:
             return table
         return replace(_upright(table, sheet, options, own), notices=tuple(own.notices))

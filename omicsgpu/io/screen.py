@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from omicsgpu.data.matrix import BLOCK_VALUES, Matrix, Spool, Subset, blocks, spans
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.io.table import Findings, Table
 from omicsgpu.messages import counted, listing, track
@@ -32,9 +32,11 @@ class Survey:
 def survey(values: Matrix) -> Survey:
     def part(span: slice) -> Survey:
         block = values[span]
-        is_complete, missing = np.ones(len(block), bool), np.zeros(block.shape[1], np.int64)
+        is_complete = np.ones(len(block), bool)
+        missing = np.zeros(block.shape[1], np.int64)
         if block.dtype.kind == "f" and not (finite := np.isfinite(block)).all():
-            is_complete, missing = finite.all(axis=1), len(block) - finite.sum(axis=0)
+            is_complete = finite.all(axis=1)
+            missing = len(block) - finite.sum(axis=0)
             block = np.where(is_complete[:, None], block, 0)
         lows, highs = block.min(axis=1), block.max(axis=1)
         is_zero = is_complete & (lows == 0) & (highs == 0)
@@ -83,7 +85,8 @@ def report_missing(
 ) -> None:
     """A notice of the features that are lost to missing cells; a problem if a few samples are to blame."""
     n_features, n_samples = values.shape
-    lost, missing = features[~seen.is_complete], seen.missing_per_sample
+    lost = features[~seen.is_complete]
+    missing = seen.missing_per_sample
     if not len(lost):
         return
     worst = (missing > 2 * np.median(missing)) & (4 * missing >= missing.max())
@@ -112,7 +115,8 @@ def report_missing(
 def scale_of(table: Table, seen: Survey, options: ReadOptions, findings: Findings) -> str | None:
     """The scale that was declared, that the format holds, or that the values show; None with a problem."""
     span = f"{seen.low:.6g} to {seen.high:.6g}"
-    asked, shown = options.get("scale"), "counts" if seen.is_whole and seen.low >= 0 else None
+    asked = options.get("scale")
+    shown = "counts" if seen.is_whole and seen.low >= 0 else None
     reasons = (
         (asked, "as --scale says"),
         (table.scale, "as the format has it"),

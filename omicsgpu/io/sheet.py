@@ -9,7 +9,7 @@ import numpy as np
 
 from omicsgpu.data.columns import FILE_HEADINGS, ROLE_NAMES, SAMPLE_HEADINGS, named, named_columns
 from omicsgpu.data.names import MISSING, bare, loose_keys, match, repeated, texts
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.table import Axis, Findings
 from omicsgpu.messages import InputError, counted, listing
 
@@ -58,7 +58,8 @@ def join(
             )
         return np.arange(size), Axis(samples.names, {**samples.notes, **sheet.columns})
     heading, names = _id_column(sheet, samples, source, options)
-    ids, columns = sheet.columns[heading], dict(sheet.columns)
+    ids = sheet.columns[heading]
+    columns = dict(sheet.columns)
     if loose_keys([heading]) & (loose_keys(names) - loose_keys(ids)):
         findings.notices.append(f"{sheet.source} has no header, so its columns are numbered.")
         # A cell that the first row repeats was numbered to make a distinct heading.
@@ -78,7 +79,8 @@ def join(
     kept = np.flatnonzero(positions >= 0)
     if not len(kept):
         raise _no_overlap(sheet, listing(ids, 3), names, source)
-    rows, by_file = positions[kept], bare(heading) in FILE_HEADINGS
+    rows = positions[kept]
+    by_file = bare(heading) in FILE_HEADINGS
     for way, matched in ways.items():
         if way != "exactly" and not by_file:
             findings.notices.append(
@@ -95,7 +97,8 @@ def join(
     proper = next((name for name in sheet.id_keys if bare(name).startswith("sample")), None)
     if by_file and proper is not None and not options.get("id_column") and all(columns[proper][rows]):
         _refuse_repeats(repeated(columns[proper][rows]), sheet, proper, f", or give --id-column {heading!r}")
-        heading, ids = proper, columns[proper]
+        heading = proper
+        ids = columns[proper]
     if bare(heading) not in ROLE_NAMES and bare(heading) not in map(bare, named_columns(options)):
         del columns[heading]
     return kept, Axis(ids[rows], {name: column[rows] for name, column in columns.items()})

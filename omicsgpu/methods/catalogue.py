@@ -15,7 +15,7 @@ from omicsgpu.methods.classify.library import LibraryClassifier, WideMethod
 from omicsgpu.methods.classify.panel import GP, GPHead, Panel, PanelMethod
 from omicsgpu.methods.classify.plda import PLDA, PoissonModel
 from omicsgpu.methods.classify.poisson_sizes import Sizing
-from omicsgpu.methods.classify.ridge import PanelModels
+from omicsgpu.methods.classify.ridge_models import PanelModels
 from omicsgpu.methods.classify.svm import SVM, DenoisedSVM, SupportVectorMachine
 from omicsgpu.methods.select.dca_t import DenoisedT
 from omicsgpu.methods.select.gra import GRA

@@ -75,7 +75,8 @@ class Preparation:
                 "Give counts, or train with --normalize rank."
             )
         for block in spans((cohort.n_samples, len(rows)), allowance(_BLOCK_BYTES) // 8):
-            values, names = gather(cohort, rows[rows != MISSING], block), cohort.sample_ids[block]
+            values = gather(cohort, rows[rows != MISSING], block)
+            names = cohort.sample_ids[block]
             usable = np.isfinite(values) & ((values >= 0) | (cohort.scale == "log"))
             changes = np.flatnonzero((usable[:, 1:] != usable[:, :-1]).any(axis=0)) + 1
             for start, stop in pairwise([0, *changes, len(names)]):

@@ -22,8 +22,10 @@ def score(
 ) -> None:
     n_features, n_samples = values.shape
     width = min(n_features, _PIECE_FEATURES, -(-_PIECE_VALUES // n_samples))
-    rows, columns = np.empty((width, n_samples)), aligned((n_samples, width), np.float64)
-    order, ends_run = np.empty(rows.shape, np.uint32), np.empty(rows.shape, np.bool_)
+    rows = np.empty((width, n_samples))
+    columns = aligned((n_samples, width), np.float64)
+    order = np.empty(rows.shape, np.uint32)
+    ends_run = np.empty(rows.shape, np.bool_)
     moments = aligned((contrasts.n_contrasts, 2, 3, width), np.float64)
     ranks = np.empty((width, 2, contrasts.n_contrasts))
     rank = ranker(contrasts)
@@ -56,24 +58,29 @@ def _moments(columns: ndarray, members: ndarray, sizes: ndarray, moments: ndarra
     width = columns.shape[1]
     for contrast in range(len(sizes)):
         for side in range(2):
-            own, size = members[contrast, side * sizes[contrast, 0] :], sizes[contrast, side]
-            centre, shift, squares = (
-                moments[contrast, side, 0],
-                moments[contrast, side, 1],
-                moments[contrast, side, 2],
-            )
+            own = members[contrast, side * sizes[contrast, 0] :]
+            size = sizes[contrast, side]
+            centre = moments[contrast, side, 0]
+            shift = moments[contrast, side, 1]
+            squares = moments[contrast, side, 2]
             for f in range(width):
-                centre[f], shift[f] = columns[own[0], f] if size else 0.0, 0.0
+                centre[f] = columns[own[0], f] if size else 0.0
+                shift[f] = 0.0
             for count in ((size + 7) // 8, size):
                 for f in range(width):
                     centre[f] += shift[f]
                     shift[f] = squares[f] = 0.0
                 # Four samples at a time, to load and store the sums less often.
                 for k in range(count // 4):
-                    i0, i1, i2, i3 = own[4 * k], own[4 * k + 1], own[4 * k + 2], own[4 * k + 3]
+                    i0 = own[4 * k]
+                    i1 = own[4 * k + 1]
+                    i2 = own[4 * k + 2]
+                    i3 = own[4 * k + 3]
                     for f in range(width):
-                        a, b = columns[i0, f] - centre[f], columns[i1, f] - centre[f]
-                        c, d = columns[i2, f] - centre[f], columns[i3, f] - centre[f]
+                        a = columns[i0, f] - centre[f]
+                        b = columns[i1, f] - centre[f]
+                        c = columns[i2, f] - centre[f]
+                        d = columns[i3, f] - centre[f]
                         shift[f] += (a + b) + (c + d)
                         squares[f] += (a * a + b * b) + (c * c + d * d)
                 for i in own[count - count % 4 : count]:
@@ -116,7 +123,10 @@ def _finish(
 def _from_moments(
     moments: ndarray, n0: float, n1: float, floor: float, rounding: float
 ) -> tuple[float, float, float]:
-    centre0, centre1, squares0, squares1 = moments[0, 0], moments[1, 0], moments[0, 2], moments[1, 2]
+    centre0 = moments[0, 0]
+    centre1 = moments[1, 0]
+    squares0 = moments[0, 2]
+    squares1 = moments[1, 2]
     d = (centre1 - centre0) + (moments[1, 1] - moments[0, 1])
     n = n0 + n1
     variance = (squares0 + squares1 + d * d * (n0 * n1 / n)) / (n - 1)

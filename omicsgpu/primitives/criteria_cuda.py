@@ -62,7 +62,8 @@ def _sorted_order(values: Array) -> tuple[Array, int]:
     while length < n_samples:
         merged = CUDA.xp.empty_like(order)
         launch(_MERGE, values.size, values, n_features, n_samples, pitch, strip_bits, length, order, merged)
-        order, length = merged, 2 * length
+        order = merged
+        length = 2 * length
     return order, strip_bits
 
 

@@ -56,7 +56,8 @@ def _pack(rows: ndarray, columns: ndarray, index_bits: int, keys: ndarray) -> No
             low[f], high[f] = min(low[f], columns[i, f]), max(high[f], columns[i, f])
     top = float((1 << (32 - index_bits)) - 1)
     for f in range(n_features):
-        origin, scale = low[f], top / (high[f] - low[f])
+        origin = low[f]
+        scale = top / (high[f] - low[f])
         for i in range(n_samples):
             place = (rows[f, i] - origin) * scale
             # A range that is empty or not finite gives NaN, which this comparison sends to the top.
@@ -74,7 +75,8 @@ def _unpack(rows: ndarray, index_bits: int, first: int, order: ndarray, ends_run
     mask = (1 << index_bits) - 1
     ordered = np.empty(n_samples)
     for f in range(first, n_features):
-        moves, largest = 0, -np.inf
+        moves = 0
+        largest = -np.inf
         for p in range(n_samples):
             i = np.uint32(order[f, p] & mask)
             value = rows[f, i]
@@ -88,7 +90,8 @@ def _unpack(rows: ndarray, index_bits: int, first: int, order: ndarray, ends_run
                 order[f, q], ordered[q] = order[f, q - 1], ordered[q - 1]
                 q -= 1
             order[f, q], ordered[q] = i, value
-            moves, largest = moves + p - q, ordered[p]
+            moves = moves + p - q
+            largest = ordered[p]
             if moves > 2 * n_samples:
                 return f
         for p in range(n_samples - 1):
@@ -109,7 +112,8 @@ def _rank_each_contrast(membership: ndarray, order: ndarray, ends_run: ndarray, 
     """Fill `ranks[feature, :, contrast]` with the sums of `_run_terms`, never branching on a tie."""
     n_features, n_samples = order.shape
     # A tally is two counts in one word: the contrast's samples, and from bit 32 those of its class.
-    tallies, running = np.empty(n_samples, np.int64), np.empty(n_samples + 1, np.int64)
+    tallies = np.empty(n_samples, np.int64)
+    running = np.empty(n_samples + 1, np.int64)
     running[0] = 0
     for contrast in range(len(membership)):
         for i in range(n_samples):
@@ -120,7 +124,8 @@ def _rank_each_contrast(membership: ndarray, order: ndarray, ends_run: ndarray, 
                 total += tallies[order[f, p]]
                 running[np.uint64(n_runs + 1)] = total
                 n_runs += ends_run[f, p]
-            rank_sum, ties = 0, 0.0
+            rank_sum = 0
+            ties = 0.0
             for r in range(n_runs):
                 run = running[r + 1] - running[r]
                 run_ranks, run_ties = _run_terms(running[r] & 0xFFFFFFFF, run & 0xFFFFFFFF, run >> 32)
@@ -135,7 +140,10 @@ def _rank_all_contrasts(
 ) -> None:
     """The result of `_rank_each_contrast` from one walk for them all. `counters` and `ties` are scratch."""
     n_contrasts = by_sample.shape[1]
-    below, rank_sums, sizes, in_class = counters[0], counters[1], counters[2], counters[3]
+    below = counters[0]
+    rank_sums = counters[1]
+    sizes = counters[2]
+    in_class = counters[3]
     for f in range(len(order)):
         for contrast in range(n_contrasts):
             below[contrast] = rank_sums[contrast] = ties[contrast] = 0

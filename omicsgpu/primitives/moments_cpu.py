@@ -78,7 +78,10 @@ def _add_rows(table: ndarray, rows: ndarray, total: ndarray) -> None:
         total[f] = 0.0
     # Four rows at a time, to load and store the total less often.
     for k in range(len(rows) // 4):
-        a, b, c, d = rows[4 * k], rows[4 * k + 1], rows[4 * k + 2], rows[4 * k + 3]
+        a = rows[4 * k]
+        b = rows[4 * k + 1]
+        c = rows[4 * k + 2]
+        d = rows[4 * k + 3]
         for f in range(width):
             total[f] += (table[a, f] + table[b, f]) + (table[c, f] + table[d, f])
     for row in rows[len(rows) - len(rows) % 4 :]:
@@ -112,7 +115,8 @@ def _average(
             _add_rows(by_sample, samples[sample_starts[cell] : sample_starts[cell + 1]], by_cell[cell])
         for subset in range(len(sizes)):
             _add_rows(by_cell, cells[cell_starts[subset] : cell_starts[subset + 1]], total)
-            means, squares = result[0, subset, start:], result[1, subset, start:]
+            means = result[0, subset, start:]
+            squares = result[1, subset, start:]
             for f in range(len(tile)):
                 means[f] = total[f] / sizes[subset]
                 squares[f] = total[_TILE + f] / sizes[subset]

@@ -56,7 +56,8 @@ def select(
     >>> found.at_places, found.ends, found.n_beyond, found.n_positive
     (array([[[0., 8.]]]), array([[[6., 6.]]]), array([[[1, 1]]]), array([[3]]))
     """
-    device, xp = device_of(counts), device_of(counts).xp
+    device = device_of(counts)
+    xp = device_of(counts).xp
     if places is None:
         places = xp.empty((len(multipliers), 0), np.int64)
     n_places = places.shape[1]

@@ -118,7 +118,8 @@ def _tie_at(values: ndarray, place: int) -> tuple[int, int]:
 
     Returns where they start and stop.
     """
-    low, high = 0, len(values)
+    low = 0
+    high = len(values)
     while True:
         pivot = values[(low + high) // 2]
         start = low + _move_to_front(values[low:high], pivot, False)

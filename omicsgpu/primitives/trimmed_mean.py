@@ -96,7 +96,8 @@ def _logs(counts: Array) -> Array:
 
 
 def _sifted(counts: Array, sizes: np.ndarray, references: References) -> Sifted:
-    device, xp = device_of(counts), device_of(counts).xp
+    device = device_of(counts)
+    xp = device_of(counts).xp
     precision = np.promote_types(counts.dtype, references.counts.dtype)
     counts = counts.astype(precision, copy=False)
     others = references.counts.astype(precision, copy=False)
@@ -144,9 +145,12 @@ def _all_doubtful(counts: np.ndarray, others: np.ndarray) -> Sifted:
 
 def _factors(sifted: Sifted, own_sizes: np.ndarray, other_sizes: np.ndarray) -> np.ndarray:
     """Each pair's factor, after settling its doubtful features. The order of operations is edgeR's."""
-    pair, n_pairs = sifted.pair, len(own_sizes)
-    own, own_size = sifted.own.astype(np.float64), own_sizes[pair]
-    other, other_size = sifted.other.astype(np.float64), other_sizes[pair]
+    pair = sifted.pair
+    n_pairs = len(own_sizes)
+    own = sifted.own.astype(np.float64)
+    own_size = own_sizes[pair]
+    other = sifted.other.astype(np.float64)
+    other_size = other_sizes[pair]
     own_share = own / own_size
     other_share = other / other_size
     m = np.log2(own_share / other_share)

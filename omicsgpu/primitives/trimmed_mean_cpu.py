@@ -29,7 +29,8 @@ def sift(
         for sample in range(n_samples):
             pair = reference * n_samples + sample
             own, other = counts[sample], others[reference]
-            limits, inverse_size = margins[reference, sample], inverse_sizes[reference, sample]
+            limits = margins[reference, sample]
+            inverse_size = inverse_sizes[reference, sample]
             sums[pair] = _sift_pair(
                 own, logs[sample], other, other_logs[reference], limits, inverse_size, doubtful
             )
@@ -85,6 +86,8 @@ def _enter(pair: int, counts: ndarray, others: ndarray, features: ndarray, entri
             entries[entry, 2] += 1
         else:
             entry_in_slot[slot] = n_entries
-            entries[n_entries, 0], entries[n_entries, 1], entries[n_entries, 2] = pair, feature, 1
+            entries[n_entries, 0] = pair
+            entries[n_entries, 1] = feature
+            entries[n_entries, 2] = 1
             n_entries += 1
     return n_entries

@@ -28,7 +28,8 @@ def sift(
 ) -> Array:
     """Fill `sums`, and return the doubtful entries × (pair, feature, repeats)."""
     xp = CUDA.xp
-    n_pairs, n_features = len(sums), counts.shape[1]
+    n_pairs = len(sums)
+    n_features = counts.shape[1]
     inputs = counts, logs, others, other_logs, margins, inverse_sizes, *counts.shape
     capacity = _ENTRIES_PER_PAIR * n_pairs + n_features
     while True:

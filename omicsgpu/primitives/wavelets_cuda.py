@@ -45,7 +45,8 @@ def decompose(
         details = [plan.empty(level) for level in range(1, len(lengths))]
         approximation = CUDA.xp.ascontiguousarray(signal, dtype)
         for start, stop in plan.steps:
-            finer, approximation = approximation, plan.empty(stop)
+            finer = approximation
+            approximation = plan.empty(stop)
             plan.launch(start, finer, approximation, details[start:stop])
     return [approximation, *reversed(details)]
 
@@ -63,7 +64,8 @@ def reconstruct(
             for band, length in zip(reversed(bands), [*lengths[1:], lengths[-1]], strict=True)
         )
         for start, stop in reversed(plan.steps):
-            coarser, signal = signal, plan.empty(start)
+            coarser = signal
+            signal = plan.empty(start)
             plan.launch(start, signal, coarser, details[start:stop])
     return signal
 
@@ -91,7 +93,9 @@ class _Launches:
     def __init__(
         self, direction: str, shape: tuple[int, ...], bank: np.ndarray, mode: str, lengths: list[int]
     ) -> None:
-        self.direction, self.dtype, self.lengths = direction, bank.dtype, lengths
+        self.direction = direction
+        self.dtype = bank.dtype
+        self.lengths = lengths
         self.settings = launch_settings.get()
         self.batch = batch = Batch(shape[0], shape[2], bank.itemsize, 2 * len(bank))
         self.common = (bank.ravel(), batch.taps, _MODE_CODES[mode], batch.n_signals, batch.inner)
@@ -103,7 +107,9 @@ class _Launches:
         return CUDA.xp.empty((self.batch.outer, self.lengths[level], self.batch.inner), self.dtype)
 
     def launch(self, start: int, finer: Array, coarser: Array, details: list[Array]) -> None:
-        batch, tile, lengths = self.batch, self.tile, self.lengths[start:]
+        batch = self.batch
+        tile = self.tile
+        lengths = self.lengths[start:]
         if batch.n_signals == 0:
             return
         if tile and start == tile.start:

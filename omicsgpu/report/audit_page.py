@@ -23,7 +23,8 @@ _LEAKS = [
 
 
 def _chart(run: pd.DataFrame, n_classes: int) -> Chart:
-    honest, controls = run["check"].isin(_METHODS), run["check"].isin(_CONTROLS)
+    honest = run["check"].isin(_METHODS)
+    controls = run["check"].isin(_CONTROLS)
     kinds = {"leak-free": honest, "controls": controls, "leaks on purpose": ~honest & ~controls}
     return Chart(
         "checks",

@@ -89,7 +89,8 @@ def _shortened(name: object, inches: float) -> str:
     text = whole = "".join(character if character.isprintable() else " " for character in str(name))
     kept = min(len(whole), 80) // 2
     while kept and width_of([text]) > inches:
-        text, kept = f"{whole[:kept]}…{whole[-kept:]}", kept - 1
+        text = f"{whole[:kept]}…{whole[-kept:]}"
+        kept = kept - 1
     return text
 
 
@@ -125,9 +126,11 @@ def panels(
     rows = -(-n_panels // columns)
     total = top + rows * (height + gap[1]) - gap[1] + bottom + key_height
     each = (width - left - right - (columns - 1) * gap[0]) / columns
-    figure, axes = Figure((width, total)), []
+    figure = Figure((width, total))
+    axes = []
     for row, column in (divmod(place, columns) for place in range(n_panels)):
-        x, y = left + column * (each + gap[0]), total - top - height - row * (height + gap[1])
+        x = left + column * (each + gap[0])
+        y = total - top - height - row * (height + gap[1])
         axes.append(figure.add_axes((x / width, y / total, each / width, height / total), **settings))
     if key:
         figure.legend(

@@ -54,7 +54,8 @@ def permutation_chart(tests: Mapping[str, PermutationTest]) -> Chart | None:
 def signals_chart(signals: Signals | None, words: Wording) -> Chart | None:
     if signals is None:
         return None
-    cohort, (before, after) = words.about["cohort"], signals.series()
+    cohort = words.about["cohort"]
+    (before, after) = signals.series()
     which = "all" if len(after) == cohort["n_samples"] else f"{len(after):,} of the"
     return Chart(
         "dca-signals",

@@ -19,7 +19,8 @@ def _curves(scores: np.ndarray, is_class: np.ndarray) -> np.ndarray:
     order = np.argsort(-scores)
     last_of_tie = np.flatnonzero(np.r_[scores[order][1:] != scores[order][:-1], True])
     hits = np.cumsum(is_class[order])[last_of_tie]
-    false, recall = last_of_tie + 1 - hits, hits / hits[-1]
+    false = last_of_tie + 1 - hits
+    recall = hits / hits[-1]
     sensitivity = np.interp(GRID, np.r_[0, false / false[-1]], np.r_[0, recall])
     precision = (hits / (last_of_tie + 1))[np.searchsorted(recall, np.maximum(GRID, 1e-9))]
     return np.stack([sensitivity, precision, np.full(len(GRID), is_class.mean())])
@@ -72,10 +73,8 @@ class HeldOut:
 
         The probability is the positive class's, or with more classes the predicted one's.
         """
-        scores, positive = (
-            Prediction.joined(self.validation.predictions[method]).scores,
-            self.validation.positive,
-        )
+        scores = Prediction.joined(self.validation.predictions[method]).scores
+        positive = self.validation.positive
         named = self.predicted[method] if positive is None else np.full(len(scores), positive)
         stated = scores[np.arange(len(scores)), named]
         weights = 1 / np.bincount(self.labels)[self.labels] if equal_priors else np.ones(len(scores))
@@ -92,6 +91,7 @@ class HeldOut:
 
     def accuracy_by(self, method: str, codes: np.ndarray) -> np.ndarray:
         """The accuracy in each group of samples, given each one's code; NaN for a group never held out."""
-        own, size = codes[self.samples], codes.max() + 1
+        own = codes[self.samples]
+        size = codes.max() + 1
         times = np.bincount(own, minlength=size)
         return np.bincount(own, self.predicted[method] == self.labels, size) / np.where(times, times, np.nan)

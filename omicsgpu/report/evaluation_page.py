@@ -91,7 +91,8 @@ class EvaluationPage:
             f"against {self._baseline(_BALANCED):.1%} for always naming the commonest class"
         )
         if self.permutations:
-            p, tried = self.permutations[best].p, len(self.permutations)
+            p = self.permutations[best].p
+            tried = len(self.permutations)
             # The best of several is a choice made after the fact, so its p-value must pay for the others.
             adjusted = f", or {min(1, p * tried):.3g} allowing for {tried} methods" * (tried > 1)
             shown = "is" if p * tried <= _LEVEL else "has not been shown to be"
@@ -112,7 +113,8 @@ class EvaluationPage:
         )
 
     def _metrics(self) -> Table:
-        positive, names = self.about["cohort"]["positive"], list(self._scores[self._methods[0]])
+        positive = self.about["cohort"]["positive"]
+        names = list(self._scores[self._methods[0]])
         rows: list[list[Cell]] = [
             [method, *(interval(*score) for score in self._scores[method].values())]
             for method in self._methods
@@ -160,7 +162,8 @@ class EvaluationPage:
         )
 
     def _curves(self) -> list[Block]:
-        held_out, (methods, note) = self._held_out, self._best(_MOST_LINES)
+        held_out = self._held_out
+        (methods, note) = self._best(_MOST_LINES)
         if not (n_folds := len(held_out.curve_folds)):
             return [Prose("No held-out set has more than one class, so AUC and its curves are undefined.")]
         curves = {name: held_out.mean_curves(name) for name in methods}
@@ -184,7 +187,8 @@ class EvaluationPage:
         ]
 
     def _calibration(self) -> Chart | None:
-        validation, (order, note) = self.exhibits.validation, self._best(_MOST_LINES)
+        validation = self.exhibits.validation
+        (order, note) = self._best(_MOST_LINES)
         methods = [name for name in order if validation.predictions[name][0].probabilistic]
         if not methods:
             return None
@@ -216,7 +220,8 @@ class EvaluationPage:
     def _batches(self) -> Table | None:
         if self.exhibits.batches is None:
             return None
-        validation, (methods, note) = self.exhibits.validation, self._best(_MOST_LINES)
+        validation = self.exhibits.validation
+        (methods, note) = self._best(_MOST_LINES)
         names, codes = np.unique(self.exhibits.batches, return_inverse=True)
         accuracy = np.array([self._held_out.accuracy_by(method, codes) for method in methods]).T
         rows = []
@@ -236,7 +241,9 @@ class EvaluationPage:
         )
 
     def _misclassified(self) -> Table | Prose:
-        held_out, validation, methods = self._held_out, self.exhibits.validation, self._methods
+        held_out = self._held_out
+        validation = self.exhibits.validation
+        methods = self._methods
         everyone = np.arange(len(validation.labels))
         always = np.array([held_out.accuracy_by(method, everyone) == 0 for method in methods])
         found = by_falling(always.sum(axis=0))[: always.any(axis=0).sum()]
@@ -253,7 +260,8 @@ class EvaluationPage:
             ]
             calls = np.bincount(np.concatenate([held_out.predicted[method][places] for method in wrong]))
             by = f"{len(wrong)} of {len(methods)} methods" if len(", ".join(wrong)) > 40 else ", ".join(wrong)
-            label, call = validation.classes[validation.labels[sample]], validation.classes[calls.argmax()]
+            label = validation.classes[validation.labels[sample]]
+            call = validation.classes[calls.argmax()]
             rows.append([validation.sample_ids[sample], label, call, by, str(len(places))])
         return Table(
             title,
@@ -266,7 +274,8 @@ class EvaluationPage:
         )
 
     def _paragraph(self) -> list[str]:
-        words, names = self.words, self.exhibits.names
+        words = self.words
+        names = self.exhibits.names
         described = "; ".join(f"{title}, {words.method(name)}" for title, name in names.items())
         return [
             words.cohort(),

@@ -38,9 +38,11 @@ def _members(labels: np.ndarray, n_classes: int, limit: int) -> list[np.ndarray]
 
 
 def heat_map(profiles: Profiles, classes: Sequence[str]) -> Figure:
-    values, names = profiles.values, shortened(profiles.names, 2.2)
+    values = profiles.values
+    names = shortened(profiles.names, 2.2)
     standard = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)
-    left, height = width_of(names) + 0.2, max(1.3, 0.2 * len(names))
+    left = width_of(names) + 0.2
+    height = max(1.3, 0.2 * len(names))
     room = (FULL - left - 0.95) / len(classes)
     upright = room > 1.1 or width_of(classes) < room - 0.1
     titles = shortened(classes, room - 0.1 if upright else 1.7)
@@ -114,7 +116,8 @@ def mean_variance(trend: Trend) -> Figure:
 def signals(before: Profiles, after: np.ndarray, classes: Sequence[str], unit: str) -> Figure:
     """Each feature along the series of samples: points before DCA, and a line after."""
     key = class_key(classes)
-    n_features, places = len(before.names), np.arange(1, len(after) + 1)
+    n_features = len(before.names)
+    places = np.arange(1, len(after) + 1)
     figure, grid = panels(
         FULL, 2, n_features, columns=n_features, top=0.3, gap=(0.55, 0), key=[*key, ("after DCA", _DENOISED)]
     )

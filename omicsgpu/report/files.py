@@ -87,7 +87,8 @@ class Reported(ABC):
 
     def _write(self, out: PathLike, writers: Mapping[str, Callable[[Path], object]], report: bool) -> None:
         """Write the result's own files with the report's, then remove what an earlier run of the command left."""
-        folder, command = Path(out), self._command
+        folder = Path(out)
+        command = self._command
         documents = self._documents() if report else {}
         if (earlier := _author(folder / PAGE)) not in (None, command):
             documents[f"{earlier}-{PAGE}"] = (folder / PAGE).read_bytes()

@@ -22,10 +22,8 @@ def _scores(row: pd.Series, metric: str) -> tuple[float, float, float]:
 
 
 def _answer(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> str:
-    best, found = (
-        features["feature"].head(min(3, words.settings["top"])).tolist(),
-        (features["fdr"] < _FDR).sum(),
-    )
+    best = features["feature"].head(min(3, words.settings["top"])).tolist()
+    found = (features["fdr"] < _FDR).sum()
     # With more classes a row tests only one of them, and its feature may differ in another.
     at_least = "at least " if found and words.about["cohort"]["positive"] is None else ""
     answer = (
@@ -75,7 +73,8 @@ def _marker_table(markers: pd.DataFrame, words: Wording) -> Table:
 
 
 def _profiles(exhibits: MarkerExhibits, words: Wording) -> list[Block]:
-    profiles, classes = exhibits.profiles, list(words.about["cohort"]["classes"])
+    profiles = exhibits.profiles
+    classes = list(words.about["cohort"]["classes"])
 
     def thinned(limit: int) -> str:
         return f" At most {limit // len(classes):,} samples of a class are drawn." * (
@@ -133,7 +132,8 @@ def _panels(panels: pd.DataFrame, words: Wording) -> list[Block]:
 
 
 def _closing(panels: pd.DataFrame, weighted: bool, words: Wording) -> dict[str, list[Block]]:
-    settings, whole = words.settings, "All samples, with labels; no accuracy comes from it"
+    settings = words.settings
+    whole = "All samples, with labels; no accuracy comes from it"
     test = f"moderated t test{' with voom weights' * weighted}"
     paragraph = [
         words.cohort(),

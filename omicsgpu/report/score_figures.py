@@ -105,8 +105,10 @@ def calibration(bins: Mapping[str, np.ndarray], order: Sequence[str]) -> Figure:
 
 def confusions(counts: Mapping[str, np.ndarray], classes: Sequence[str]) -> Figure:
     """A matrix for each method, shaded by the share of the true class."""
-    names, side = shortened(classes, 1.7), max(1.7, len(classes) * (0.42 if len(classes) <= 8 else 0.33))
-    side, left = min(side, FULL - 2.4), width_of(names) + 0.45
+    names = shortened(classes, 1.7)
+    side = max(1.7, len(classes) * (0.42 if len(classes) <= 8 else 0.33))
+    side = min(side, FULL - 2.4)
+    left = width_of(names) + 0.45
     columns = max(1, min(len(counts), int((FULL - left + 0.2) / (side + 0.3))))
     upright = width_of(names) < side / len(classes) - 0.05
     figure, grid = panels(
@@ -126,7 +128,8 @@ def confusions(counts: Mapping[str, np.ndarray], classes: Sequence[str]) -> Figu
         share = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-9)
         axes.pcolormesh(share, cmap="Blues", vmin=-0.04, vmax=1.1, edgecolors="white", linewidth=1)
         for row, column in zip(*np.nonzero(table + (len(classes) <= 4)), strict=True):
-            value, colour = table[row, column], "white" if share[row, column] > 0.6 else INK
+            value = table[row, column]
+            colour = "white" if share[row, column] > 0.6 else INK
             text = f"{value:.0f}" if value >= 100 else f"{value:.2f}" if value < 0.05 else f"{value:.1f}"
             text = text.removesuffix(".00").removesuffix(".0")
             size = 9 if len(classes) <= 8 else 7.5

@@ -100,7 +100,8 @@ class Wording:
         )
 
     def _normalisation(self) -> str:
-        name, scale = self.settings["normalize"], self.about["cohort"]["scale"]
+        name = self.settings["normalize"]
+        scale = self.about["cohort"]["scale"]
         if name == "rank":
             return "Each value was replaced by its rank within its sample."
         if scale == "counts":
@@ -141,7 +142,8 @@ class Wording:
 
     def steps(self, methods: Mapping[str, str]) -> list[Step]:
         """Each step and what it saw. `methods` maps each title to the name of the method behind it."""
-        training, name = self.training.capitalize(), self.settings["normalize"]
+        training = self.training.capitalize()
+        name = self.settings["normalize"]
         steps = [
             ("Dropping features that are all zero or have missing values", "All samples, without labels")
         ]

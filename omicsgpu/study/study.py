@@ -99,4 +99,9 @@ class Samples:
 
     def combine(self, weights: np.ndarray) -> np.ndarray:
         """Features × outputs: sums of the samples, weighted by each column of `weights`."""
-        return np.concatenate(list(self.chunks(partial(_weighted_sums, weights), "Weighting features")))
+        result = np.empty((self.study.source.n_features, weights.shape[1]))
+        start = 0
+        for part in self.chunks(partial(_weighted_sums, weights), "Weighting features"):
+            result[start : start + len(part)] = part
+            start += len(part)
+        return result

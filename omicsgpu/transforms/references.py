@@ -63,7 +63,8 @@ def tmm_references(by_sample: BySample, engine: Engine, train: np.ndarray) -> np
 
     Quartiles are shares of the library, over the features that have a count in training.
     """
-    source, description = by_sample.source, "Choosing TMM references"
+    source = by_sample.source
+    description = "Choosing TMM references"
     n_seen = sum(engine.chunks(source, partial(_count_seen, train), description))
     # In a training sample the other features are zeros, so they lie at the start of its sorted counts.
     places, share = upper_quartile_places(source.n_features, np.asarray(n_seen))

@@ -160,7 +160,8 @@ def _fit_others(
 
 def _unscaled_factors(scalings: Sequence[Scaling], by_sample: BySample) -> np.ndarray:
     """Scalings × samples."""
-    source, kind = by_sample.source, scalings[0].kind
+    source = by_sample.source
+    kind = scalings[0].kind
     if kind == "tmm":
         factors = _trimmed_means(scalings, by_sample)
     elif kind == "upper-quartile":
@@ -210,7 +211,8 @@ def _middle_ratios(scalings: Sequence[Scaling], by_sample: BySample) -> np.ndarr
 
     As in DESeq2 a sample's zeros count, except under `poscounts`, or where they would be the median.
     """
-    device, xp = by_sample.device, by_sample.device.xp
+    device = by_sample.device
+    xp = by_sample.device.xp
     references = device.put(np.stack([scaling.reference for scaling in scalings]))
     used = ~xp.isnan(references)
     multipliers = xp.where(used, xp.exp(-references), 0.0)

@@ -82,7 +82,8 @@ class Audit(Reported):
 
 def _duplicates(probes: Probes) -> pd.DataFrame:
     design = probes.design
-    names, classes = design.cohort.sample_ids, np.array(design.classes)[design.labels]
+    names = design.cohort.sample_ids
+    classes = np.array(design.classes)[design.labels]
     rows = [
         (names[a], names[b], classes[a], classes[b], distance, design.groups[a] == design.groups[b])
         for a, b, distance in probes.duplicates()
@@ -151,7 +152,8 @@ def audit(
                 for name, result in probes.published(file_order, request.methods.dca, seed).items()
             },
         }
-        duplicates, signals = _duplicates(probes), Signals.of(run.study, design.labels, request.methods.dca)
+        duplicates = _duplicates(probes)
+        signals = Signals.of(run.study, design.labels, request.methods.dca)
     predictions |= {name: result for name, result in probed.items() if result is not None}
     metrics = Validation.of(design, splits, predictions, seed).metrics_table()
     scores = {name: tuple(metrics.loc[name, "balanced_accuracy"]) for name in predictions}

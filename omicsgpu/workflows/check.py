@@ -12,7 +12,7 @@ import numpy as np
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.design import design_of, entries_for, labels_of
 from omicsgpu.data.names import tcga_columns
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.read import examine
 from omicsgpu.io.table import Findings
 from omicsgpu.messages import counted, listing, logger
@@ -80,7 +80,8 @@ def _collecting(notices: list[str]) -> Iterator[None]:
 
 
 def _describe_design(cohort: Cohort, options: ReadOptions, findings: Findings) -> None:
-    facts, roles = findings.facts, dict(cohort.roles)
+    facts = findings.facts
+    roles = dict(cohort.roles)
     for role, fact in (("group", "groups"), ("batch", "batches")):
         # A role that names no column is turned off, so that the classes can still be checked.
         roles[role] = "none"

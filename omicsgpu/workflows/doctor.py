@@ -83,7 +83,8 @@ def _held_out_scores(device: Device) -> np.ndarray:
 
 def doctor(*, device: str = "auto") -> Diagnosis:
     """List the device and the libraries. On a GPU, compare each kernel with the CPU, and cuML with libsvm."""
-    chosen, found = choose_device(device), Diagnosis()
+    chosen = choose_device(device)
+    found = Diagnosis()
     installed = metadata.packages_distributions()
     found.facts |= {
         "omicsgpu": __version__,

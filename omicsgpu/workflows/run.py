@@ -103,10 +103,13 @@ class Run:
         from scipy.special import fdtrc
 
         labels, classes = self.design.labels, self.design.classes
-        logs, sizes = np.log(self.design.cohort.library_size), np.bincount(labels)
+        logs = np.log(self.design.cohort.library_size)
+        sizes = np.bincount(labels)
         means = np.bincount(labels, logs) / sizes
-        between, within = sizes @ (means - logs.mean()) ** 2, np.square(logs - means[labels]).sum()
-        degrees, ratio = (len(sizes) - 1, max(1, len(logs) - len(sizes))), np.exp(np.ptp(means))
+        between = sizes @ (means - logs.mean()) ** 2
+        within = np.square(logs - means[labels]).sum()
+        degrees = (len(sizes) - 1, max(1, len(logs) - len(sizes)))
+        ratio = np.exp(np.ptp(means))
         if ratio >= 1.2 and fdtrc(*degrees, between * degrees[1] / max(within * degrees[0], 1e-300)) < 0.01:
             self.study.notify(
                 f"Sequencing depth differs by class: {classes[means.argmax()]!r} is {ratio:.1f} times as deep as "
@@ -126,7 +129,9 @@ class Run:
 
     def describe(self, **settings: Any) -> dict[str, Any]:
         """What every result records of its cohort and of how it was computed."""
-        design, cohort, device = self.design, self.design.cohort, self.study.engine.working_device
+        design = self.design
+        cohort = self.design.cohort
+        device = self.study.engine.working_device
         loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
         return {
             "settings": {**settings, "normalize": self.normalize, **asdict(self.request.methods)},

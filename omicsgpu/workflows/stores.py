@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.files import PathLike, prepare_file
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.simulate import simulated_cohort
 from omicsgpu.data.store import open_store, write_store
 from omicsgpu.device.memory import Budget, within

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from omicsgpu.data.options import OPTIONS, ReadOptions
+from omicsgpu.data.read_options import OPTIONS, ReadOptions
 from omicsgpu.data.store import write_store
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError

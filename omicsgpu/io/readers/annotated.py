@@ -11,7 +11,7 @@ import numpy as np
 from omicsgpu.data.columns import named
 from omicsgpu.data.matrix import Spool, spans
 from omicsgpu.data.names import bare, text_of, texts
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.store import open_hdf5
 from omicsgpu.io.readers.lines import reading
 from omicsgpu.io.table import Axis, Table, numbered, require_within_limits
@@ -32,17 +32,16 @@ def read_anndata(data: Any, options: ReadOptions) -> Table:
     if getattr(data, "raw", None) is not None:
         layers["raw"] = data.raw.X
     name, notices = _choose_layer({key: x for key, x in layers.items() if x is not None}, source, options)
-    matrix, variables = layers[name], data.raw.var if name == "raw" else data.var
+    matrix = layers[name]
+    variables = data.raw.var if name == "raw" else data.var
 
     def rows(span: slice) -> np.ndarray:
         block = matrix[span]
         return block.toarray() if hasattr(block, "toarray") else np.asarray(block)
 
     notes = {text_of(key): texts(map(text_of, data.obs[key])) for key in data.obs.columns}
-    samples, features = (
-        Axis(texts(map(text_of, data.obs.index)), notes),
-        Axis(texts(map(text_of, variables.index))),
-    )
+    samples = Axis(texts(map(text_of, data.obs.index)), notes)
+    features = Axis(texts(map(text_of, variables.index)))
     values = _spooled(rows, matrix.shape, source)
     return Table(
         source, f"AnnData ({name})", values, samples, features, "rows", scale=_scale(name), notices=notices
@@ -70,7 +69,8 @@ def read_hdf5(path: Path, options: ReadOptions) -> Table:
         require_within_limits(str(path), *shape)
         if kind == "h5ad":
             features = _annotated(file["raw/var" if name == "raw" else "var"], with_notes=False)
-            axes, samples_in = [_annotated(file["obs"], with_notes=True), features], "rows"
+            axes = [_annotated(file["obs"], with_notes=True), features]
+            samples_in = "rows"
         else:
             axes, samples_in, unnamed = _axes_near(matrix, shape, items, is_loom=kind == "loom")
             notices += tuple(
@@ -81,7 +81,9 @@ def read_hdf5(path: Path, options: ReadOptions) -> Table:
                 f"The names in {path} do not fit its {shape[0]:,} × {shape[1]:,} matrix. Write it again."
             )
         if turned := _by_columns(matrix):
-            shape, axes, samples_in = shape[::-1], axes[::-1], "columns" if samples_in == "rows" else "rows"
+            shape = shape[::-1]
+            axes = axes[::-1]
+            samples_in = "columns" if samples_in == "rows" else "rows"
         values = _spooled(lambda span: _dense(matrix, span, shape[1]), shape, str(path))
     return Table(
         str(path),
@@ -117,7 +119,8 @@ def _scale(layer: str) -> str | None:
 
 def _spooled(rows: Callable[[slice], np.ndarray], shape: tuple[int, ...], source: str) -> Spool:
     require_within_limits(source, *shape)
-    values, parts = Spool(shape[1]), spans(shape, _BLOCK_VALUES)
+    values = Spool(shape[1])
+    parts = spans(shape, _BLOCK_VALUES)
     for span in track(parts, f"Reading {Path(source).name}", len(parts)):
         values.append(rows(span))
     return values
@@ -188,7 +191,9 @@ def _axes_near(
         if not (item.parent == matrix and name.endswith(("data", "indices", "indptr", "shape")))
     }
     folder = matrix.parent.name.strip("/")
-    axes, unnamed, samples_in = [], [], "columns"
+    axes = []
+    unnamed = []
+    samples_in = "columns"
     for axis, (side, size) in enumerate(zip(("rows", "columns"), shape, strict=True)):
         own = [name for name, item in vectors.items() if len(item) == size]
         if is_loom:

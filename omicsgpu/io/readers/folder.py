@@ -70,7 +70,9 @@ def read_files(paths: list[Path], source: str, load: Callable[[Path], Table]) ->
             errors.append(str(table))
             continue
         if first is None:
-            first, values, scale = table, Spool(len(table.rows.names)), table.scale
+            first = table
+            values = Spool(len(table.rows.names))
+            scale = table.scale
         order = _order(first.rows.names, table.rows.names)
         if order is None or len({scale, table.scale} - {None}) > 1:
             unlike.append(f"{table.source} ({table.format}, {counted(len(table.rows.names), 'row')})")
@@ -86,7 +88,8 @@ def read_files(paths: list[Path], source: str, load: Callable[[Path], Table]) ->
             values.append(turned[span][:, order])
         samples.append(table.columns)
         notices.update(dict.fromkeys(table.notices))
-        scale, denoised = scale if scale == table.scale else None, denoised or table.denoised
+        scale = scale if scale == table.scale else None
+        denoised = denoised or table.denoised
     if unlike and first is not None:
         errors.append(
             f"{counted(len(unlike), 'file')} hold other features or units than {first.source} "

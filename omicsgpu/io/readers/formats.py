@@ -117,7 +117,8 @@ def geo_columns(rows: Sequence[list[str]]) -> dict[str, np.ndarray]:
     columns: dict[str, np.ndarray] = {}
     for name, cells in lines:
         for position, cell in enumerate(cells[:size]):
-            key, entry = name.removesuffix("_ch1"), cell
+            key = name.removesuffix("_ch1")
+            entry = cell
             if name == "characteristics_ch1" and ":" in cell:
                 key, _, entry = cell.partition(":")
             elif key not in ("geo_accession", "title", "source_name", "characteristics"):

@@ -10,7 +10,7 @@ from omicsgpu.data.cohort import DENOISED_MARK
 from omicsgpu.data.columns import ROLE_NAMES, is_annotation, is_identifier
 from omicsgpu.data.matrix import BLOCK_VALUES, Spool, spans
 from omicsgpu.data.names import bare, distinct, text_of, texts
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.readers.lines import reading
 from omicsgpu.io.readers.numbers import NO_VALUE
 from omicsgpu.io.table import Axis, Fault, Table, require_within_limits
@@ -44,11 +44,14 @@ def _table(
         if values is None:
             headings = texts(_name(heading) for heading in part.columns)
             is_note, is_object = _sort_columns(part, headings, options)
-            chosen, corner = np.flatnonzero(~is_note), text_of(part.index.name)
-            values, is_range = Spool(len(chosen)), isinstance(part.index, pd.RangeIndex)
+            chosen = np.flatnonzero(~is_note)
+            corner = text_of(part.index.name)
+            values = Spool(len(chosen))
+            is_range = isinstance(part.index, pd.RangeIndex)
             unnamed = part.index.name is None and part.index.dtype.kind in "iu"
         block = part.iloc[:, chosen]
-        plain, dtypes = ~is_object[chosen], set(block.dtypes)
+        plain = ~is_object[chosen]
+        dtypes = set(block.dtypes)
         if plain.all() and len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
             numbers = block.to_numpy()
         else:
@@ -75,9 +78,11 @@ def _table(
             or (bare(heading) not in ROLE_NAMES and 2 * len(set(entries)) > len(entries))
         ]
         if found and (is_range or is_identifier(found[0])):
-            corner, names = found[0], notes.pop(found[0])
+            corner = found[0]
+            names = notes.pop(found[0])
     denoised = DENOISED_MARK in (corner, part.columns.name)
-    rows, columns = Axis(names, notes, aliases), Axis(headings[chosen])
+    rows = Axis(names, notes, aliases)
+    columns = Axis(headings[chosen])
     scale = "log" if denoised else None
     return Table(
         source, kind, values, rows, columns, samples_in, False, corner, scale, denoised, tuple(faults)

@@ -9,7 +9,7 @@ import numpy as np
 
 from omicsgpu.data.columns import ROLE_NAMES, is_annotation, is_identifier
 from omicsgpu.data.names import bare, distinct, sample_of_path, texts
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.formats import SCALE_OF_MEASURE, Format
 from omicsgpu.io.readers.lines import commonest, filled, is_comment, separator_of, split
@@ -103,7 +103,8 @@ def _read_gct(rows: list[list[str]], layout: Layout) -> int:
     if len(sizes) not in (2, 4) or not all(size.isdecimal() for size in sizes):
         raise InputError(f"{layout.path} starts as a GCT file, but its second line is not its size. Mend it.")
     layout.n_rows, n_samples, n_annotations, n_below = [*map(int, sizes), 1, 0][:4]
-    layout.header, layout.start = filled(rows[2]), 3 + n_below
+    layout.header = filled(rows[2])
+    layout.start = 3 + n_below
     if len(layout.header) != 1 + n_annotations + n_samples:
         raise InputError(
             f"{layout.path} declares {counted(n_samples, 'sample')}, but its header has "
@@ -150,7 +151,8 @@ def _find_header(rows: list[list[str]], kind_of: dict[str, int], layout: Layout)
             formats.STAR_HEADER if layout.format is formats.STAR else [""] * (width - 1) + ["count"]
         )
         return
-    layout.header, layout.start = _widened(rows[at], width, usual, at, layout), at + 1
+    layout.header = _widened(rows[at], width, usual, at, layout)
+    layout.start = at + 1
     for position, index in enumerate(live[:first]):
         if index > at:
             row = rows[index]
@@ -301,11 +303,13 @@ def _cut_off_measures(header: np.ndarray, layout: Layout) -> np.ndarray | None:
 
 def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, options: ReadOptions) -> None:
     """Choose the measure, name the columns of values, and keep what the file says about them."""
-    header, path = texts(layout.header), layout.path
+    header = texts(layout.header)
+    path = layout.path
     below = [texts(_fitted(row, len(header))) for row in layout.below]
     measures = header if layout.format.one_sample else None
     if below and (bare(header[0]) == "hybridizationref" or _repeats_measures(layout.below[0])):
-        layout.format, measures = formats.FIREHOSE, below.pop(0)
+        layout.format = formats.FIREHOSE
+        measures = below.pop(0)
         samples = set(header[layout.value_columns])
         layout.note_columns = {
             name: at for name, at in layout.note_columns.items() if header[at] not in samples
@@ -324,7 +328,8 @@ def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, 
         raise InputError(f"{path} holds one measure. Leave out --measure.")
     if layout.format.counts is not None and re.search(layout.format.counts, path.name):
         layout.scale = "counts"
-    names, of_file = header[layout.value_columns], texts([sample_of_path(str(path.absolute()))])
+    names = header[layout.value_columns]
+    of_file = texts([sample_of_path(str(path.absolute()))])
     aliases: tuple[np.ndarray, ...] = ()
     if len(names) == 1:
         aliases = of_file, texts([path.absolute().parent.name])

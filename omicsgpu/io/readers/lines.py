@@ -91,7 +91,8 @@ def _copy_worksheet(path: Path, copy: IO[str], notices: list[str], usual: str, t
                 notices.append(f"Read the worksheet {title!r} of {path}, which has {listing(titles)}.")
         page = book[named(book.sheetnames, title, "--dataset", f"worksheet of {path}")]
         page.reset_dimensions()  # Some writers record a wrong size, which would cut the table short.
-        writer, width = csv.writer(copy, delimiter="\t", lineterminator="\n"), 2
+        writer = csv.writer(copy, delimiter="\t", lineterminator="\n")
+        width = 2
         for row in page.iter_rows(values_only=True):
             width = max(width, len(row))
             writer.writerow([" ".join(text_of(cell).split()) for cell in row] + [""] * (width - len(row)))
@@ -152,7 +153,9 @@ def separator_of(lines: Sequence[str]) -> str:
     ]
     if 2 * sum("\t" in line for line in lines) >= len(lines):
         return "\t"
-    best, most, widest = "\t", (0, 0, True), 0
+    best = "\t"
+    most = (0, 0, True)
+    widest = 0
     for separator in "\t;,| ":
         counts = [len(line.split()) if separator == " " else line.count(separator) + 1 for line in lines]
         counts = [count for count in counts if count > 1]

@@ -75,7 +75,8 @@ def whole_numbers(data: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
     longer = np.flatnonzero(numbers >= _GOES_ON)
     if not len(longer):
         return numbers
-    at, total = ends[np.divmod(longer, ends.shape[1])], np.zeros(len(longer), np.int64)
+    at = ends[np.divmod(longer, ends.shape[1])]
+    total = np.zeros(len(longer), np.int64)
     going = np.arange(len(longer))
     for place in range(0, 16, 4):
         group = four[at[going] - place].astype(np.int64)
@@ -94,7 +95,9 @@ def any_numbers(
     """The cells from `starts` to `ends` as float64, by PyArrow; and the flat positions of those with text."""
     import pyarrow as pa
 
-    shape, starts, ends = ends.shape, starts.ravel(), ends.ravel()
+    shape = ends.shape
+    starts = starts.ravel()
+    ends = ends.ravel()
     # The bytes between two cells make a null entry, so that the array can lie over the text itself.
     offsets = np.empty(2 * len(ends), np.int32)
     offsets[0::2], offsets[1::2] = starts, ends

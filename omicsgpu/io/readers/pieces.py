@@ -36,7 +36,8 @@ class Piece(NamedTuple):
 
 def parse(text: str, layout: Layout, word_columns: list[int]) -> Piece:
     """Parse lines in bulk. Where they are not an even grid, they are first made into one, line by line."""
-    separator, width = layout.separator, len(layout.header)
+    separator = layout.separator
+    width = len(layout.header)
     ragged: list[tuple[int, int]] = []
     remarks: list[str] = []
     data = np.frombuffer(text.encode(), np.uint8)
@@ -60,11 +61,13 @@ def parse(text: str, layout: Layout, word_columns: list[int]) -> Piece:
         stops = (data == ord("\t")) | (data == _NEWLINE)
         grid = stops, np.flatnonzero(stops).reshape(-1, width)
     stops, ends = grid
-    columns, faults = layout.value_columns, []
+    columns = layout.value_columns
+    faults = []
     chosen = slice(columns[0], columns[-1] + 1) if columns[-1] - columns[0] < len(columns) else columns
     values = whole_numbers(data, ends[:, chosen]) if _only_digits(data, stops, ends, columns) else None
     if values is None:
-        starts, last = _starts(ends, columns), ends[:, chosen]
+        starts = _starts(ends, columns)
+        last = ends[:, chosen]
         values, bad = any_numbers(data, starts, last, layout.decimal)
         for row, column in zip(*(part.tolist() for part in np.divmod(bad, len(columns))), strict=True):
             cell = data[starts[row, column] : last[row, column]].tobytes().decode()
@@ -99,7 +102,8 @@ def _evened(
     text: str, layout: Layout, word_columns: list[int], ragged: list[tuple[int, int]], remarks: list[str]
 ) -> tuple[str, np.ndarray]:
     """The rows that fit the header, set apart by tabs, and the line of each."""
-    width, needed = len(layout.header), max([layout.value_columns[-1], layout.id_column or 0]) + 1
+    width = len(layout.header)
+    needed = max([layout.value_columns[-1], layout.id_column or 0]) + 1
     rows, lines = [], []
     for number, line in enumerate(text.split("\n")):
         cells = split(line if layout.separator == "\t" else line.replace("\t", " "), layout.separator)
@@ -135,13 +139,15 @@ def _only_digits(data: np.ndarray, stops: np.ndarray, ends: np.ndarray, columns:
     np.less(data - np.uint8(ord("0")), 10, out=sound[:-1])
     sound[1:-1] |= stops[1:] > stops[:-1]
     breaks = np.diff(columns) > 1
-    firsts, lasts = columns[np.append(True, breaks)], columns[np.append(breaks, True)]
+    firsts = columns[np.append(True, breaks)]
+    lasts = columns[np.append(breaks, True)]
     bounds = np.stack([_starts(ends, firsts), ends[:, lasts] + 1], axis=-1).ravel()
     return bool(np.logical_and.reduceat(sound, bounds)[::2].all())
 
 
 def _words(data: np.ndarray, ends: np.ndarray, column: int) -> str:
-    starts, stops = _starts(ends, np.array([column]))[:, 0], ends[:, column] + 1
+    starts = _starts(ends, np.array([column]))[:, 0]
+    stops = ends[:, column] + 1
     finishes = np.cumsum(stops - starts)
     # An index for each byte of the names is quicker in a wide table, and a mask over all bytes in a narrow one.
     if 16 * finishes[-1] < len(data):

@@ -70,7 +70,8 @@ def _from_pandas(samples: Any) -> Sheet:
 
 def _from_cls(lines: list[str], path: Path, notices: list[str]) -> Sheet:
     """Three lines: the numbers of samples and classes, the classes' names, and a label for each sample."""
-    sizes, labels = lines[0].split(), " ".join(lines[2:]).split()
+    sizes = lines[0].split()
+    labels = " ".join(lines[2:]).split()
     classes = lines[1].lstrip("#").split() if len(lines) > 2 else []
     if not classes or sizes[:2] != [str(len(labels)), str(len(classes))]:
         raise InputError(

@@ -8,7 +8,7 @@ from typing import IO, cast
 
 from omicsgpu.data.cohort import DENOISED_MARK
 from omicsgpu.data.matrix import Spool
-from omicsgpu.data.options import ReadOptions
+from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.device.memory import reuse_freed_memory
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.io.readers import formats
@@ -86,7 +86,8 @@ def _head(stream: IO[str], path: Path) -> list[str]:
         ):
             n_rows -= int(last[0])
         if line.strip() and not is_comment(line):
-            n_rows, size = n_rows + 1, size + len(line)
+            n_rows = n_rows + 1
+            size = size + len(line)
         if any(n_rows >= rows and size >= least for rows, least in _ENOUGH_HEAD):
             break
     if lines and "\0" in lines[0]:
@@ -99,7 +100,8 @@ def _head(stream: IO[str], path: Path) -> list[str]:
 
 
 def _read_rows(pieces: _Pieces, layout: Layout, quiet: bool) -> tuple[Spool, Axis, list[Fault]]:
-    path, values = layout.path, Spool(len(layout.value_columns))
+    path = layout.path
+    values = Spool(len(layout.value_columns))
     # Where the rows are features, the only use of an annotation is to stand in for a missing name.
     notes = dict(list(layout.note_columns.items())[: 1 if layout.format.fixed else None])
     word_columns = [*notes.values()] + ([] if layout.id_column is None else [layout.id_column])

@@ -3,9 +3,9 @@
 The panel is chosen anew in each inner fold, so the scores that weight and calibrate the models are honest.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from omicsgpu.device.arrays import Array, to_host
 from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.stream import Summary
-from omicsgpu.messages import require_whole
+from omicsgpu.messages import require_whole, track
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.classify.affine import FeatureMap
-from omicsgpu.methods.classify.ridge import N_PENALTIES, Linear, PanelModels, Ridges
+from omicsgpu.methods.classify.ridge_models import N_PENALTIES, Linear, PanelModels, Ridges
 from omicsgpu.methods.panels import each_on_panels
 from omicsgpu.methods.select.low_counts import candidates, eligibility_summaries
 from omicsgpu.methods.select.weighted_panels import weighted_panels
@@ -33,6 +33,8 @@ from omicsgpu.primitives.batches import joined, softmax
 from omicsgpu.primitives.products import InnerProducts
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples
+
+R = TypeVar("R")
 
 _GRAM = GramSummary()
 _N_ON_PANEL = 2 * N_PENALTIES
@@ -76,32 +78,32 @@ class _Sets:
     importance: Array
     floors: np.ndarray
 
-    def take(self, sets: slice) -> "_Sets":
-        return _Sets(self.folds.take(sets), self.features[sets], self.importance[sets], self.floors[sets])
-
-    def each(self, function: Any) -> list[Any]:
-        """`function(importance, floors, products, batch, span, values)` of each batch."""
+    def fit(self, keep: Callable[[_Models], R]) -> list[R]:
+        """What `keep` takes from each batch's models."""
         n_samples = self.folds.n_samples
         bytes_each = 8 * 2 * n_samples * (n_samples + 2 * self.features.shape[1])
-        on_batch = partial(function, self.importance, self.floors, self.folds.products(_GRAM))
-        return each_on_panels(self.folds, self.features, on_batch, "Fitting auto", bytes_each=bytes_each)
+        fitter = _Fitter(self.importance, self.floors, self.folds.products(_GRAM), keep)
+        return each_on_panels(self.folds, self.features, fitter, "Fitting auto", bytes_each=bytes_each)
 
 
-def _fit_models(
-    importance: Array, floors: np.ndarray, products: InnerProducts, batch: Folds, span: slice, values: Array
-) -> _Models:
-    device = batch.device
-    products = products.take(span).on(device)
-    ridges = Ridges(batch)
-    centres, scales = ridges.standardise(values, device.put(floors[span]))
-    on_panel = ridges.on_panel(values, device.put(importance[span]))
-    on_all = ridges.on_products(products)
-    scores = [on_panel.scores(on_panel.rows @ values), on_all.scores(products.times(on_all.rows))]
-    return _Models(device.xp.concatenate(scores, axis=1), centres, scales, on_panel, on_all)
+@dataclass(frozen=True, eq=False)
+class _Fitter(Generic[R]):
+    """Fits a batch of `_Sets`. It holds no study, so that none of its summaries travels to a worker."""
 
+    importance: Array
+    floors: np.ndarray
+    products: InnerProducts
+    keep: Callable[[_Models], R]
 
-def _scores(*arguments: Any) -> Array:
-    return _fit_models(*arguments).scores
+    def __call__(self, batch: Folds, span: slice, values: Array) -> R:
+        device = batch.device
+        products = self.products.take(span).on(device)
+        ridges = Ridges(batch)
+        centres, scales = ridges.standardise(values, device.put(self.floors[span]))
+        on_panel = ridges.on_panel(values, device.put(self.importance[span]))
+        on_all = ridges.on_products(products)
+        scores = [on_panel.scores(on_panel.rows @ values), on_all.scores(products.times(on_all.rows))]
+        return self.keep(_Models(device.xp.concatenate(scores, axis=1), centres, scales, on_panel, on_all))
 
 
 def _tune(folds: Folds, inner: InnerFolds, inner_scores: Array) -> tuple[Array, Array]:
@@ -155,7 +157,7 @@ class Auto:
     def _held_out(self, folds: Folds, span: slice) -> Prediction:
         outer = folds.take(span)
         inner, sets = self._plan(folds, span)
-        scores = folds.device.put(joined(sets.each(_scores)))
+        scores = folds.device.put(joined(sets.fit(lambda models: models.scores)))
         coefficients, offsets = _tune(outer, inner, scores[len(outer) :])
         log_odds = blended(coefficients, scores[: len(outer)]) + offsets[:, :, None]
         return Prediction.held_out(outer, softmax(log_odds, axis=1), probabilistic=True)
@@ -165,12 +167,14 @@ class Auto:
         set_bytes = _LIST_BYTES + 8 * 3 * _N_MODELS * folds.n_classes * folds.n_samples
         step = max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes))
         spans = [slice(start, start + step) for start in range(0, len(folds), step)]
-        return Prediction.joined([self._held_out(folds, span) for span in spans])
+        return Prediction.joined(
+            [self._held_out(folds, span) for span in track(spans, "Tuning auto", len(spans))]
+        )
 
     def fit(self, folds: Folds) -> Blend:
         folds.study.prepare(self.summaries(folds))
         inner, sets = self._plan(folds, slice(0, 1))
-        batches = sets.each(_fit_models)
+        batches = sets.fit(lambda models: models)
         scores = folds.device.put(joined([models.scores for models in batches]))
         coefficients, offsets = map(to_host, _tune(folds, inner, scores[1:]))
         own = batches[0]
@@ -181,7 +185,8 @@ class Auto:
         weights, intercept = blend(own.on_panel, coefficients[0, :_N_ON_PANEL])
         features = to_host(sets.features[0])
         used = np.argsort(features)[np.count_nonzero(features < 0) :]
-        centre, scale = to_host(own.centres[0])[used], to_host(own.scales[0])[used]
+        centre = to_host(own.centres[0])[used]
+        scale = to_host(own.scales[0])[used]
         panel = PanelModels(features[used], centre, scale, weights.T[used], intercept)
         duals, intercept = blend(own.on_all, coefficients[0, _N_ON_PANEL:])
         return Blend(panel, FeatureMap.of(folds.samples(), _GRAM, duals, intercept + offsets[0]))

@@ -1,6 +1,5 @@
 """Classifiers on principal, independent or PLS components, all fitted from the Gram matrix."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,11 +61,33 @@ class Logistic:
         return Prediction(softmax(self.log_odds.apply(samples), axis=1), probabilistic=True)
 
 
+def _pls_rotations(values: np.ndarray, targets: np.ndarray, n_components: int) -> np.ndarray:
+    """What turns centred samples × inputs into their partial least squares components.
+
+    These are scikit-learn's, up to the point where nothing that is left covaries with the targets. There this stops,
+    while scikit-learn goes on along rounding error, or divides by zero.
+    """
+    targets = targets - targets.mean(axis=0)
+    negligible = _RANK_THRESHOLD * np.linalg.norm(values) * np.linalg.norm(targets)
+    weights = np.empty((values.shape[1], 0))
+    loadings = np.empty((values.shape[1], 0))
+    while weights.shape[1] < n_components:
+        directions, covariances, _ = np.linalg.svd(values.T @ targets, full_matrices=False)
+        if covariances[0] <= negligible:
+            break
+        component = values @ directions[:, 0]
+        loading = component @ values / (component @ component)
+        values = values - np.outer(component, loading)
+        weights = np.column_stack([weights, directions[:, 0]])
+        loadings = np.column_stack([loadings, loading])
+    return weights @ np.linalg.inv(loadings.T @ weights)
+
+
 @dataclass(frozen=True)
 class PLSLogistic(GramMethod):
     """Logistic regression (ridge, C = 1, classes weighted to balance) on PLS components: method `pls-lr`.
 
-    scikit-learn fits it, on the host, from the principal components, which hold all that the features do.
+    It is fitted on the host, from the principal components, which hold all that the features do.
     """
 
     n_components: int = 10
@@ -77,19 +98,17 @@ class PLSLogistic(GramMethod):
         self, scores: np.ndarray, labels: np.ndarray, n_classes: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Weights (classes × components) and intercepts, from centred samples × components."""
-        from sklearn.cross_decomposition import PLSRegression
         from sklearn.linear_model import LogisticRegression
 
-        pls = PLSRegression(min(self.n_components, scores.shape[1]), scale=False, max_iter=10_000)
-        rotations = pls.fit(scores, labels if n_classes == 2 else np.eye(n_classes)[labels]).x_rotations_
+        rotations = _pls_rotations(scores, np.eye(n_classes)[labels], self.n_components)
+        if not rotations.size:
+            return np.zeros((n_classes, scores.shape[1])), np.zeros(n_classes)
         logistic = LogisticRegression(class_weight="balanced", solver="newton-cholesky", tol=1e-8)
         logistic.fit(scores @ rotations, labels)
         sides = np.array([[-0.5], [0.5]]) if n_classes == 2 else np.eye(n_classes)
         return sides @ logistic.coef_ @ rotations.T, sides @ logistic.intercept_
 
     def solve(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
-        # With very many features, fewer components than ten can explain the labels exactly.
-        warnings.filterwarnings("ignore", "[yY] residual is constant", module="sklearn.cross_decomposition")
         squares, axes = _principal_axes(folds, products)
         ranks = np.count_nonzero(to_host(squares), axis=1)
         weights = np.zeros((len(folds), folds.n_classes, axes.shape[1]))

@@ -22,7 +22,8 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
     """An unfitted copy, in which every `random_state` that was None, its splitters' too, is the seed."""
     from sklearn.base import clone
 
-    copy, seed = clone(estimator), seed % 2**32
+    copy = clone(estimator)
+    seed = seed % 2**32
     for name, value in copy.get_params().items():
         if name.rpartition("__")[2] == "random_state" and value is None:
             copy.set_params(**{name: seed})

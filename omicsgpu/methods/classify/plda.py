@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.source import Chunk
 from omicsgpu.engine.stream import Summary
-from omicsgpu.messages import InputError, checkpoint, require_choice, require_whole
+from omicsgpu.messages import InputError, checkpoint, require_choice, require_whole, track
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.classify.poisson_sizes import (
     SIZE_FACTORS,
@@ -25,14 +26,12 @@ from omicsgpu.methods.classify.poisson_sizes import (
     powered,
     sizes_of,
 )
-from omicsgpu.methods.tuning import Truth, fit_slopes, inner_folds
+from omicsgpu.methods.tuning import INNER_FOLDS, Truth, fit_slopes, inner_folds
 from omicsgpu.primitives.batches import softmax
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples, Study
 
 _RHO_SHARES = np.linspace(0, 2 / 3, 30)
-_FOLDS_AT_ONCE = 32
-"""How many training folds, with their inner folds, share a pass over the matrix."""
 _RHO_TIERS = [1, 3, 7, 15]
 """Where the grid of rho is cut. Each tier works only on the features that survive its first value."""
 
@@ -62,7 +61,8 @@ class _Task:
 
     def deviations(self, sums: Array) -> tuple[Array, Array, Array]:
         """From classes × features of summed counts: g, the square root of b, and (a/b − 1) times that root."""
-        device, totals = device_of(sums), sums.sum(axis=0)
+        device = device_of(sums)
+        totals = sums.sum(axis=0)
         expected = 1 + device.put(self.sizes @ self.members)[:, None] * totals
         roots = device.xp.sqrt(expected)
         return totals, roots, (1 + sums - expected) / roots
@@ -83,14 +83,16 @@ def _scores(task: _Task, values: Array, sums: Array) -> np.ndarray:
     """Rhos × classes × scored samples: the discriminants, less what all classes share."""
     device = device_of(values)
     totals, roots, deviations = task.deviations(sums)
-    largest, parts = to_host(abs(deviations).max(axis=0)), []
+    largest = to_host(abs(deviations).max(axis=0))
+    parts = []
     if len(task.scored) < len(task.sizes):
         values = values.take(device.put(task.scored), axis=1)
     for rhos in filter(len, np.split(task.rhos, _RHO_TIERS)):
         kept = slice(None) if rhos[0] == 0 else device.put(np.flatnonzero(largest > rhos[0]))
         changes = _shrunken(roots[:, kept], deviations[:, kept], rhos)
         changes = changes.reshape(len(rhos) * len(roots), changes.shape[2])
-        observed, expected = device.xp.log1p(changes) @ values[kept], changes @ totals[kept]
+        observed = device.xp.log1p(changes) @ values[kept]
+        expected = changes @ totals[kept]
         parts.append(to_host(observed) - np.outer(to_host(expected), task.sizes[task.scored]))
     return np.concatenate(parts).reshape(len(task.rhos), len(roots), -1)
 
@@ -106,7 +108,8 @@ class _EachTask:
     def of(self, chunk: Chunk) -> list[np.ndarray]:
         results = {}
         for power in {task.power for task in self.tasks}:
-            tasks, values = [task for task in self.tasks if task.power == power], powered(chunk.raw, power)
+            tasks = [task for task in self.tasks if task.power == power]
+            values = powered(chunk.raw, power)
             sums = device_of(values).put(np.hstack([task.members for task in tasks]).T) @ values.T
             for task, own in zip(tasks, sums.reshape(len(tasks), -1, len(values)), strict=True):
                 checkpoint()
@@ -227,8 +230,13 @@ class PLDA:
 
     def held_out(self, folds: Folds) -> Prediction:
         log_odds = []
-        for start in range(0, len(folds), _FOLDS_AT_ONCE):
-            choices = self._choose(folds.take(slice(start, start + _FOLDS_AT_ONCE)))
+        # For each class, a fold holds copies of its inner folds' scores under every rho, and of its sums in a chunk.
+        chunk = folds.study.engine.spans(folds.study.source)[0].stop
+        fold_bytes = 8 * folds.n_classes * (4 * len(_RHO_SHARES) * folds.n_samples + 2 * INNER_FOLDS * chunk)
+        step = max(1, pass_bytes(folds.device) // fold_bytes)
+        starts = range(0, len(folds), step)
+        for start in track(starts, "Tuning plda", len(starts)):
+            choices = self._choose(folds.take(slice(start, start + step)))
             scores = _EachTask([choice.task for choice in choices], _scores, np.add).over(folds.study)
             log_odds += [choice.slope * own[0].T for choice, own in zip(choices, scores, strict=True)]
         return Prediction(softmax(np.vstack(log_odds), axis=1), probabilistic=True)

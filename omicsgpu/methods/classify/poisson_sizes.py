@@ -49,7 +49,8 @@ class _Pearson(Additive):
     totals: np.ndarray
 
     def of(self, chunk: Chunk) -> np.ndarray:
-        values, put = powered(chunk.raw, self.power), device_of(chunk.raw).put
+        values = powered(chunk.raw, self.power)
+        put = device_of(chunk.raw).put
         sums = to_host(values @ put(self.masks))
         values *= values
         squares = to_host(values @ put(self.masks / np.where(self.totals > 0, self.totals, 1)[:, None]))
@@ -83,7 +84,8 @@ def best_powers(batch: Folds) -> np.ndarray:
         middle = steps[:, folds].sum(axis=0) // 2
         excess = _excess_dispersion(study, masks[:, folds], middle)
         side = (excess > 0).astype(int)
-        steps[side, folds], misfits[side, folds] = middle, np.abs(excess)
+        steps[side, folds] = middle
+        misfits[side, folds] = np.abs(excess)
     return POWERS[np.where(misfits[0] <= misfits[1], *steps)]
 
 

@@ -82,7 +82,8 @@ class DenoisedT:
 
     def select(self, folds: Folds, top: int) -> np.ndarray:
         """Each problem has its own standardised values, so they are fitted one at a time."""
-        source, allowed = folds.study.source, candidates(folds, self.filter)
+        source = folds.study.source
+        allowed = candidates(folds, self.filter)
         id_order = source.id_order(np.arange(source.n_features))
         panels = []
         for problem in range(len(folds)):

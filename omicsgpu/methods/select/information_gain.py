@@ -23,7 +23,8 @@ def information_gain(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     array([1., 0.])
     """
     n_features, n_samples = values.shape
-    order, places = np.argsort(values, axis=1), np.arange(n_samples + 1)
+    order = np.argsort(values, axis=1)
+    places = np.arange(n_samples + 1)
     open_cut = np.pad(np.diff(np.take_along_axis(values, order, axis=1), axis=1) > 0, ((0, 0), (1, 1)))
     below = np.zeros((labels.max() + 1, n_features, n_samples + 1), np.intp)
     np.cumsum(labels[order] == np.arange(len(below))[:, None, None], axis=2, out=below[:, :, 1:])
@@ -44,12 +45,15 @@ def information_gain(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
         inside = open_cut[rows] & (places > start[:, None]) & (places < stop[:, None])
         costs = np.where(inside, bits(left) + bits(whole[:, :, None] - left), np.inf)
         best = np.arange(len(rows)), costs.round(9).argmin(axis=1)
-        first, saved = left[:, *best], bits(whole) - costs[best]
+        first = left[:, *best]
+        saved = bits(whole) - costs[best]
         price = np.log2(np.maximum(stop - start - 1, 1) * (3.0 ** np.count_nonzero(whole, axis=0) - 2))
         cut = saved > price - model_bits(whole) + model_bits(first) + model_bits(whole - first) + 1e-9
         np.add.at(gains, rows[cut], saved[cut])
-        rows, middle = np.tile(rows[cut], 2), best[1][cut]
-        start, stop = np.r_[start[cut], middle], np.r_[middle, stop[cut]]
+        rows = np.tile(rows[cut], 2)
+        middle = best[1][cut]
+        start = np.r_[start[cut], middle]
+        stop = np.r_[middle, stop[cut]]
     return gains / n_samples
 
 

@@ -41,7 +41,8 @@ class Leaders:
 
     def best_first(self) -> "Leaders":
         """In the order of the lists, and within each by falling score."""
-        xp, n_entries = device_of(self.lists).xp, len(self.lists)
+        xp = device_of(self.lists).xp
+        n_entries = len(self.lists)
         by_score = xp.argsort(-self.scores)
         # Two plain sorts are several times faster than `lexsort`, on either device.
         keys = xp.sort(self.lists[by_score] * n_entries + xp.arange(n_entries))

@@ -59,7 +59,8 @@ class EligibilitySummary:
         return Eligibility(bits, len(chunk.raw))
 
     def merge(self, total: Eligibility, part: Eligibility) -> Eligibility:
-        bits, n_features = total.bits, total.n_features + part.n_features
+        bits = total.bits
+        n_features = total.n_features + part.n_features
         if n_features > bits.shape[2]:
             bits = device_of(bits).xp.empty((*bits.shape[:2], 2 * n_features), np.uint8)
             bits[:, :, : total.n_features] = total.bits[:, :, : total.n_features]

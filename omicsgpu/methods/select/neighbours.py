@@ -21,7 +21,8 @@ class _InMemory(Scoring):
         """One per feature, from samples × features."""
 
     def select(self, folds: Folds, top: int) -> np.ndarray:
-        source, allowed = folds.study.source, self._candidates(folds)
+        source = folds.study.source
+        allowed = self._candidates(folds)
         name = type(self).__name__
         id_order = source.id_order(np.arange(source.n_features))
         panels = []
@@ -62,10 +63,12 @@ class Simba(_InMemory):
 
     def weights(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
         values = values - values.mean(axis=0)
-        squares, weights = values**2, np.ones(values.shape[1])
+        squares = values**2
+        weights = np.ones(values.shape[1])
         for sample in np.random.default_rng(self.seed).permutation(len(labels)):
             checkpoint()
-            metric, same = weights**2, labels == labels[sample]
+            metric = weights**2
+            same = labels == labels[sample]
             # Squared distances, less the sample's own squared length.
             distances = squares @ metric - 2 * (values @ (metric * values[sample]))
             distances[sample] = np.inf

@@ -82,7 +82,8 @@ class Streamed(Scoring):
         return np.minimum(top, n_candidates)
 
     def select(self, folds: Folds, top: int) -> np.ndarray:
-        source, allowed = folds.study.source, self._candidates(folds)
+        source = folds.study.source
+        allowed = self._candidates(folds)
         features = allowed.of_any(source.n_features)
         n_lists = self.n_lists(folds.n_classes)
         problem_of = np.arange(len(folds)).repeat(n_lists)

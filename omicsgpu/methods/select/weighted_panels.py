@@ -134,7 +134,8 @@ def _summed_over_lists(rows: Array, weights: Array) -> tuple[Array, Array]:
         return rows, weights
     rows = xp.where(weights > 0, rows, NO_FEATURE)
     order = xp.argsort(rows, axis=1)
-    rows, weights = xp.take_along_axis(rows, order, axis=1), xp.take_along_axis(weights, order, axis=1)
+    rows = xp.take_along_axis(rows, order, axis=1)
+    weights = xp.take_along_axis(weights, order, axis=1)
     sums = weights.copy()
     # A row is in each list at most once, and its entries are now neighbours.
     for step in range(1, n_lists):
@@ -167,7 +168,8 @@ def weighted_panels(
         parents: each set's problem in `allowed`, where a feature must be ranked and varying.
         floors: what each set adds to a variance, so that a nearly constant feature cannot lead. Above 0.
     """
-    device, xp = sets.device, sets.device.xp
+    device = sets.device
+    xp = sets.device.xp
     allowed = allowed.only_varying()
     features = allowed.of_any(sets.study.source.n_features)
     if not len(features):

@@ -10,8 +10,8 @@ from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.device.cholesky import LEFT_OUT, solver
 from omicsgpu.messages import ConvergenceError, checkpoint
 from omicsgpu.primitives.batches import gathered, listed, scattered
-from omicsgpu.primitives.svm.kernels import Kernels
-from omicsgpu.primitives.svm.optimality import TOLERANCE, Box, Verdict, judge
+from omicsgpu.primitives.svm.forms import Kernels
+from omicsgpu.primitives.svm.optimality import TOLERANCE, Box, Optimality, judge
 
 ROUNDS_PER_SAMPLE = 100
 
@@ -24,6 +24,7 @@ def _newton_steps(kernels: Kernels, free: Array, wanted: Array, duals: Array, le
     xp = device_of(duals).xp
     samples, real = listed(free)
     squares = xp.maximum(gathered(lengths, samples) ** 2, 1e-12)
+    # Take off the intercept, which would drown the rest. Short samples know it best, so they weigh most.
     shares = real / squares + 1e-100
     forces = gathered(wanted, samples)
     forces -= (forces * shares).sum(axis=1, keepdims=True) / shares.sum(axis=1, keepdims=True)
@@ -32,6 +33,7 @@ def _newton_steps(kernels: Kernels, free: Array, wanted: Array, duals: Array, le
     systems = kernels.among(samples) + constant[:, :, None]
     solve = solver(systems, xp.where(real, 1e-11 * (squares + constant), LEFT_OUT)[:, None])
     both = solve(xp.stack([forces, xp.ones(forces.shape)], axis=1))
+    # The second solution is how the duals follow the intercept: enough of it brings their sum to zero.
     excess = both[:, 0].sum(axis=1, keepdims=True) + duals.sum(axis=1, keepdims=True)
     steps = both[:, 0] - both[:, 1] * (excess / both[:, 1].sum(axis=1, keepdims=True))
     return scattered(steps * real, samples, duals.shape[1])
@@ -48,20 +50,20 @@ def _advance(box: Box, duals: Array, steps: Array) -> tuple[Array, Array]:
     return xp.where(stopped, walls, duals + xp.minimum(least, 1.0) * steps), stopped
 
 
-def _freed(verdict: Verdict, free: Array) -> Array:
+def _freed(optimality: Optimality, free: Array) -> Array:
     """In each problem whose free samples have settled on the margin, the sample that is furthest on its wrong side.
 
     With no free sample there is no margin to judge by, so the worst on either side are freed together.
     """
     xp = device_of(free).xp
-    highest = xp.where(free, verdict.rising, -np.inf).max(axis=1, keepdims=True)
-    lowest = xp.where(free, verdict.falling, np.inf).min(axis=1, keepdims=True)
+    highest = xp.where(free, optimality.rising, -np.inf).max(axis=1, keepdims=True)
+    lowest = xp.where(free, optimality.falling, np.inf).min(axis=1, keepdims=True)
     no_margin = xp.isinf(highest) | xp.isinf(lowest)
-    # The verdict's intercept is halfway between the two worst samples, so it lies toward the worse of them.
-    rises = verdict.intercepts[:, None] > (xp.where(no_margin, 0.0, highest) + lowest) / 2
+    # The optimality's intercept is halfway between the two worst samples, so it lies toward the worse of them.
+    rises = optimality.intercepts[:, None] > (xp.where(no_margin, 0.0, highest) + lowest) / 2
     samples = xp.arange(free.shape[1])
-    raised = (samples == verdict.rising.argmax(axis=1)[:, None]) & (rises | no_margin)
-    lowered = (samples == verdict.falling.argmin(axis=1)[:, None]) & (~rises | no_margin)
+    raised = (samples == optimality.rising.argmax(axis=1)[:, None]) & (rises | no_margin)
+    lowered = (samples == optimality.falling.argmin(axis=1)[:, None]) & (~rises | no_margin)
     return (raised | lowered) & (highest - lowest <= TOLERANCE / 4)
 
 
@@ -79,15 +81,20 @@ def active_set(kernels: Kernels, box: Box, start: Array) -> tuple[Array, Array]:
         checkpoint()
         duals, stopped = _advance(box, duals, _newton_steps(kernels, free, wanted, duals, lengths))
         wanted = box.signs - kernels.times(duals[:, None])[:, 0]
-        verdict = judge(box, duals, wanted, lengths)
+        optimality = judge(box, duals, wanted, lengths)
         all_duals[active] = duals
-        intercepts[active] = verdict.intercepts
-        rest = xp.flatnonzero(~verdict.optimal)
+        intercepts[active] = optimality.intercepts
+        rest = xp.flatnonzero(~optimality.optimal)
         if not len(rest):
             return all_duals, intercepts
+        if not optimality.precise.all():
+            raise ConvergenceError(
+                "The SVM cannot be solved in float64: the classes overlap, and the values are too large for its C. "
+                "Give values on the log scale, check --scale, or lower C."
+            )
         free &= ~stopped
         blocked = stopped.any(axis=1) & free.any(axis=1)
-        free |= _freed(verdict, free) & ~blocked[:, None]
+        free |= _freed(optimality, free) & ~blocked[:, None]
         if len(rest) < len(active):
             kernels, box = kernels.take(rest), box.take(rest)
             active, duals, free, lengths, wanted = (

@@ -61,7 +61,7 @@ def _step(products: InnerProducts, signs: Array) -> tuple[InnerProducts, Array]:
     return InnerProducts(shared, left, resolvents.right), drift
 
 
-class Progress(NamedTuple):
+class Iterates(NamedTuple):
     """`optimal` problems are solved. Those that are `settled` seem to have the right duals on their bounds."""
 
     duals: Array
@@ -70,14 +70,14 @@ class Progress(NamedTuple):
     settled: Array
 
 
-def admm(products: InnerProducts, limits: Array, *, patience: int, most_steps: int) -> Progress:
+def admm(products: InnerProducts, limits: Array, *, patience: int, most_steps: int) -> Iterates:
     """Iterate until each problem is optimal; or, after `patience` steps, has settled; or `most_steps` are taken."""
     xp = device_of(limits).xp
     box = Box.of(limits)
     stepper, drift = _step(products, box.signs)
     lengths = xp.sqrt(abs(products.diagonal())) * abs(box.signs)
     flags = xp.zeros((2, len(limits)), bool)
-    progress = Progress(xp.zeros(limits.shape), xp.zeros(len(limits)), flags[0], flags[1])
+    iterates = Iterates(xp.zeros(limits.shape), xp.zeros(len(limits)), flags[0], flags[1])
     active = xp.arange(len(limits))
     # One vector holds the state: clipped to the box it is the duals, and the rest is their multipliers.
     state = xp.zeros(limits.shape)
@@ -95,12 +95,12 @@ def admm(products: InnerProducts, limits: Array, *, patience: int, most_steps: i
             state += drift
             duals = state.clip(box.low, box.high)
         n_steps += more_steps
-        verdict = judge(box, duals, box.signs - products.times(duals), lengths)
-        progress.duals[active] = duals
-        progress.intercepts[active] = verdict.intercepts
-        progress.optimal[active] = done = verdict.optimal
+        optimality = judge(box, duals, box.signs - products.times(duals), lengths)
+        iterates.duals[active] = duals
+        iterates.intercepts[active] = optimality.intercepts
+        iterates.optimal[active] = done = optimality.optimal
         if n_steps >= patience:
-            progress.settled[active] = settled = (box.inside(duals) != box.inside(earlier)).sum(axis=1) <= 1
+            iterates.settled[active] = settled = (box.inside(duals) != box.inside(earlier)).sum(axis=1) <= 1
             done = done | settled
         rest = xp.flatnonzero(~done)
         if not len(rest):
@@ -109,4 +109,4 @@ def admm(products: InnerProducts, limits: Array, *, patience: int, most_steps: i
         products = products.take(rest)
         stepper = stepper.take(rest)
         active, state, duals, drift, lengths = (each[rest] for each in (active, state, duals, drift, lengths))
-    return progress
+    return iterates

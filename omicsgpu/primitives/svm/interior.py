@@ -8,7 +8,7 @@ and the other arrays a middle axis of one.
 from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.device.cholesky import LEFT_OUT
 from omicsgpu.messages import checkpoint
-from omicsgpu.primitives.svm.kernels import Kernels
+from omicsgpu.primitives.svm.forms import Kernels
 from omicsgpu.primitives.svm.optimality import Box
 
 _MOST_STEPS = 60

@@ -8,6 +8,8 @@ from omicsgpu.device.arrays import Array, device_of
 
 TOLERANCE = 1e-8
 """In units of the margin."""
+MOST_ROUNDING = 1e-3
+"""A margin is a sum of terms that can be far larger than it. With more rounding error than this, it proves nothing."""
 
 
 class Box(NamedTuple):
@@ -30,7 +32,7 @@ class Box(NamedTuple):
         return Box(self.signs[problems], self.low[problems], self.high[problems])
 
 
-class Verdict(NamedTuple):
+class Optimality(NamedTuple):
     """How near some duals are to the optimum.
 
     Attributes:
@@ -38,26 +40,33 @@ class Verdict(NamedTuple):
             Each is given the benefit of its rounding error.
             At the optimum, an intercept lies between all of the first and all of the second.
         intercepts: the middle of that range.
+        precise: whether float64 can tell at all.
     """
 
     optimal: Array
     intercepts: Array
     rising: Array
     falling: Array
+    precise: Array
 
 
-def judge(box: Box, duals: Array, wanted: Array, lengths: Array) -> Verdict:
+def judge(box: Box, duals: Array, wanted: Array, lengths: Array) -> Optimality:
     """`wanted` is signs − K duals, and `lengths` are the square roots of K's diagonal. `duals` lie in the box."""
     xp = device_of(duals).xp
     sizes = abs(duals)
     largest = sizes.max(axis=1, keepdims=True)
     longest = lengths.max(axis=1, keepdims=True)
-    # A dual too close to its bound to move any margin is at it; otherwise rounding would choose the intercept.
+    # A dual counts as on its bound if moving it there would change neither a margin nor the largest dual by the
+    # tolerance, or if it is off by its own rounding. Otherwise rounding would choose the intercept.
+    # By Cauchy and Schwarz, a unit of a sample's dual moves no margin by more than its length times the longest.
     near = TOLERANCE * largest / xp.maximum(largest * longest * lengths, 1.0) + 1e-12 * sizes
+    # The same inequality bounds the terms of each margin's sum, and so its rounding error.
     rounding = lengths * (4 * np.finfo(float).eps * (lengths * sizes).sum(axis=1, keepdims=True))
+    precise = rounding.max(axis=1) <= MOST_ROUNDING
     rising = xp.where(duals < box.high - near, wanted - rounding, -np.inf)
     falling = xp.where(duals > box.low + near, wanted + rounding, np.inf)
     most = rising.max(axis=1)
     least = falling.min(axis=1)
     balanced = abs(duals.sum(axis=1)) <= near.min(axis=1) + 1e-12 * largest[:, 0]
-    return Verdict((most - least <= TOLERANCE) & balanced, (most + least) / 2, rising, falling)
+    optimal = (most - least <= TOLERANCE) & balanced & precise
+    return Optimality(optimal, (most + least) / 2, rising, falling, precise)

@@ -13,8 +13,8 @@ from omicsgpu.primitives.eigen import falling_eigh
 from omicsgpu.primitives.products import InnerProducts
 from omicsgpu.primitives.svm.active_set import active_set
 from omicsgpu.primitives.svm.admm import admm
+from omicsgpu.primitives.svm.forms import FullKernels, Kernels, kernels_of
 from omicsgpu.primitives.svm.interior import interior_point
-from omicsgpu.primitives.svm.kernels import FullKernels, Kernels, kernels_of
 from omicsgpu.primitives.svm.optimality import Box, judge
 
 _FEWEST_STEPS = 8
@@ -36,10 +36,10 @@ def _from_cuml(kernels: Kernels, box: Box) -> Array | None:
     if found is None:
         return None
     duals = device.put(found[None]).clip(box.low, box.high)
-    verdict = judge(
+    optimality = judge(
         box, duals, box.signs - kernels.times(duals[:, None])[:, 0], device.xp.sqrt(abs(kernels.diagonal()))
     )
-    gap = float(verdict.rising.max() - verdict.falling.min())
+    gap = float(optimality.rising.max() - optimality.falling.min())
     if gap <= _CUML_ACCEPTED and np.isfinite(found).all():
         return duals
     logger.warning("cuML's SVC stopped %.2g short of the optimum, so the built-in solver took over.", gap)
