@@ -107,7 +107,7 @@ def verdict(
         for name in ("batch", "depth")
         if f"{name}_only" in scores and scores[f"{name}_only"][1] > chance
     ]
-    doubts += ["near-duplicate samples can fall into different folds"] * bool(n_duplicates)
+    doubts += ["near-duplicate samples can fall into different folds"] if n_duplicates else []
     return f"{opening}, above chance (p = {test.p:.3g})" + (
         f", but {' and '.join(doubts)}." if doubts else "."
     )

@@ -45,7 +45,7 @@ def permutation_chart(tests: Mapping[str, PermutationTest]) -> Chart | None:
         f"The whole procedure was run again on {counted(size, 'permutation')} of the labels. A result is above "
         "chance when the real labels lie to the right of nearly all of them. The smallest possible p is "
         f"{1 / (1 + size):.3g}."
-        + " The p-values are not adjusted for the number of methods." * (len(tests) > 1)
+        + (" The p-values are not adjusted for the number of methods." if len(tests) > 1 else "")
         + cut_short(len(shown), len(tests), "the table of metrics"),
         score_figures.permutations(shown),
     )
@@ -61,7 +61,7 @@ def signals_chart(signals: Signals | None, words: Wording) -> Chart | None:
         "dca-signals",
         "Signals before and after DCA",
         f"Points are measured values of {counted(len(before.names), 'variable feature')}, and the line is what DCA "
-        f"keeps of them. For this figure alone, {which} {'training ' * words.external}samples were ordered by "
+        f"keeps of them. For this figure alone, {which} {'training ' if words.external else ''}samples were ordered by "
         "their first principal component and denoised together, without labels. No result comes from these "
         f"values: dca-svm fits DCA on {words.training}.",
         feature_figures.signals(before, after, list(cohort["classes"]), words.unit),

@@ -94,7 +94,7 @@ class EvaluationPage:
             p = self.permutations[best].p
             tried = len(self.permutations)
             # The best of several is a choice made after the fact, so its p-value must pay for the others.
-            adjusted = f", or {min(1, p * tried):.3g} allowing for {tried} methods" * (tried > 1)
+            adjusted = f", or {min(1, p * tried):.3g} allowing for {tried} methods" if tried > 1 else ""
             shown = "is" if p * tried <= _LEVEL else "has not been shown to be"
             answer += f"; it {shown} above chance (permutation p = {p:.3g}{adjusted})"
         return answer + "." + CONFOUNDED * self.about["cohort"]["confounded"]
@@ -136,7 +136,11 @@ class EvaluationPage:
                 else "Metrics of one class against the rest are averaged over the classes."
             )
             + " Mutual information is in bits."
-            + " A dash marks what these samples leave undefined." * bool(self.metrics["mean"].isna().any()),
+            + (
+                " A dash marks what these samples leave undefined."
+                if self.metrics["mean"].isna().any()
+                else ""
+            ),
             header,
             rows,
             range(1, len(header)),
@@ -167,7 +171,7 @@ class EvaluationPage:
         if not (n_folds := len(held_out.curve_folds)):
             return [Prose("No held-out set has more than one class, so AUC and its curves are undefined.")]
         curves = {name: held_out.mean_curves(name) for name in methods}
-        averaged = f" Each line is the mean of {n_folds} folds' curves." * (n_folds > 1)
+        averaged = f" Each line is the mean of {n_folds} folds' curves." if n_folds > 1 else ""
         if held_out.validation.positive is None:
             averaged += " Each class is set against the rest, and the classes are averaged."
         return [
@@ -209,7 +213,7 @@ class EvaluationPage:
     def _confusions(self) -> Chart:
         classes = self.exhibits.validation.classes
         methods, note = self._best(max(1, min(8, _MOST_CELLS // len(classes) ** 2)))
-        mean = ", as a mean over the repeats" * (self.words.settings["repeats"] > 1)
+        mean = ", as a mean over the repeats" if self.words.settings["repeats"] > 1 else ""
         return Chart(
             "confusion",
             "Confusion matrices",
@@ -290,10 +294,16 @@ class EvaluationPage:
     def page(self) -> Page:
         words = self.words
         cautions = [
-            "The best of several methods was picked by these very results, and may do worse on new samples."
-            * (len(self._methods) > 1),
-            "No permutation test was run, so these results have not been tested against chance."
-            * (not (self.permutations or words.external or self.about["cohort"]["confounded"])),
+            (
+                "The best of several methods was picked by these very results, and may do worse on new samples."
+                if len(self._methods) > 1
+                else ""
+            ),
+            (
+                "No permutation test was run, so these results have not been tested against chance."
+                if not (self.permutations or words.external or self.about["cohort"]["confounded"])
+                else ""
+            ),
         ]
         sections: dict[str, list[Block]] = {
             "Performance": [

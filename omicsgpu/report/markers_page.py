@@ -77,8 +77,10 @@ def _profiles(exhibits: MarkerExhibits, words: Wording) -> list[Block]:
     classes = list(words.about["cohort"]["classes"])
 
     def thinned(limit: int) -> str:
-        return f" At most {limit // len(classes):,} samples of a class are drawn." * (
-            len(profiles.labels) > limit
+        return (
+            f" At most {limit // len(classes):,} samples of a class are drawn."
+            if len(profiles.labels) > limit
+            else ""
         )
 
     blocks: list[Block] = [
@@ -134,10 +136,10 @@ def _panels(panels: pd.DataFrame, words: Wording) -> list[Block]:
 def _closing(panels: pd.DataFrame, weighted: bool, words: Wording) -> dict[str, list[Block]]:
     settings = words.settings
     whole = "All samples, with labels; no accuracy comes from it"
-    test = f"moderated t test{' with voom weights' * weighted}"
+    test = f"moderated t test{' with voom weights' if weighted else ''}"
     paragraph = [
         words.cohort(),
-        f"Features{' that passed a low-count filter' * words.filtered} were ranked on all samples by "
+        f"Features{' that passed a low-count filter' if words.filtered else ''} were ranked on all samples by "
         f"{words.ranking(settings['criterion'])}.",
         f"Each was tested with a {test}, in a linear model of {joined(list(settings['model']))}, and p-values were "
         "adjusted by the Benjamini-Hochberg method.",

@@ -56,8 +56,10 @@ def check(data: Any, **options: Unpack[ReadOptions]) -> CheckResult:
             with _collecting(findings.notices):
                 _describe_design(replace(cohort, denoised=False), options, findings)
         _describe_depth(cohort, findings)
-        zeros = [f"{counted(len(cohort.zero_features), 'feature')} with nothing but zeros"] * bool(
-            len(cohort.zero_features)
+        zeros = (
+            [f"{counted(len(cohort.zero_features), 'feature')} with nothing but zeros"]
+            if len(cohort.zero_features)
+            else []
         )
         findings.facts["dropped"] = "; ".join(findings.dropped or zeros) or "nothing"
     facts = {name: findings.facts.pop(name) for name in _FACTS if name in findings.facts} | findings.facts

@@ -159,7 +159,7 @@ def _find_header(rows: list[list[str]], kind_of: dict[str, int], layout: Layout)
             described = not row[0] or is_identifier(row[0]) or bare(row[0]) in ROLE_NAMES
             if not words[position] or not (described or (words[position] > 1 and not numbers[position])):
                 break
-            layout.below.append([""] * (len(row) == usual - 1) + row)
+            layout.below.append(([""] if len(row) == usual - 1 else []) + row)
             layout.start = index + 1
 
 
