@@ -31,8 +31,6 @@ from benchmarks.harness import (
 )
 from omicsgpu.device.arrays import CUDA
 
-_PEER_PERMUTATIONS = 50
-
 
 @dataclass(frozen=True)
 class Job:
@@ -101,11 +99,11 @@ def _returned(result: Any) -> np.ndarray:
 
 def _expert_permutations(data: Data, folder: Path, ours: Timing) -> Row:
     permuted = json.loads((folder / "metrics.json").read_text())["permutations"]["svm"]["permuted"]
-    peer = timed_once(partial(peers.expert_permutations, data.counts, data.tumor, _PEER_PERMUTATIONS))
+    peer = timed_once(partial(peers.expert_permutations, data.counts, data.tumor, len(permuted)))
     require(abs(np.mean(permuted) - np.mean(peer.result)) < 0.02, "permuted labels score unlike the peer's")
-    name = f"NumPy Gram matrix + SVC, scaled from {_PEER_PERMUTATIONS} permutations"
-    scaled = peer.times(len(permuted) / _PEER_PERMUTATIONS)
-    return Row("`evaluate` svm, 1,000 permutations", ours, name, scaled, ratio=4)
+    return Row(
+        "`evaluate` svm, 1,000 permutations", ours, "NumPy Gram matrix + SVC, from memory", peer, ratio=4
+    )
 
 
 def _on_cpu(job: Job, data: Data) -> Iterator[Row]:
@@ -116,17 +114,16 @@ def _on_cpu(job: Job, data: Data) -> Iterator[Row]:
     answer = _written(job, folder)
     if job.shape == MEDIUM:
         yield _expert_permutations(data, folder, ours)
+    floor = data.gram_floor if job.shape == EXONS else None
     if job.gram_products is not None:
         product = Timing(None, data.gram_floor, 0)
         yield Row(name, ours, "one float64 Gram product", product, data.gram_floor, 1 / job.gram_products)
     elif data.earlier is None:
-        yield Row(name, ours, floor=data.gram_floor, megabytes=job.megabytes)
+        yield Row(name, ours, floor=floor, megabytes=job.megabytes)
     else:
         earlier = command(*words, checkout=data.earlier)
         require_close(answer, _written(job, folder), 1e-6)
-        yield Row(
-            name, ours, "release 0.1.0", earlier, data.gram_floor, job.speed_up, megabytes=job.megabytes
-        )
+        yield Row(name, ours, "release 0.1.0", earlier, floor, job.speed_up, megabytes=job.megabytes)
 
 
 def _on_gpu(job: Job, data: Data) -> Iterator[Row]:

@@ -33,10 +33,11 @@ def test_systems_are_solved_without_the_rows_that_are_left_out(device, size):
         assert_allclose(solution[:, ~own], 0, atol=1e-90)
 
 
-def test_a_large_inverse():
-    matrix, diagonal = grams(1, 730)[0], np.linspace(1, 2, 730)
+def test_a_large_inverse(monkeypatch):
+    monkeypatch.setattr(cholesky, "_SMALL_INVERSE", 0)
+    matrix, diagonal = grams(1, 130)[0], np.linspace(1, 2, 130)
     assert_allclose(
-        cholesky.inverse(matrix, diagonal) @ (matrix + np.diag(diagonal)), np.eye(730), atol=1e-10
+        cholesky.inverse(matrix, diagonal) @ (matrix + np.diag(diagonal)), np.eye(130), atol=1e-10
     )
 
 

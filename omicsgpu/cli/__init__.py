@@ -1,5 +1,7 @@
 """The command line: arguments, progress and exit codes."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,6 +12,7 @@ from omicsgpu.cli.supervisor import INTERRUPTED, supervise
 from omicsgpu.messages import OmicsgpuError
 
 BAD_INPUT = 2
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def _fail(message: str, code: int = BAD_INPUT) -> int:
@@ -63,6 +66,11 @@ def _unwind(*_: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code. With no `argv` the process is ours, and is supervised."""
     is_supervised = argv is None and supervise()
+    if argv is None:
+        # The libraries make many objects that live to the end. Looking for cycles among them, while they load
+        # and again at exit, would take over half a second.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     earlier = signal.signal(signal.SIGTERM, _unwind)
     try:
         return _run(argv)

@@ -15,6 +15,8 @@ LEFT_OUT = 1e100
 
 _SMALL = 72
 """Up to this size, one call of NumPy's LU for the whole batch beats a call of LAPACK's Cholesky for each matrix."""
+_SMALL_INVERSE = 1500
+"""NumPy inverts with more arithmetic than LAPACK need, but up to this size that beats waking SciPy's threads."""
 
 
 def solver(matrices: Array, diagonals: Array) -> Callable[[Array], Array]:
@@ -68,7 +70,7 @@ def inverse(matrix: Array, diagonal: Array) -> Array:
     size = len(matrix)
     system = matrix.copy()
     system.reshape(-1)[:: size + 1] += diagonal
-    if device_of(matrix).is_cuda or size <= 10 * _SMALL:
+    if device_of(matrix).is_cuda or size <= _SMALL_INVERSE:
         return xp.ascontiguousarray(xp.linalg.inv(system))
     _factorise(system)
     routine("dpotri", 5)(b"L", integer(size), system.ctypes.data, integer(size), integer(0))

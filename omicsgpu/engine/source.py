@@ -19,12 +19,11 @@ def log_values(raw: Array, scale: str) -> Array:
     """
     device = device_of(raw)
     # The kernels want each feature contiguous; on the CPU, turning a chunk would cost more than it saves.
-    order = "C" if device.is_cuda else "K"
-    if scale not in _PSEUDOCOUNT:
-        return raw.astype(np.float64, order=order)
-    values = device.xp.empty_like(raw, np.float64, order=order)
-    device.xp.add(raw, np.float64(_PSEUDOCOUNT[scale]), out=values, dtype=np.float64)
-    return device.xp.log2(values, out=values)
+    values = raw.astype(np.float64, order="C" if device.is_cuda else "K")
+    if scale in _PSEUDOCOUNT:
+        values += _PSEUDOCOUNT[scale]
+        device.xp.log2(values, out=values)
+    return values
 
 
 def depth_shift(library_size: np.ndarray) -> np.ndarray:
