@@ -17,7 +17,7 @@ from omicsgpu.messages import tracker
 BAR_AFTER = 0.5
 """Seconds before a step is long enough to get a progress bar."""
 LINE_EVERY = 30.0
-"""Seconds before a step is long enough to be logged, and between the lines."""
+"""Seconds between a log's lines. They name the steps that have run for a third of that."""
 _REFRESH = 0.1
 
 
@@ -76,7 +76,7 @@ def _draw_bars(steps: _Steps, progress: Progress, finished: threading.Event) -> 
 
 def _write_lines(steps: _Steps, finished: threading.Event) -> None:
     while not finished.wait(LINE_EVERY):
-        for step in steps.older_than(LINE_EVERY):
+        for step in steps.older_than(LINE_EVERY / 3):
             count = f", {step.done:,} of {step.total:,} done" if step.total else ""
             sys.stderr.write(f"progress: {step.description}{count}, {timedelta(seconds=round(step.age))}\n")
 
