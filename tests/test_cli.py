@@ -206,6 +206,7 @@ def test_a_terminal_gets_progress_bars(tmp_path):
 
 
 def test_doctor_compares_each_kernel_and_can_fail(cuml_stand_in, monkeypatch):
+    monkeypatch.setattr(doctor, "_TRIAL_SHAPE", (40, 200))
     found = og.doctor(device="cuda")
     assert not found.problems
     assert sum("differs from the CPU" in fact for fact in found.facts.values()) == 12

@@ -217,7 +217,7 @@ def literal_weights(values, labels, floor, allowed, n_classes, length):
     weights = np.zeros(values.shape[1])
     for distances in abs(means - means.mean(axis=0))[base.contrast_classes(n_classes)]:
         t = (1 + distances / np.sqrt(variance + floor)).astype(np.float32)
-        ranks = stats.rankdata(-t[allowed], "max")
+        ranks = stats.rankdata(-t[allowed].astype(float), "max")
         weights[allowed] += np.maximum(1 / (ranks + 4) - 1 / (length + 4), 0)
     return weights
 

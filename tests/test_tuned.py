@@ -98,3 +98,9 @@ def test_the_true_slope_is_recovered_and_a_useless_model_gets_no_weight():
     truth = Truth(np.eye(3)[labels].T[None])
     np.testing.assert_allclose(fit_slopes(scores.mT[None], truth), [[0.2, 0]], atol=0.01)
     np.testing.assert_allclose(fit_blend(scores.mT[None], truth), [[0.2, 0]], atol=0.01)
+
+
+def test_rounding_error_that_follows_the_labels_is_not_blown_up():
+    members = np.eye(2)[np.arange(12) % 2].T[None]
+    scores = 1e-16 * members[:, None]
+    assert (fit_blend(scores, Truth(members)) * 1e-16).max() < 1e-8

@@ -8,15 +8,15 @@ from omicsgpu.device.threads import core_count
 from omicsgpu.messages import DeviceError, logger, require_choice
 from omicsgpu.options import DEVICES
 
-# docs/gpu.md says where these figures come from. Each errs on the side of the CPU.
+# docs/gpu.md says where these figures come from.
 _CORE_OPERATIONS_PER_SECOND = 6e10
 _CORE_VALUES_PER_SECOND = 5e8
-_CORE_SCALING = 0.75
+_CORE_SCALING = 0.5
 _CARD_SHARE = 0.5
 _CARD_VALUES_PER_SECOND = 1e10
 _UPLOADED_VALUES_PER_SECOND = 1e9
 _LAUNCH_SECONDS = 0.3
-_START_SECONDS = 2.0
+_START_SECONDS = 1.6
 _COMPILE_SECONDS = 40.0
 
 _TOO_SMALL = "it is the faster device for a job of this size"

@@ -128,7 +128,7 @@ def _confusions(
 def balanced_accuracies(labels: np.ndarray, splits: Splits, prediction: Prediction) -> np.ndarray:
     """One for each repeat, from all the splits' test samples in turn. `labels` has a row for each split, or one."""
     n_classes = prediction.scores.shape[1]
-    truth = np.broadcast_to(labels, splits.test.shape)[splits.test]
+    truth = np.broadcast_to(labels, splits.test.shape)[splits.test].astype(np.intp)
     cells = (splits.repeats - 1).repeat(splits.test.sum(axis=1)) * n_classes + truth
     size = splits.repeats[-1] * n_classes
     hits = np.bincount(cells, prediction.predicted == truth, size)

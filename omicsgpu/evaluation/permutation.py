@@ -123,7 +123,7 @@ class _Permutations:
     def scores(self, span: slice) -> np.ndarray:
         """Permutations × methods."""
         numbers = range(span.start + 1, span.stop + 1)
-        labels = self.shuffler.draw(self.scheme.seed, numbers)
+        labels = self.shuffler.draw(self.scheme.seed, numbers).astype(np.int16)
         splits = self.scheme.permuted_splits(self.real, self.groups, labels, numbers)
         n_repeats = self.real.repeats[-1]
         split_labels = labels[(splits.repeats - 1) // n_repeats]

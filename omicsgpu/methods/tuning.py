@@ -94,8 +94,9 @@ def fit_slopes(scores: Array, truth: Truth) -> Array:
     n_problems, n_models, n_classes, n_samples = scores.shape
     scores = scores - scores.mean(axis=2, keepdims=True)
     trains = (truth.weights > 0)[:, None, None, :]
-    units = (abs(scores) * trains).sum(axis=(2, 3)) / (n_classes * trains.sum(axis=(2, 3))) + _NO_SCORE
-    scores *= trains / units[:, :, None, None]
+    sizes = (abs(scores) * trains).sum(axis=(2, 3)) / (n_classes * trains.sum(axis=(2, 3)))
+    units = sizes + _NO_SCORE
+    scores *= trains * ((sizes > _NO_SCORE) / units)[:, :, None, None]
     slopes, _ = platt(
         scores.reshape(-1, n_classes, n_samples),
         truth.targets.repeat(n_models, axis=0),

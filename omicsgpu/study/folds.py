@@ -50,7 +50,7 @@ class Folds:
         `labels` are those of all samples: one row for each problem, or one for all.
         """
         fitted = transform.fit(study.source, study.engine, train)
-        known = np.where(train, labels, HELD_OUT).astype(np.int32)
+        known = np.where(train, labels.astype(np.int16, copy=False), HELD_OUT)
         return cls(study, fitted, known, groups, int(labels.max()) + 1)
 
     def __len__(self) -> int:

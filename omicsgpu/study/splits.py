@@ -158,7 +158,9 @@ def assign_folds(
 
     `labels` and `groups` are as in `compositions`. Each labelling has its own seed, and may have its own `n_folds`.
     """
-    counts = compositions(labels, groups).astype(np.int32)
+    counts = compositions(labels, groups)
+    # NumPy sorts small integers by radix, several times faster.
+    counts = counts.astype(np.min_scalar_type(counts.max()))
     rows = np.arange(len(labels))[:, None]
     order = np.lexsort(counts.transpose(2, 0, 1)[::-1])
     dealers: dict[object, _Dealer] = {}
@@ -169,14 +171,16 @@ def assign_folds(
     ):
         key = own.tobytes(), size
         if key not in dealers:
-            dealers[key] = _Dealer(own, size)
+            dealers[key] = _Dealer(own.astype(int), size)
         if (key, seed) not in deals:
             rng = np.random.default_rng(seed)
             deals[key, seed] = [dealers[key].deal(rng) for _ in range(repeats)]
         dealt.append(deals[key, seed])
-    places = np.argsort(order, axis=1)[rows, groups]
-    fold_of = np.take_along_axis(np.array(dealt, np.int32), places[:, None, :], axis=2)
-    return np.where(labels[:, None, :] < 0, NO_FOLD, fold_of)
+    by_group = np.empty((len(labels), order.shape[1], repeats), np.int32)
+    by_group[rows, order] = np.array(dealt, np.int32).transpose(0, 2, 1)
+    fold_of = by_group[rows, groups]
+    fold_of[labels < 0] = NO_FOLD
+    return fold_of.transpose(0, 2, 1)
 
 
 def repeated_folds(

@@ -21,6 +21,8 @@ from omicsgpu.workflows.stores import simulate
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "PyWavelets", "h5py", "pandas", "pyarrow", "numba")
 _OPTIONAL = ("cupy", "cuml", "distributed", "dask_cuda")
+_TRIAL_SHAPE = (600, 30_000)
+"""Large enough to take the routes, and so to compile the kernels, that a large cohort does."""
 
 
 @dataclass
@@ -77,7 +79,7 @@ def _margins(device: Device) -> np.ndarray:
 
 def _held_out_scores(device: Device) -> np.ndarray:
     """On a GPU this also compiles the kernels that a run needs, which CuPy then keeps on disk."""
-    cohort = simulate(n_samples=40, n_features=200)
+    cohort = simulate(n_samples=_TRIAL_SHAPE[0], n_features=_TRIAL_SHAPE[1])
     return evaluate(cohort, repeats=1, permutations=1, device=device.name).predictions["score"].to_numpy()
 
 

@@ -24,7 +24,7 @@ from omicsgpu.transforms.normalisation import fit_on_all, normalisation_for, pre
 from omicsgpu.transforms.scaling import FITTED
 from omicsgpu.version import __version__
 
-_FITTED_NORMALISATION = Cost(passes=1)
+_FITTED_NORMALISATION = Cost(passes=5)
 _LIBRARIES = (
     "numpy",
     "scipy",
