@@ -30,7 +30,7 @@ fi
 
 # Only the files that use the GPU's fixtures, since the others import packages that these tests do not need.
 mapfile -t gpu_tests < <(grep -rlE --include='test_*.py' '[( ](cuda|cuml|device)[,)]' tests | sort)
-sanitized_tests=(tests/test_gp.py tests/test_wavelets.py tests/test_criteria.py tests/test_transfer.py tests/test_scaling.py)
+sanitized_tests=(tests/test_wavelets.py tests/test_criteria.py tests/test_transfer.py tests/gpu/test_small_checks.py)
 # CuPy's memory pool would hide an overrun inside one of its large allocations.
 pytest_without_pool='
 import sys, cupy, pytest

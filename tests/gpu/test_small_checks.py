@@ -1,0 +1,11 @@
+"""The kernels that serve the solvers and normalisations, alone: few enough launches for `compute-sanitizer`."""
+
+import pytest
+
+from tests.gpu.gp_checks import check_inverse_cholesky, check_sites
+from tests.gpu.scaling_checks import check_selection, check_sifting
+
+
+@pytest.mark.parametrize("check", [check_inverse_cholesky, check_sites, check_selection, check_sifting])
+def test_kernel(cuda, check):
+    check()
