@@ -63,7 +63,8 @@ def _watching(process: psutil.Process, *, children: bool) -> Iterator[list[int]]
         family = [process]
         while True:
             with suppress(psutil.Error):
-                if children and len(sizes) % 50 == 0:
+                # Listing children is slow. A command soon forks the one that does its work, so look often at first.
+                if children and len(sizes) % (5 if len(sizes) < 20 else 50) == 0:
                     family = [process, *process.children(recursive=True)]
                 sizes.append(sum(member.memory_info().rss for member in family))
             if done.wait(0.01):
