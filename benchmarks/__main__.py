@@ -78,10 +78,10 @@ def _write(run: results.Record, folder: Path, device: str) -> None:
     heading = (
         f"# Measurements: {device}\n\nBy `python -m benchmarks`; see [Performance](../performance.md).\n\n"
     )
-    (folder / f"{device}.md").write_text(
-        f"{heading}![Time against size]({device}.png)\n\n{results.markdown(run)}", "utf-8"
-    )
-    results.plot(run["rows"], folder / f"{device}.png")
+    if results.can_plot(run["rows"]):
+        results.plot(run["rows"], folder / f"{device}.png")
+        heading += f"![Time against size]({device}.png)\n\n"
+    (folder / f"{device}.md").write_text(heading + results.markdown(run), "utf-8")
 
 
 def main() -> int:

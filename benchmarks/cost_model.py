@@ -24,10 +24,20 @@ def terms(n: int, p: int, n_folds: int, dca: bool) -> np.ndarray:
     return np.array([1, n * p, n * n * p, n_folds * n**2, dca * n_folds * n**3], float)
 
 
+def measured_rows(device: str) -> list[dict]:
+    path = Path(__file__).parents[1] / f"docs/measurements/{device}.json"
+    return json.loads(path.read_text("utf-8"))["rows"]
+
+
+def gpu_fold_seconds() -> float:
+    """A fifth of the card's whole five-fold run, pass included, scaled by the cube of the samples."""
+    [row] = [row for row in measured_rows("cuda") if row["name"] == "evaluate dca-svm, 5 folds"]
+    return row["seconds"] / 5 * (N_SAMPLES / row["shape"][0]) ** 3
+
+
 def measurements() -> tuple[np.ndarray, np.ndarray]:
-    rows = json.loads((Path(__file__).parents[1] / "docs/measurements/cpu.json").read_text("utf-8"))["rows"]
     runs = {}
-    for row in rows:
+    for row in measured_rows("cpu"):
         if match := re.fullmatch(r"evaluate (dca-)?svm, (?:(\d+) × )?5 folds", row["name"]):
             n, p = row["shape"]
             runs[n, p, 5 * int(match[2] or 1), bool(match[1])] = row["seconds"]
@@ -54,7 +64,7 @@ def main() -> None:
         reading, products = 4 * N_SAMPLES * N_FEATURES / DISK_BYTES, 2 * N_SAMPLES**2 * N_FEATURES / GPU_FLOPS
         # Three partial sums come from each worker, and the total goes back to each.
         moving = 4 * n_gpus * 8 * N_SAMPLES**2 / NETWORK_BYTES * (n_gpus > 1)
-        folds = parts[3:].sum() / N_FOLDS * math.ceil(N_FOLDS / n_gpus)
+        folds = gpu_fold_seconds() * math.ceil(N_FOLDS / n_gpus)
         plans[f"{n_gpus} × H100"] = (max(reading, products) / n_gpus, folds, moving)
     for name, times in plans.items():
         print(f"| {name} | " + " | ".join(f"{time / 60:.1f}" for time in (*times, sum(times))) + " |")

@@ -140,6 +140,10 @@ def markdown(run: Record) -> str:
     return "\n".join(lines) + "\n"
 
 
+def can_plot(rows: list[Record]) -> bool:
+    return any(entry["case"] in _PLOTTED.values() for entry in rows)
+
+
 def plot(rows: list[Record], path: Path) -> None:
     """Time against the matrix's size, for our function in Python and its first peer."""
     figure = Figure(figsize=(11, 3.2), layout="constrained")
