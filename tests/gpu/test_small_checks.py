@@ -1,4 +1,4 @@
-"""The kernels that serve the solvers, the filter and the normalisations, alone: few enough launches for `compute-sanitizer`."""
+"""The kernels of the solvers, filter and normalisations, in few enough launches for `compute-sanitizer`."""
 
 import pytest
 
