@@ -113,7 +113,7 @@ class LeastSquares:
         Little of their sum of squares is then explained, so the rest can be found by subtraction.
         """
         device = device_of(values)
-        xp = device_of(values).xp
+        xp = device.xp
         n_features = len(values)
         n_terms = self.contrasts.shape[1]
         n_blocks = self.sums.shape[1] - n_terms

@@ -89,7 +89,7 @@ def _log_pieces(solver: LeastSquares, chunk: Chunk) -> Iterator[Array]:
 def _trend_points(solver: LeastSquares, shift: np.ndarray, chunk: Chunk) -> np.ndarray:
     """The mean log count and the spread of each feature that has a count: 2 × features."""
     device = device_of(chunk.raw)
-    xp = device_of(chunk.raw).xp
+    xp = device.xp
     solver = solver.on(device)
     row_shift = solver.rows(device.put(shift))
     points = []
@@ -123,11 +123,11 @@ def fit_trend(
     return Trend(means, spreads, x[corners], y[corners])
 
 
-def chunk_weights(model: LinearModel, trend: Trend, shift: np.ndarray, chunk: Chunk) -> Array:
+def chunk_weights(solver: LeastSquares, trend: Trend, shift: np.ndarray, chunk: Chunk) -> Array:
     """Features × samples, under a model that pools no samples."""
     device = device_of(chunk.raw)
     sample_shift = device.put(shift)
-    fitted = LeastSquares.of(model).on(device).fitted(chunk.logs() - sample_shift)
+    fitted = solver.on(device).fitted(chunk.logs() - sample_shift)
     return _Weighting(trend, device).weights(fitted + sample_shift)
 
 

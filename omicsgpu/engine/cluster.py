@@ -52,24 +52,24 @@ class _Job:
     items: Sequence[Any]
     limits: Budget
     device: Device
-    session: str
+    connection_id: str
 
 
 @lru_cache(maxsize=1)
-def _parts_kept_for(session: str) -> dict[Hashable, Array]:
-    """What this worker keeps on its GPU. A new session drops what an earlier one failed to clear."""
+def _parts_kept_for(connection_id: str) -> dict[Hashable, Array]:
+    """What this worker keeps on its GPU. A new connection drops what an earlier one failed to clear."""
     return {}
 
 
-def _forget(session: str) -> None:
-    parts = _parts_kept_for(session)
+def _forget(connection_id: str) -> None:
+    parts = _parts_kept_for(connection_id)
     if parts:
         parts.clear()
         CUDA.xp.get_default_memory_pool().free_all_blocks()
 
 
 def _run(job: _Job, start: int, stop: int) -> list[Any]:
-    token = kept_parts.set(_parts_kept_for(job.session))
+    token = kept_parts.set(_parts_kept_for(job.connection_id))
     try:
         with within(job.limits), pooled() if job.device.is_cuda else nullcontext():
             return as_worker(lambda run: list(job.task(run)), job.items[start:stop])
@@ -89,7 +89,7 @@ class Cluster:
     device: Device
     n_threads: int
     folder: Path
-    session: str = field(default_factory=lambda: uuid4().hex)
+    connection_id: str = field(default_factory=lambda: uuid4().hex)
 
     def shared(self, source: Source) -> Source:
         """The source with its values in a store, which a worker can open."""
@@ -120,7 +120,7 @@ class Cluster:
         import cloudpickle
 
         # As a task of its own, the job reaches each worker once, and is made again if its worker dies.
-        pickled = cloudpickle.dumps(_Job(task, items, budget(), self.device, self.session))
+        pickled = cloudpickle.dumps(_Job(task, items, budget(), self.device, self.connection_id))
         job = self.client.submit(cloudpickle.loads, pickled, pure=False)
         pending: deque[Any] = deque()
         # Left to itself, the scheduler keeps every task on the worker that holds the job.
@@ -171,7 +171,7 @@ class Cluster:
         """Have the workers give back the memory in which they kept the matrix."""
         if self.device.is_cuda:
             with suppress(OSError):
-                self.client.run(_forget, self.session, on_error="ignore")
+                self.client.run(_forget, self.connection_id, on_error="ignore")
 
 
 def _cluster_class(n_workers: int, device: Device) -> Any:

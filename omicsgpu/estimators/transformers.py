@@ -10,6 +10,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from omicsgpu.device.arrays import to_host
+from omicsgpu.differential.least_squares import LeastSquares
 from omicsgpu.differential.linear_model import linear_model
 from omicsgpu.differential.voom import chunk_weights, fit_trend
 from omicsgpu.estimators.base import Estimator
@@ -184,7 +185,8 @@ class Voom(OneToOneFeatureMixin, TransformerMixin, Estimator):
         batches = None if batch is None else labelled(study, batch)[1].labels[0]
         model = linear_model(whole.labels[0], whole.groups, batches, logger.warning, pool=False)
         trend = fit_trend(study.source, study.engine, offsets, model, self.span)
-        return study.engine.on_cpu().fill(study.source, partial(chunk_weights, model, trend, offsets))
+        weights = partial(chunk_weights, LeastSquares.of(model), trend, offsets)
+        return study.engine.on_cpu().fill(study.source, weights)
 
 
 def _all_values(samples: Samples) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from omicsgpu.data.matrix import spans
 from omicsgpu.device.memory import pass_bytes
 from omicsgpu.messages import track
 from omicsgpu.methods.base import Method, Prediction
@@ -36,10 +37,10 @@ def _in_passes(folds: Folds) -> Iterator[Folds]:
     if step >= len(folds):
         yield folds
         return
-    starts = range(0, len(folds), step)
-    for start in track(starts, "Cross-validating", len(starts)):
-        some = folds.take(slice(start, start + step))
-        yield replace(some, study=folds.study.fork()) if start else some
+    cuts = spans((len(folds), 1), step)
+    for span in track(cuts, "Cross-validating", len(cuts)):
+        some = folds.take(span)
+        yield replace(some, study=folds.study.fork()) if span.start else some
 
 
 def held_out(methods: Mapping[str, Method], folds: Folds) -> dict[str, Prediction]:

@@ -24,6 +24,10 @@ class Scales(NamedTuple):
     decay: Array
     signal_variance: Array
 
+    @classmethod
+    def of(cls, length_scale: Array, signal_sd: Array) -> "Scales":
+        return cls(-0.5 / length_scale**2, signal_sd**2)
+
 
 class Regression(NamedTuple):
     """What a sweep of expectation propagation needs.

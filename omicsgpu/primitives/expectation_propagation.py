@@ -98,7 +98,7 @@ class Problems:
         """The kernel's scales, the sites, and the units of the cavities' widths."""
         length_scale, signal_sd = self.hyperparameters(state).T
         units = np.exp(2 * (state.logs[:, 1] - state.logs[:, 0]))
-        table = np.stack([-0.5 / length_scale**2, signal_sd**2, units])
+        table = np.stack([*Scales.of(length_scale, signal_sd), units])
         decay, signal_variance, units = self.device.put(table[:, :, None, None])
         return Scales(decay, signal_variance), match_sites(state.cavities, units, self.signs), units
 

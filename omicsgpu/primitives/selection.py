@@ -57,7 +57,7 @@ def select(
     (array([[[0., 8.]]]), array([[[6., 6.]]]), array([[[1, 1]]]), array([[3]]))
     """
     device = device_of(counts)
-    xp = device_of(counts).xp
+    xp = device.xp
     if places is None:
         places = xp.empty((len(multipliers), 0), np.int64)
     n_places = places.shape[1]

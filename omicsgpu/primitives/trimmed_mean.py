@@ -97,7 +97,7 @@ def _logs(counts: Array) -> Array:
 
 def _sifted(counts: Array, sizes: np.ndarray, references: References) -> Sifted:
     device = device_of(counts)
-    xp = device_of(counts).xp
+    xp = device.xp
     precision = np.promote_types(counts.dtype, references.counts.dtype)
     counts = counts.astype(precision, copy=False)
     others = references.counts.astype(precision, copy=False)

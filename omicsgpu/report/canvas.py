@@ -90,7 +90,7 @@ def _shortened(name: object, inches: float) -> str:
     kept = min(len(whole), 80) // 2
     while kept and width_of([text]) > inches:
         text = f"{whole[:kept]}…{whole[-kept:]}"
-        kept = kept - 1
+        kept -= 1
     return text
 
 

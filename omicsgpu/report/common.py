@@ -55,7 +55,7 @@ def signals_chart(signals: Signals | None, words: Wording) -> Chart | None:
     if signals is None:
         return None
     cohort = words.about["cohort"]
-    (before, after) = signals.series()
+    before, after = signals.series()
     which = "all" if len(after) == cohort["n_samples"] else f"{len(after):,} of the"
     return Chart(
         "dca-signals",

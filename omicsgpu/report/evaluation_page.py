@@ -167,7 +167,7 @@ class EvaluationPage:
 
     def _curves(self) -> list[Block]:
         held_out = self._held_out
-        (methods, note) = self._best(_MOST_LINES)
+        methods, note = self._best(_MOST_LINES)
         if not (n_folds := len(held_out.curve_folds)):
             return [Prose("No held-out set has more than one class, so AUC and its curves are undefined.")]
         curves = {name: held_out.mean_curves(name) for name in methods}
@@ -192,7 +192,7 @@ class EvaluationPage:
 
     def _calibration(self) -> Chart | None:
         validation = self.exhibits.validation
-        (order, note) = self._best(_MOST_LINES)
+        order, note = self._best(_MOST_LINES)
         methods = [name for name in order if validation.predictions[name][0].probabilistic]
         if not methods:
             return None
@@ -225,7 +225,7 @@ class EvaluationPage:
         if self.exhibits.batches is None:
             return None
         validation = self.exhibits.validation
-        (methods, note) = self._best(_MOST_LINES)
+        methods, note = self._best(_MOST_LINES)
         names, codes = np.unique(self.exhibits.batches, return_inverse=True)
         accuracy = np.array([self._held_out.accuracy_by(method, codes) for method in methods]).T
         rows = []

@@ -1,7 +1,7 @@
 """Scaling counts for depth and composition, against a reference frozen in training."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,7 +71,7 @@ def fit_scalings(
         centres = np.exp(np.log(factors).mean(axis=1, where=train[problems]))
         factors = factors / centres[:, None]
         for scaling, centre, row in zip(scalings, centres.tolist(), factors, strict=True):
-            yield Scaling(scaling.kind, scaling.reference, scaling.reference_size, centre), row
+            yield replace(scaling, centre=centre), row
 
 
 def uncentred_scalings(name: str, source: Source, engine: Engine, train: np.ndarray) -> list[Scaling]:
@@ -212,7 +212,7 @@ def _middle_ratios(scalings: Sequence[Scaling], by_sample: BySample) -> np.ndarr
     As in DESeq2 a sample's zeros count, except under `poscounts`, or where they would be the median.
     """
     device = by_sample.device
-    xp = by_sample.device.xp
+    xp = device.xp
     references = device.put(np.stack([scaling.reference for scaling in scalings]))
     used = ~xp.isnan(references)
     multipliers = xp.where(used, xp.exp(-references), 0.0)

@@ -86,8 +86,8 @@ def _head(stream: IO[str], path: Path) -> list[str]:
         ):
             n_rows -= int(last[0])
         if line.strip() and not is_comment(line):
-            n_rows = n_rows + 1
-            size = size + len(line)
+            n_rows += 1
+            size += len(line)
         if any(n_rows >= rows and size >= least for rows, least in _ENOUGH_HEAD):
             break
     if lines and "\0" in lines[0]:

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from omicsgpu.data.matrix import spans
 from omicsgpu.device.arrays import Array, to_host
 from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.gram import GramSummary
@@ -166,9 +167,9 @@ class Auto:
         folds.study.prepare(self.summaries(folds))
         set_bytes = _LIST_BYTES + 8 * 3 * _N_MODELS * folds.n_classes * folds.n_samples
         step = max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes))
-        spans = [slice(start, start + step) for start in range(0, len(folds), step)]
+        cuts = spans((len(folds), 1), step)
         return Prediction.joined(
-            [self._held_out(folds, span) for span in track(spans, "Tuning auto", len(spans))]
+            [self._held_out(folds, span) for span in track(cuts, "Tuning auto", len(cuts))]
         )
 
     def fit(self, folds: Folds) -> Blend:

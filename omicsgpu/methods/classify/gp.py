@@ -34,6 +34,7 @@ from omicsgpu.methods.classify.gp_fit import (
     standardisation,
     standardise,
 )
+from omicsgpu.methods.select.base import contrast_classes
 from omicsgpu.primitives.covariance import Scales, covariance, squared_distances
 
 LENGTH_SCALE_RANGE = (1e-3, 1e6)
@@ -70,7 +71,7 @@ class GaussianProcess:
         noise = 1 / np.maximum(self.site_precisions, 1e-30)
         margins = np.empty((len(values), len(self.weights)))
         for latent, weights in enumerate(self.weights):
-            scales = Scales(-0.5 / self.length_scale[latent] ** 2, self.signal_sd[latent] ** 2)
+            scales = Scales.of(self.length_scale[latent], self.signal_sd[latent])
             explained = inverse_cholesky(covariance(distances, scales), noise[latent, None])
             margins[:, latent] = latent_margins(points, basis, scales, weights[None], explained, None)[0]
         return class_probabilities(margins)
@@ -101,7 +102,7 @@ class SparseGaussianProcess:
         for latent, posterior in enumerate(
             zip(self.weights[:, None], self.explained, self.uncertain, strict=True)
         ):
-            scales = Scales(-0.5 / self.length_scale[latent] ** 2, self.signal_sd[latent] ** 2)
+            scales = Scales.of(self.length_scale[latent], self.signal_sd[latent])
             margins[:, latent] = latent_margins(points, self.points[None], scales, *posterior)[0]
         return class_probabilities(margins)
 
@@ -122,7 +123,7 @@ def held_out_probabilities(
     """
     _require_hyperparameters(length_scale, signal_sd)
     device = device_of(values)
-    positives = _positive_classes(n_classes)
+    positives = np.array(contrast_classes(n_classes))
     margins = device.xp.zeros((*labels.shape, len(positives)))
     sizes = np.count_nonzero(labels >= 0, axis=1)
     training_first = np.argsort(labels < 0, axis=1, kind="stable")
@@ -152,7 +153,7 @@ def fit_gp(
     values = np.asarray(values, dtype=np.float64)[None]
     centre, scale = standardisation(values, np.ones((1, len(labels), 1), dtype=bool))
     points = standardise(values, centre, scale)
-    positives = _positive_classes(n_classes)
+    positives = np.array(contrast_classes(n_classes))
     batches = []
     with _one_pool_of_threads(device):
         for _, latents in _batches(np.array([len(labels)]), len(positives), values.shape, device):
@@ -209,11 +210,6 @@ def _batches(
         each = bytes_per_problem(sizes[members].max(), 2) + 4 * 8 * n_samples * n_features
         n_batches = -(-len(problems) // max(1, room // each))
         yield from zip(np.array_split(problems, n_batches), np.array_split(latents, n_batches), strict=True)
-
-
-def _positive_classes(n_classes: int) -> np.ndarray:
-    """The class that each latent function stands for."""
-    return np.arange(n_classes) if n_classes > 2 else np.array([1])
 
 
 def _signs(labels: np.ndarray, positives: np.ndarray) -> np.ndarray:

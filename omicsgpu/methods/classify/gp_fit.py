@@ -9,6 +9,7 @@ import numpy as np
 from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.device.linalg import column_dots, log_ndtr
 from omicsgpu.messages import checkpoint
+from omicsgpu.primitives.batches import softmax
 from omicsgpu.primitives.covariance import (
     Exact,
     Inducing,
@@ -143,5 +144,4 @@ def class_probabilities(margins: Array) -> Array:
     """From margins with the latent functions on the last axis: one for two classes, or one for each."""
     xp = device_of(margins).xp
     logs = log_ndtr(xp.concatenate([-margins, margins], axis=-1) if margins.shape[-1] == 1 else margins)
-    odds = xp.exp(logs - logs.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
+    return softmax(logs, axis=-1)

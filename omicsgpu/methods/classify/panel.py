@@ -42,19 +42,26 @@ class GPHead:
         return Prediction(self.process.probabilities(values), probabilistic=True)
 
 
+def _most_training(folds: Folds) -> int:
+    return int(folds.class_sizes.sum(axis=1).max())
+
+
+def _notify_if_approximate(folds: Folds) -> None:
+    if _most_training(folds) > MAX_EXACT_SAMPLES:
+        folds.study.notify(
+            f"With over {MAX_EXACT_SAMPLES:,} training samples, the Gaussian process is approximated "
+            f"through {N_INDUCING} of them (inducing points)."
+        )
+
+
 @dataclass(frozen=True)
 class GP:
     length_scale: float | None = None
     signal_sd: float | None = None
 
     def bytes_per_problem(self, folds: Folds) -> int:
-        n_training = int(folds.class_sizes.sum(axis=1).max())
-        if n_training > MAX_EXACT_SAMPLES:
-            folds.study.notify(
-                f"With over {MAX_EXACT_SAMPLES:,} training samples, the Gaussian process is approximated "
-                f"through {N_INDUCING} of them (inducing points)."
-            )
-        return gp.bytes_per_problem(n_training, folds.n_classes)
+        _notify_if_approximate(folds)
+        return gp.bytes_per_problem(_most_training(folds), folds.n_classes)
 
     def held_out(self, folds: Folds, values: Array, used: np.ndarray) -> Prediction:
         values = folds.device.xp.ascontiguousarray(values * folds.device.put(used[:, None, :]))
@@ -64,7 +71,7 @@ class GP:
         return Prediction.held_out(folds, probabilities.transpose(0, 2, 1), probabilistic=True)
 
     def fit(self, folds: Folds, values: np.ndarray) -> GPHead:
-        self.bytes_per_problem(folds)
+        _notify_if_approximate(folds)
         labels = folds.labels[folds.train]
         settings = {"length_scale": self.length_scale, "signal_sd": self.signal_sd}
         return GPHead(gp.fit_gp(values, labels, folds.n_classes, folds.device, **settings))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from omicsgpu.data.matrix import spans
 from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.source import Chunk
@@ -234,9 +235,9 @@ class PLDA:
         chunk = folds.study.engine.spans(folds.study.source)[0].stop
         fold_bytes = 8 * folds.n_classes * (4 * len(_RHO_SHARES) * folds.n_samples + 2 * INNER_FOLDS * chunk)
         step = max(1, pass_bytes(folds.device) // fold_bytes)
-        starts = range(0, len(folds), step)
-        for start in track(starts, "Tuning plda", len(starts)):
-            choices = self._choose(folds.take(slice(start, start + step)))
+        cuts = spans((len(folds), 1), step)
+        for span in track(cuts, "Tuning plda", len(cuts)):
+            choices = self._choose(folds.take(span))
             scores = _EachTask([choice.task for choice in choices], _scores, np.add).over(folds.study)
             log_odds += [choice.slope * own[0].T for choice, own in zip(choices, scores, strict=True)]
         return Prediction(softmax(np.vstack(log_odds), axis=1), probabilistic=True)

@@ -27,7 +27,6 @@ class _InMemory(Scoring):
         id_order = source.id_order(np.arange(source.n_features))
         panels = []
         for problem in track(range(len(folds)), f"Running {name}", len(folds)):
-            checkpoint()
             # In the order of their IDs, so that ties and rounding do not depend on the file.
             features = allowed.of_fold(problem, source.n_features)
             features = features[np.argsort(id_order[features])]

@@ -169,7 +169,7 @@ def weighted_panels(
         floors: what each set adds to a variance, so that a nearly constant feature cannot lead. Above 0.
     """
     device = sets.device
-    xp = sets.device.xp
+    xp = device.xp
     allowed = allowed.only_varying()
     features = allowed.of_any(sets.study.source.n_features)
     if not len(features):
