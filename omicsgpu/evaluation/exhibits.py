@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.design import entries_for
+from omicsgpu.data.roles import entries_for
 from omicsgpu.device.arrays import to_host
 from omicsgpu.differential.voom import Trend
 from omicsgpu.evaluation.results import Validation

@@ -8,9 +8,10 @@ import numpy as np
 from omicsgpu.data.alignment import MISSING, locate, restricted
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import codes_of
-from omicsgpu.data.design import Design, entries_for, labels_of, refuse_denoised
+from omicsgpu.data.design import Design, refuse_denoised
 from omicsgpu.data.matrix import spans
 from omicsgpu.data.names import folded
+from omicsgpu.data.roles import entries_for, labels_of
 from omicsgpu.engine.source import Source
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.messages import InputError, counted, listing

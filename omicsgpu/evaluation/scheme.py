@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omicsgpu.data.design import Design, entries_for
+from omicsgpu.data.design import Design
+from omicsgpu.data.roles import entries_for
 from omicsgpu.messages import InputError, listing, require_whole
 from omicsgpu.study.splits import Splits, assign_folds, has_every_class, require_enough
 

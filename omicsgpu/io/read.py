@@ -4,36 +4,27 @@ import os
 from collections.abc import Collection
 from dataclasses import replace
 from numbers import Real
-from pathlib import Path
 from typing import Any, Unpack, cast
 
-import h5py
 import numpy as np
 
 from omicsgpu.data.cohort import SCALES, Cohort
 from omicsgpu.data.columns import playing, usual
-from omicsgpu.data.design import require_role
 from omicsgpu.data.names import bare, text_of, texts
 from omicsgpu.data.read_options import OPTIONS, ReadOptions
+from omicsgpu.data.roles import require_role
 from omicsgpu.data.store import is_store, open_store
 from omicsgpu.io.assemble import assemble
-from omicsgpu.io.orientation import orientation_of
-from omicsgpu.io.readers.annotated import read_anndata, read_hdf5
-from omicsgpu.io.readers.folder import files_in, read_files
-from omicsgpu.io.readers.lines import WORKBOOKS, reading
+from omicsgpu.io.opening import table_of, upright
+from omicsgpu.io.readers.lines import reading
 from omicsgpu.io.readers.sheets import read_sheet
-from omicsgpu.io.readers.text import read_text
 from omicsgpu.io.sheet import Sheet
 from omicsgpu.io.table import (
-    MAX_FEATURES,
-    MAX_SAMPLES,
     Axis,
     Findings,
     Table,
-    annotations_notice,
-    too_large,
 )
-from omicsgpu.messages import InputError, counted, notice, require_choice
+from omicsgpu.messages import InputError, notice, require_choice
 
 __all__ = ["ReadOptions", "examine", "read"]
 
@@ -103,7 +94,7 @@ def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | Non
             return _revised(data, "the cohort", "Cohort", sheet, options, findings)
         if isinstance(data, str | os.PathLike) and is_store(data):
             return _revised(open_store(data), str(data), "store", sheet, options, findings)
-        table = _upright(_table_of(data, sheet, options, findings), sheet, options, findings)
+        table = upright(table_of(data, sheet, options, findings), sheet, options, findings)
         cohort = assemble(table, sheet, options, findings)
         return replace(cohort, roles=_roles(options), notices=tuple(dict.fromkeys(findings.notices)))
     return None
@@ -162,81 +153,3 @@ def _revised(
         result = replace(result, zero_features=texts(sorted([*cohort.zero_features, *result.zero_features])))
     findings.notices[:] = [message for message in findings.notices if message not in cohort.notices]
     return replace(result, roles={**roles, **new}, notices=(*cohort.notices, *findings.notices))
-
-
-def _table_of(data: Any, sheet: Sheet | None, options: ReadOptions, findings: Findings) -> Table:
-    if all(hasattr(data, name) for name in ("obs", "var", "layers")):
-        return read_anndata(data, options)
-    if hasattr(data, "iloc"):
-        from omicsgpu.io.readers.frames import read_frame
-
-        return read_frame(data if data.ndim == 2 else data.to_frame().T, options)
-    given = list(data) if isinstance(data, list | tuple) else [data]
-    if not given or not all(isinstance(item, str | os.PathLike) for item in given):
-        raise InputError(
-            "The data must be a path, a list of paths, a Cohort, a DataFrame or an AnnData, "
-            f"not {'an empty list' if not given else type(given[0]).__name__}."
-        )
-    if "" in given:
-        raise InputError("The path of the data is empty. Name a file or a folder.")
-    paths = [
-        file
-        for path in map(Path, given)
-        for file in (files_in(path, options.get("samples"), findings.notices) if path.is_dir() else [path])
-    ]
-    if len(paths) == 1:
-        return _read_file(paths[0], options)
-
-    def load(path: Path) -> Table:
-        table = _read_file(path, options, quiet=True)
-        own = Findings()
-        if table.values.shape[1] == 1:
-            return table
-        return replace(_upright(table, sheet, options, own), notices=tuple(own.notices))
-
-    source = str(given[0]) if len(given) == 1 else f"the list of {counted(len(paths), 'file')}"
-    return read_files(paths, source, load)
-
-
-def _read_file(path: Path, options: ReadOptions, *, quiet: bool = False) -> Table:
-    suffix = path.suffix.lower()
-    if path.is_file() and (suffix in (".h5", ".hdf5", ".h5ad", ".loom") or h5py.is_hdf5(path)):
-        table = read_hdf5(path, options)
-    elif options.get("dataset") and path.exists() and suffix not in WORKBOOKS:
-        raise InputError(f"{path} is no HDF5 file or workbook. Leave out --dataset.")
-    elif suffix in (".parquet", ".pq"):
-        from omicsgpu.io.readers.frames import read_parquet
-
-        table = read_parquet(path, options)
-    else:
-        table = read_text(path, options, quiet=quiet)
-    return table
-
-
-def _upright(table: Table, sheet: Sheet | None, options: ReadOptions, findings: Findings) -> Table:
-    """The table with its samples in columns."""
-    findings.notices += table.notices
-    findings.facts["format"] = table.format
-    if not len(table.rows.names) or not len(table.columns.names):
-        raise InputError(f"There are no values in {table.source}. Export it again.")
-    side, reason = orientation_of(table, sheet, options)
-    shown = side if not table.turned else "rows" if side == "columns" else "columns"
-    findings.facts["orientation"] = (
-        "a file at a time" if table.fixed and side == "rows" else f"samples in {shown}, {reason}"
-    )
-    doubtful = reason == "as is usual" and bare(table.corner) == "sample" and side == "columns"
-    if (side != table.samples_in and not options.get("samples_in")) or doubtful:
-        findings.notices.append(
-            f"Read {table.source} with {findings.facts['orientation']}; --samples-in overrides."
-        )
-    n_samples, n_features = table.values.shape if side == "rows" else table.values.shape[::-1]
-    if n_samples > MAX_SAMPLES or n_features > MAX_FEATURES:
-        raise too_large(
-            table.source,
-            f"{counted(n_samples, 'sample')} (see --samples-in) and {counted(n_features, 'feature')}",
-        )
-    findings.facts["read"] = f"{counted(n_samples, 'sample')} × {counted(n_features, 'row')}"
-    table = table.transposed() if side == "rows" else table
-    if table.rows.notes and not table.fixed:
-        findings.notices.append(annotations_notice(list(table.rows.notes)))
-    return table

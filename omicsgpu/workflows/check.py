@@ -10,9 +10,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.design import design_of, entries_for, labels_of
+from omicsgpu.data.design import design_of
 from omicsgpu.data.names import tcga_columns
 from omicsgpu.data.read_options import ReadOptions
+from omicsgpu.data.roles import entries_for, labels_of
 from omicsgpu.io.read import examine
 from omicsgpu.io.table import Findings
 from omicsgpu.messages import counted, listing, logger

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from omicsgpu.data import design as design_module
-from omicsgpu.data.design import design_of, labels_of
+from omicsgpu.data.design import design_of
+from omicsgpu.data.roles import labels_of
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError
 from omicsgpu.workflows.check import check

@@ -9,7 +9,8 @@ import pytest
 from scipy import sparse
 
 from omicsgpu import train
-from omicsgpu.data.design import design_of, labels_of
+from omicsgpu.data.design import design_of
+from omicsgpu.data.roles import labels_of
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError
 from tests import cohorts

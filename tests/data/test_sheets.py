@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from omicsgpu.data.design import labels_of
+from omicsgpu.data.roles import labels_of
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError
 from tests.data.tables import COUNTS, LABELS, SAMPLES, SHEET, assert_holds, frame, lines_of, noticed
