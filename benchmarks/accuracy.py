@@ -28,10 +28,9 @@ from benchmarks.accuracy_tasks import SETS, Task
 from omicsgpu.engine.stream import Engine
 from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.methods.classify.auto import Auto
-from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits, groups_per_class, repeated_folds
 from omicsgpu.study.study import Study
-from omicsgpu.transforms.normalisation import PerMillion
+from omicsgpu.transforms.preprocessing import Preprocessing
 
 InnerSplits = list[tuple[np.ndarray, np.ndarray]]
 Answer = tuple[np.ndarray, np.ndarray]
@@ -106,8 +105,8 @@ def peer_answers(task: Task, splits: Splits, peer: Callable[..., Answer]) -> lis
 
 def auto_answers(task: Task, splits: Splits) -> list[Answer]:
     study = Study(task.source, Engine())
-    folds = Folds.of(study, PerMillion(), task.labels, task.groups, splits.train)
-    predictions = cross_validate({"auto": Auto()}, folds, splits)["auto"]
+    sets = Preprocessing("cpm", thins=True).fit(study, task.labels, task.groups, splits.train)
+    predictions = cross_validate({"auto": Auto()}, sets, splits)["auto"]
     return [(prediction.predicted, prediction.scores) for prediction in predictions]
 
 

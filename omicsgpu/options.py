@@ -3,8 +3,9 @@
 DEVICES = ("auto", "cpu", "cuda")
 NORMALIZATIONS = ("cpm", "tmm", "median-ratio", "upper-quartile", "rank")
 FILTERS = ("expressed", "none")
+PRIORS = ("equal", "training")
 ORDERS = ("data", "given")
-DEFAULT_METHODS = ("svm", "dca-svm", "gra-gp", "auto")
+DEFAULT_METHODS = ("auto", "svm", "dca-svm", "gra-gp")
 BASELINE = "majority"
 PANEL_SIZES = (1, 2, 5, 10, 20)
 DEMO_FOLDER = "demo-results"

@@ -67,7 +67,7 @@ def context_table(results: Mapping[str, Mapping[str, pd.DataFrame]]) -> str:
 
 def _poisson_panels(probes: Probes, size_factor: str, power: bool) -> dict[int, Sequence[Prediction]]:
     """Sparse Poisson LDA with, in each fold, the rho that leaves each number of features."""
-    folds = probes.folds
+    [folds] = probes.sets.parts
     falling = sorted(_PANEL_SIZES, reverse=True)
     powers = best_powers(folds).tolist() if power else [1.0] * len(folds)
     sizes = sizes_of(folds.study, fit_sizings(size_factor, folds, powers))
@@ -85,10 +85,13 @@ def _poisson_panels(probes: Probes, size_factor: str, power: bool) -> dict[int, 
 def panel_curves(cohort: Cohort) -> pd.DataFrame:
     """Mean accuracy: numbers of features × methods."""
     with trial(cohort, 5, 6, group="none") as probes:
-        rankings = GRA("none").select(probes.folds, max(_PANEL_SIZES))
+        [folds] = probes.sets.parts
+        rankings = GRA("none").select(folds, max(_PANEL_SIZES))
         curves: dict[str, Mapping[int, Sequence[Prediction]]] = {
             "GRA-GP": {
-                size: by_split(held_out_on_panels(GP(), probes.folds, rankings[:, :size]), probes.splits)
+                size: by_split(
+                    held_out_on_panels(GP(equal_priors=False), folds, rankings[:, :size]), probes.splits
+                )
                 for size in _PANEL_SIZES
             },
             **{name: _poisson_panels(probes, *settings) for name, settings in _POISSON.items()},

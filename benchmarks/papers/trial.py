@@ -17,6 +17,7 @@ from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.read import read
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.catalogue import CATALOGUE
+from omicsgpu.methods.classify.svm import SVM
 from omicsgpu.methods.spec import MethodSettings
 from omicsgpu.study.splits import Split
 from omicsgpu.workflows.run import Request, Run
@@ -30,18 +31,21 @@ def cohort_in(folder: Path, **options: Any) -> Cohort:
 
 @contextmanager
 def trial(cohort: Cohort, folds: int | str, repeats: int, **options: Any) -> Iterator[Probes]:
-    """The folds that `evaluate` would make."""
-    request = Request.of(cohort, options, top=10, normalize=None, filter="none", seed=0)  # type: ignore[arg-type]
+    """The folds that `evaluate` would make, under the papers' protocol."""
+    options = {"batch": "none", **options}
+    request = Request.of(cohort, options, normalize=None, filter="none", priors="training")  # type: ignore[arg-type]
     with request.opened() as (design, resources):
         splits = Scheme(folds, repeats, 0).splits(design)
         run = Run.of(request, design, resources, [CATALOGUE["dca-svm"]], len(splits))
-        yield Probes(design, run.whole(), run.folds(splits), splits)
+        yield Probes(design, run.whole(), run.folds(splits), splits, SVM(equal_priors=False))
 
 
 def predicted(probes: Probes, names: Sequence[str]) -> Predictions:
-    """Neither paper filters low counts."""
-    methods = {name: CATALOGUE[name].build(MethodSettings(filter="none")) for name in names}
-    return cross_validate(methods, probes.folds, probes.splits)
+    """Neither paper filters low counts, or moves a threshold."""
+    methods = {
+        name: CATALOGUE[name].build(MethodSettings(filter="none", priors="training")) for name in names
+    }
+    return cross_validate(methods, probes.sets, probes.splits)
 
 
 def outcomes(probes: Probes, predictions: Mapping[Any, Sequence[Prediction]]) -> dict[Any, pd.DataFrame]:

@@ -58,11 +58,17 @@ _DCA: Flags = {
     "--variance": _number("the share of variance that other bands keep (default: 0.95)", float),
 }
 _SEED: Flags = {"--seed": _number("default: 0")}
-_NORMALIZE: Flags = {"--normalize": {"choices": options.NORMALIZATIONS, "help": "default: cpm for counts"}}
+_NORMALIZE: Flags = {
+    "--normalize": {"choices": options.NORMALIZATIONS, "help": "default for counts: cpm; in markers, tmm"}
+}
 _LEARNING: Flags = {
     "--top": _number("how many features to select (default: 10)"),
     **_NORMALIZE,
-    "--filter": {"choices": options.FILTERS, "help": "which counts are ranked (default: expressed)"},
+    "--filter": {
+        "choices": options.FILTERS,
+        "help": "none: treat low counts as the papers do (default: expressed)",
+    },
+    "--priors": {"choices": options.PRIORS, "help": "training: leave thresholds as fitted (default: equal)"},
     **_SEED,
 }
 _FOLDS: Flags = {
@@ -106,11 +112,13 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
                 "action": "append",
                 "dest": "methods",
                 "metavar": "NAME",
-                "help": f"may be repeated (default: {', '.join(options.DEFAULT_METHODS)}). Others: plda, pca-svm, "
+                "help": "may be repeated, and the first is the headline "
+                f"(default: {', '.join(options.DEFAULT_METHODS)}). Others: plda, pca-svm, "
                 "ica-svm, nfs-svm, pls-lr, rusboost, and SELECTOR-CLASSIFIER, from gra, snr, infogain, relieff "
                 "or simba and gp, knn, mlp, rbf-svm, adaboost or svm",
             },
             **_FOLDS,
+            "--fold-column": {"metavar": "COLUMN", "help": "the sheet's column of your own folds"},
             "--permutations": _number("test against this many permutations of the labels"),
             **_LEARNING,
         },
@@ -118,7 +126,14 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
     ),
     "audit": (
         "check whether an accuracy is real",
-        {**_DATA, **_RESULTS, **_FOLDS, "--permutations": _number("default: 100"), **_LEARNING},
+        {
+            **_DATA,
+            **_RESULTS,
+            "--method": {"metavar": "NAME", "help": "what is audited: any of evaluate's (default: auto)"},
+            **_FOLDS,
+            "--permutations": _number("default: 100"),
+            **_LEARNING,
+        },
         _SHARED,
     ),
     "train": (
@@ -126,7 +141,11 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
         {
             **_DATA,
             **_out("MODEL", "the model file"),
-            "--method": {"metavar": "NAME", "help": "auto (the default), svm, dca-svm, gra-gp or plda"},
+            "--method": {
+                "metavar": "NAME",
+                "help": "auto (the default), svm, dca-svm, plda, pca-svm, ica-svm, nfs-svm, pls-lr, or "
+                "SELECTOR-gp or SELECTOR-svm, such as gra-gp",
+            },
             **_LEARNING,
         },
         _SHARED,

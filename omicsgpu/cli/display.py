@@ -81,15 +81,18 @@ def _heading(about: dict[str, Any]) -> None:
         f"Classes: {classes}. Positive class: {positive}",
         f"Device: {about['device']}{fallback}",
     )
+    if cohort["confounded"]:
+        _say("Each batch holds one class, so class and batch cannot be told apart.")
 
 
-def _metrics(about: dict[str, Any], metrics: dict[str, dict[str, dict[str, float]]]) -> None:
+def _metrics(about: dict[str, Any], metrics: dict[str, Any], by_class: dict[str, Any]) -> None:
     _heading(about)
     folds, repeats = about["settings"]["folds"], about["settings"]["repeats"]
     protocols = {
         "halves": counted(repeats, "half-and-half split"),
         "batch": "Each batch held out in turn",
         "test": "The test cohort",
+        "own": "Your own folds",
     }
     _say(protocols.get(folds, f"{counted(repeats, 'repeat')} of {folds} folds") + "; mean (95% interval)")
     *methods, baseline = metrics
@@ -101,12 +104,18 @@ def _metrics(about: dict[str, Any], metrics: dict[str, dict[str, dict[str, float
             for name, score in metrics[baseline].items()
         )
         _table(["", *shown, baseline], rows)
+    if by_class:
+        classes = by_class[methods[0]]
+        rows = (
+            [name, *(_interval(**score) for score in scores.values())] for name, scores in classes.items()
+        )
+        _table([f"{methods[0]}, by class", "sensitivity", "specificity", "auc"], rows)
 
 
 def _evaluation(result: Any) -> None:
     from omicsgpu.evaluation.results import nested
 
-    _metrics(result.about, nested(result.metrics))
+    _metrics(result.about, nested(result.metrics), nested(result.by_class))
     if result.permutations:
         rows = (
             [name, f"{t.observed:.3f}", f"{t.permuted.mean():.3f}", f"{t.p:.3g}"]
@@ -139,7 +148,10 @@ def _markers(result: Any) -> None:
     columns = ["rank", "feature", "class", "gra", "log2_fold_change", "auc", "fdr", "selected"]
     rows = result.markers[columns].head(20).itertuples(index=False)
     header = [name.replace("log2_fold_change", "log2 FC") for name in columns]
-    _table(header, ([*row[:3], *(f"{value:.3g}" for value in row[3:])] for row in rows))
+    _table(
+        header,
+        ([*row[:3], *("-" if math.isnan(value) else f"{value:.3g}" for value in row[3:])] for row in rows),
+    )
     if len(result.panels):
         rows = [
             [int(size), *(_interval(*values[start : start + 3]) for start in (0, 3, 6))]
@@ -167,7 +179,7 @@ _VIEWS = {
     "evaluate": _evaluation,
     "markers": _markers,
     "audit": _audit,
-    "train": lambda model: _metrics(model.about, model.about["metrics"]),
+    "train": lambda model: _metrics(model.about, model.about["metrics"], model.about["by_class"]),
     "predict": _predictions,
     "check": _findings,
     "doctor": _findings,

@@ -1,13 +1,14 @@
 """From a sample sheet to classes, patients and batches."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
+from omicsgpu.data.batches import batch_codes, centred_batches, is_confounded
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import codes_of
 from omicsgpu.data.matrix import spans
+from omicsgpu.data.replicates import PROFILES, SAMPLE_IDS, find_replicates, merged
 from omicsgpu.data.roles import entries_for, label_entries, positive_class
 from omicsgpu.messages import InputError, counted, listing, notice
 
@@ -24,13 +25,15 @@ class Design:
         labels: each sample's position in `classes`.
         positive: the position of the positive class; None with more than two classes.
         groups: codes from 0, numbered by first appearance. Samples that share one stay in one fold:
-            a patient's, and those with the same profile.
+            a patient's, those with the same profile, and replicates that the profiles show.
         patients, batches: codes likewise, from the sheet or TCGA barcodes alone; None where there are none.
             A sample with no entry has a code of its own.
         columns: the sheet's columns that served as `label`, `group` and `batch`; None for none,
-            and "TCGA barcode" where the sample IDs served.
+            and words such as "TCGA barcode" where no column served.
         notices: what a reader of the results must know, the cohort's own notices included.
         confounded: whether the batch gives the class away, so that no result can tell the two apart.
+        centred_batches: the name of the batch that each sample is centred with; None where none is.
+        places: each sample's position among the `n_read` that were read.
     """
 
     cohort: Cohort
@@ -42,7 +45,10 @@ class Design:
     batches: np.ndarray | None
     columns: dict[str, str | None]
     notices: tuple[str, ...]
-    confounded: bool = False
+    confounded: bool
+    centred_batches: np.ndarray | None
+    places: np.ndarray
+    n_read: int
 
 
 def design_of(cohort: Cohort) -> Design:
@@ -57,6 +63,7 @@ def design_of(cohort: Cohort) -> Design:
         )
     order = np.argsort(cohort.sample_ids, kind="stable")
     order = order[names[order] != ""]
+    n_read = cohort.n_samples
     cohort = cohort.select(order)
     names = names[order]
     classes, labels = np.unique(names, return_inverse=True)
@@ -73,7 +80,10 @@ def design_of(cohort: Cohort) -> Design:
         notices.append(notice(f"Took {lacking} to be unrelated to all others: {listing(alone)}."))
     patients, batches = (None if entries is None else codes_of(entries) for entries in (people, runs))
     groups = _join_twins(cohort, np.arange(len(order)) if patients is None else patients, notices)
-    confounded = runs is not None and _confounded(runs, names, notices)
+    confounded = runs is not None and is_confounded(runs, names, notices)
+    centred = None if runs is None or confounded else centred_batches(runs, names, notices)
+    if "group" not in cohort.roles:
+        groups = _join_replicates(cohort, labels, groups, centred, columns, notices)
     return Design(
         cohort,
         tuple(classes),
@@ -85,6 +95,9 @@ def design_of(cohort: Cohort) -> Design:
         columns,
         tuple(notices),
         confounded,
+        centred,
+        order,
+        n_read,
     )
 
 
@@ -109,23 +122,34 @@ def _join_twins(cohort: Cohort, groups: np.ndarray, notices: list[str]) -> np.nd
         if not len(alike):
             return groups
     twins = [alike[kinds == kind] for kind in np.unique(kinds)]
-    for members in twins:
-        groups = np.where(np.isin(groups, groups[members]), groups[members[0]], groups)
     sets = [" = ".join(cohort.sample_ids[members]) for members in twins]
     notices.append(notice(f"{len(alike):,} samples share a profile, and stay in one fold: {listing(sets)}."))
-    return codes_of(groups.tolist())
+    return merged(groups, twins)
 
 
-def _confounded(batches: np.ndarray, labels: np.ndarray, notices: list[str]) -> bool:
-    """Whether no batch holds two classes. Batches of one sample each say nothing either way."""
-    known = batches != ""
-    table = Counter(zip(batches[known], labels[known], strict=True))
-    n_batches = len(set(batches[known]))
-    if len(table) > n_batches or n_batches == known.sum() or len(set(labels[known])) < 2:
-        return False
-    cells = [f"{batch} × {label}: {size}" for (batch, label), size in sorted(table.items())]
-    shown = "; ".join(cells[:20]) + (f"; and {len(cells) - 20} more" if len(cells) > 20 else "")
-    notices.append(
-        notice(f"Confounded: each batch holds one class, so a result may reflect the batch alone ({shown}).")
+def _join_replicates(
+    cohort: Cohort,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    batches: np.ndarray | None,
+    columns: dict[str, str | None],
+    notices: list[str],
+) -> np.ndarray:
+    """Merge the groups of replicates that the profiles show, and say which. `columns` gains their source."""
+    spare = {name: entries for name, entries in cohort.sheet.items() if name not in columns.values()}
+    codes = None if batches is None else batch_codes(batches)
+    groups, found = find_replicates(
+        cohort, labels, groups, codes, spare, has_patients=columns["group"] is not None
     )
-    return True
+    for source, sets in found.items():
+        columns["group"] = columns["group"] or source
+        reasons = {SAMPLE_IDS: "have related IDs and are alike", PROFILES: "are nearly the same"}
+        reason = reasons.get(source, f"share an entry in {source!r} and are alike")
+        shown = listing([" + ".join(cohort.sample_ids[members]) for members in sets], 3)
+        notices.append(
+            notice(
+                f"Grouped {counted(len(sets), 'set')} of replicates, whose samples {reason}: {shown}. "
+                "--group overrides this."
+            )
+        )
+    return groups

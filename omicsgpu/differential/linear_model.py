@@ -60,6 +60,16 @@ class LinearModel:
     terms: tuple[str, ...]
 
     @property
+    def class_terms(self) -> np.ndarray:
+        """As `contrasts`: each class but the first against the first."""
+        return np.eye(self.columns.shape[1])[1 - len(self.contrasts) :]
+
+    def sample_weights(self, contrasts: np.ndarray) -> np.ndarray:
+        """Samples × contrasts: the weights on a feature's values that estimate them, by ordinary least squares."""
+        weights = (contrasts @ np.linalg.pinv(within_blocks(self.columns, self.blocks))).T
+        return weights if self.pooling is None else self.pooling.T @ weights
+
+    @property
     def degrees_of_freedom(self) -> int:
         return len(self.blocks) - len(np.unique(self.blocks)) - self.columns.shape[1]
 
@@ -78,6 +88,8 @@ def _model(
     pooling = None if units is None else averaging(units)
     if pooling is not None:
         columns = pooling @ columns
+    if blocks is not None and units is not None:
+        blocks = blocks[np.unique(units, return_index=True)[1]]
     blocks = np.zeros(len(columns), int) if blocks is None else blocks
     kept = _independent(columns, blocks)
     first_class = columns.shape[1] - classes.shape[1]
@@ -100,18 +112,18 @@ def linear_model(
 ) -> LinearModel:
     """The fullest model that the design allows.
 
-    Patients are a term where at least half of the smallest class's patients also have another class.
-    Otherwise a patient's samples of one class are averaged (if `pool`), so that they count once.
+    A patient's samples of one class are averaged (if `pool`), so that they count once. Patients are a term where
+    at least half of the smallest class's patients also have another class.
     """
     model = units = None
     if patients is not None and len(np.unique(patients)) < len(patients):
         present = composition(labels, patients) > 0
         paired = present[present.sum(axis=1) > 1].sum(axis=0)
-        if paired.min() >= max(2, present.sum(axis=0).min() / 2):
-            model = _model(labels, patients, batches, None) or _model(labels, patients, None, None)
-        if model is None and pool and present.sum() < len(labels):
+        if pool and present.sum() < len(labels):
             units = patients * (labels.max() + 1) + labels
             notify("For the tests, a patient's samples of one class are averaged, so that they count once.")
+        if paired.min() >= max(2, present.sum(axis=0).min() / 2):
+            model = _model(labels, patients, batches, units) or _model(labels, patients, None, units)
         if model is None and paired.any():
             notify(
                 "Too few patients have two classes to compare within patients; the tests compare between them."

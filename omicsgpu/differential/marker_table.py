@@ -8,7 +8,7 @@ import pandas as pd
 from omicsgpu.data.design import Design
 from omicsgpu.data.matrix import spans
 from omicsgpu.differential.linear_model import linear_model
-from omicsgpu.differential.voom import Trend, false_discovery_rate, moderated_t
+from omicsgpu.differential.voom import Trend, false_discovery_rate, moderated_tests
 from omicsgpu.messages import InputError
 from omicsgpu.methods.select.base import contrast_classes
 from omicsgpu.methods.select.dca_t import DenoisedT
@@ -16,6 +16,7 @@ from omicsgpu.methods.select.gra import GRA, ranked_in_turn
 from omicsgpu.methods.select.low_counts import candidates
 from omicsgpu.primitives.criteria import CRITERIA
 from omicsgpu.study.folds import Folds
+from omicsgpu.transforms.batch_centring import uncentred
 from omicsgpu.transforms.normalisation import depth_offsets, new_samples
 
 
@@ -48,14 +49,12 @@ def marker_table(design: Design, whole: Folds, selector: GRA | DenoisedT) -> Mar
     classes = np.array(contrast_classes(whole.n_classes) if design.positive is None else [design.positive])
 
     # Ranks within samples have no fold change, so effects and tests are always on the log values.
-    values = whole.samples() if study.unranked is None else new_samples(study.unranked)
-    member = design.labels[:, None] == classes
+    values = uncentred(whole.samples()) if study.unranked is None else new_samples(study.unranked)
     model = linear_model(design.labels, design.groups, design.batches, study.notify)
-    test = moderated_t(
+    test = moderated_tests(
         values.study.source.features(features), study.engine, depth_offsets(values), model, classes
     )
-    fdr = false_discovery_rate(test.p)
-    fold_change = values.combine(member / member.sum(axis=0) - ~member / (~member).sum(axis=0))[features]
+    fold_change = values.combine(model.sample_weights(model.contrasts[classes]))[features]
 
     _, scores, auc, grades = GRA(selector.filter).scores(whole)
     columns = {
@@ -65,9 +64,8 @@ def marker_table(design: Design, whole: Folds, selector: GRA | DenoisedT) -> Mar
         "log2_fold_change": fold_change,
         "auc": 1 - auc if design.positive == 0 else auc,
         "moderated_t": test.t,
-        "p": test.p,
-        "fdr": fdr,
     }
+    of_feature = {"moderated_f": test.f, "p": test.p, "fdr": false_discovery_rate(test.p)}
     rows, contrasts = ranked_in_turn(columns.get("dca_t", grades), study.source.id_order(features))
     # With millions of features, a second copy of the table would be most of the memory in use.
     for column in columns.values():
@@ -77,5 +75,7 @@ def marker_table(design: Design, whole: Folds, selector: GRA | DenoisedT) -> Mar
         "rank": np.arange(1, len(rows) + 1),
         "class": pd.Series(np.array(design.classes, object)[classes[contrasts]], dtype=object),
     }
-    table = pd.DataFrame(names | {name: column[:, 0] for name, column in columns.items()}, copy=False)
+    of_contrast = {name: column[:, 0] for name, column in columns.items()}
+    tests = {name: column[rows] for name, column in of_feature.items() if column is not None}
+    table = pd.DataFrame(names | of_contrast | tests, copy=False)
     return MarkerTable(table, features[rows], model.terms, test.trend)

@@ -1,4 +1,4 @@
-"""voom's precision weights and limma's moderated t (Law et al. 2014; Smyth 2004).
+"""voom's precision weights and limma's moderated t and F (Law et al. 2014; Smyth 2004).
 
 Features are fitted on the engine's device. The trend, the prior and the p-values are found on the host.
 """
@@ -187,19 +187,28 @@ def false_discovery_rate(p: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class ModeratedT:
-    """Some classes, each against the rest: features × classes."""
+class ModeratedTests:
+    """
+    Attributes:
+        t: features × some classes, each against the rest.
+        f: each feature's F for any difference between the classes; None with two.
+        p: each feature's, of `f` or else of `t`.
+    """
 
     t: np.ndarray
+    f: np.ndarray | None
     p: np.ndarray
     trend: Trend | None
 
 
-def moderated_t(
+def moderated_tests(
     source: Source, engine: Engine, shift: np.ndarray | None, model: LinearModel, classes: np.ndarray
-) -> ModeratedT:
-    """limma's test, with voom's weights where the source holds counts."""
-    solver = LeastSquares.of(replace(model, contrasts=model.contrasts[classes]))
+) -> ModeratedTests:
+    """limma's tests, with voom's weights where the source holds counts."""
+    contrasts = model.contrasts[classes]
+    if len(model.contrasts) > 2:
+        contrasts = np.vstack([contrasts, model.class_terms])
+    solver = LeastSquares.of(replace(model, contrasts=contrasts))
     trend = None if shift is None else fit_trend(source, engine, shift, model)
     function = partial(_fit_chunk, solver, trend, shift)
     parts = _engine_for(solver, engine).chunks(source, function, "Testing features")
@@ -208,5 +217,21 @@ def moderated_t(
     prior_degrees, prior = variance_prior(variances, degrees)
     posterior = prior + (variances - prior) * degrees / (degrees + prior_degrees)
     t = estimates / (errors * np.sqrt(np.maximum(posterior, 1e-5 * prior))[:, None])
-    total = min(degrees + prior_degrees, degrees * len(variances))
-    return ModeratedT(t, 2 * special.stdtr(total, -np.abs(t)), trend)
+    if len(model.contrasts) == 2:
+        total = min(degrees + prior_degrees, degrees * len(variances))
+        return ModeratedTests(t, None, 2 * special.stdtr(total, -np.abs(t[:, 0])), trend)
+    f, p = _moderated_f(t[:, len(classes) :], solver.estimator[:, len(classes) :], degrees + prior_degrees)
+    return ModeratedTests(t[:, : len(classes)], f, p, trend)
+
+
+def _moderated_f(t: np.ndarray, estimator: np.ndarray, degrees: float) -> tuple[np.ndarray, np.ndarray]:
+    """F and its p-value, from the class terms' t. As in limma, their correlations are those without weights."""
+    units = estimator / np.linalg.norm(estimator, axis=0)
+    n_terms = t.shape[1]
+    squares = (t @ np.linalg.inv(units.T @ units) * t).sum(axis=1)
+    p = (
+        special.chdtrc(n_terms, squares)
+        if np.isinf(degrees)
+        else special.fdtrc(n_terms, degrees, squares / n_terms)
+    )
+    return squares / n_terms, p

@@ -30,7 +30,7 @@ def device_chunks(source: Source, cuts: Sequence[slice], work: int) -> Iterator[
     """
     values = source.nearest_values
     if device_of(values).is_cuda:
-        yield from _chunks_of(values, 0, cuts, source.scale)
+        yield from _chunks_of(values, 0, cuts, source)
         return
     selection = Selection.of(values)
     part = slice(cuts[0].start, cuts[-1].stop)
@@ -38,7 +38,7 @@ def device_chunks(source: Source, cuts: Sequence[slice], work: int) -> Iterator[
     parts = kept_parts.get() if isinstance(selection.matrix, StoredMatrix) else None
     kept = None if parts is None else parts.get(selection.key(part))
     if kept is not None:
-        yield from _chunks_of(kept, part.start, cuts, source.scale)
+        yield from _chunks_of(kept, part.start, cuts, source)
     else:
         shape = (part.stop - part.start, source.n_samples)
         # With what it holds already counted again, a worker never fills more than half of its GPU.
@@ -48,17 +48,17 @@ def device_chunks(source: Source, cuts: Sequence[slice], work: int) -> Iterator[
             kept = CUDA.xp.empty(shape, values.dtype.newbyteorder("="))
         for span, raw in zip(cuts, _sent(values, selection, cuts, kept), strict=True):
             checkpoint()
-            yield Chunk(span, raw, source.scale)
+            yield source.chunk(span, raw)
     if kept is not None and parts is not None:
         parts[selection.key(part)] = kept
     if kept is not None and is_whole:
         source.on_device.append(kept)
 
 
-def _chunks_of(rows: Array, first: int, cuts: Sequence[slice], scale: str) -> Iterator[Chunk]:
+def _chunks_of(rows: Array, first: int, cuts: Sequence[slice], source: Source) -> Iterator[Chunk]:
     for span in cuts:
         checkpoint()
-        yield Chunk(span, rows[span.start - first : span.stop - first], scale)
+        yield source.chunk(span, rows[span.start - first : span.stop - first])
 
 
 @dataclass(frozen=True, eq=False)

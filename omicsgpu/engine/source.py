@@ -8,20 +8,24 @@ import numpy as np
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.matrix import Matrix, Subset
 from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.engine.thinning import lift, thinning_rates
 
 _PSEUDOCOUNT = {"counts": 0.5, "linear": 1.0}
 
 
-def log_values(raw: Array, scale: str) -> Array:
+def log_values(raw: Array, scale: str, rates: np.ndarray | None = None) -> Array:
     """Input values on the log scale, as a new float64 array.
 
     Counts become log2(x + 0.5), linear values log2(x + 1), and log values stay as they are.
+    With `rates`, counts are thinned to a common depth: see `omicsgpu.engine.thinning`.
     """
     device = device_of(raw)
     # The kernels want each feature contiguous; on the CPU, turning a chunk would cost more than it saves.
     values = raw.astype(np.float64, order="C" if device.is_cuda else "K")
     if scale in _PSEUDOCOUNT:
         values += _PSEUDOCOUNT[scale]
+        if rates is not None:
+            lift(values, rates)
         device.xp.log2(values, out=values)
     return values
 
@@ -42,9 +46,10 @@ class Chunk:
     span: slice
     raw: Array
     scale: str
+    rates: np.ndarray | None = None
 
     def logs(self) -> Array:
-        return log_values(self.raw, self.scale)
+        return log_values(self.raw, self.scale, self.rates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,7 @@ class Source:
         values: features × samples.
         library_size: each sample's total count; None unless the scale is `counts`.
         feature_ids: what ties between features break on; their position where there are none.
+        common_depth: what counts are thinned to as their logs are taken; None for voom's plain logs.
         on_device: holds the GPU's copy of `values`, once a pass has left one there.
     """
 
@@ -63,6 +69,7 @@ class Source:
     library_size: np.ndarray | None = None
     feature_ids: np.ndarray | None = None
     sample_ids: np.ndarray | None = None
+    common_depth: float | None = None
     on_device: list[Array] = field(default_factory=list, init=False)
 
     @classmethod
@@ -83,7 +90,27 @@ class Source:
         return self.on_device[0] if self.on_device else self.values
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Source, (self.values, self.scale, self.library_size, self._id_numbers, self.sample_ids)
+        names = self._id_numbers, self.sample_ids
+        return Source, (self.values, self.scale, self.library_size, *names, self.common_depth)
+
+    def thinned(self, depth: float | None) -> "Source":
+        """The same matrix, and the same copy of it on the GPU, with another `common_depth`."""
+        source = replace(self, common_depth=depth)
+        object.__setattr__(source, "on_device", self.on_device)
+        return source
+
+    @cached_property
+    def rates(self) -> np.ndarray | None:
+        if self.common_depth is None or self.library_size is None:
+            return None
+        return thinning_rates(self.library_size, self.common_depth)
+
+    def chunk(self, span: slice, raw: Array) -> Chunk:
+        return Chunk(span, raw, self.scale, self.rates)
+
+    def logs(self, raw: Array) -> Array:
+        """The log values of some of this matrix's features."""
+        return log_values(raw, self.scale, self.rates)
 
     @cached_property
     def _id_numbers(self) -> np.ndarray | None:

@@ -127,7 +127,7 @@ class Engine:
         # A thread holds a chunk and up to two results; two more are the total and the part being merged.
         each = _BYTES_PER_VALUE * (cuts[0].stop - cuts[0].start) * source.n_samples + 2 * square
         return ordered_map(
-            lambda span: function(Chunk(span, CPU.put(source.values[span]), source.scale)),
+            lambda span: function(source.chunk(span, CPU.put(source.values[span]))),
             cuts,
             workers=(budget().host - 2 * square) // each,
         )

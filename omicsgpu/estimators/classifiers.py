@@ -1,7 +1,7 @@
 """The classifiers. X is samples × features on the log scale, unless a class says otherwise."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,22 +11,35 @@ from omicsgpu.methods.base import Method
 from omicsgpu.methods.catalogue import CATALOGUE, PANEL_CLASSIFIERS
 from omicsgpu.methods.classify.panel import GP, PanelMethod
 from omicsgpu.methods.classify.svm import SVM, DenoisedSVM
+from omicsgpu.methods.spec import MethodSettings
 from omicsgpu.study.folds import Folds
 from omicsgpu.transforms.dca_settings import DCASettings
 
 
+def _are_equal(priors: str) -> bool:
+    return MethodSettings(priors=priors).equal_priors
+
+
 class LinearSVM(Classifier):
-    """libsvm's C-SVM with a linear kernel, classes weighted to balance, and one against one: method `svm`."""
+    """libsvm's C-SVM with a linear kernel, classes weighted to balance, and one against one: method `svm`.
+
+    `priors` is `equal`, or `training` to leave the intercepts of unequal classes where libsvm puts them.
+    """
 
     fit_: Any
     _cost = CATALOGUE["svm"].cost
 
-    def __init__(self, *, C: float = 1.0, device: str = "auto") -> None:
+    def __init__(self, *, C: float = 1.0, priors: str = "equal", device: str = "auto") -> None:
         self.C = C
+        self.priors = priors
         self.device = device
 
     def _method(self) -> Method:
-        return SVM(self.C)
+        return SVM(self.C, _are_equal(self.priors))
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` names each row's patient, whose samples are left out together when the threshold is set."""
+        return self._fit(X, y, groups)
 
     @property
     def coef_(self) -> np.ndarray:
@@ -57,9 +70,10 @@ class DCASVM(LinearSVM):
         cutoff: int = 2,
         variance: float = 0.95,
         C: float = 1.0,
+        priors: str = "equal",
         device: str = "auto",
     ) -> None:
-        super().__init__(C=C, device=device)
+        super().__init__(C=C, priors=priors, device=device)
         self.wavelet = wavelet
         self.mode = mode
         self.level = level
@@ -67,7 +81,7 @@ class DCASVM(LinearSVM):
         self.variance = variance
 
     def _method(self) -> Method:
-        return DenoisedSVM(self.C, DCASettings.of(self))
+        return DenoisedSVM(self.C, _are_equal(self.priors), DCASettings.of(self))
 
 
 @dataclass(frozen=True)
@@ -83,20 +97,28 @@ class GPClassifier(ProbabilisticClassifier):
     """A Gaussian process on standardised features: squared-exponential kernel, probit, expectation propagation.
 
     A hyperparameter left as None is fitted. More than two classes are each taken against the rest.
+    `priors` is `equal`, or `training` for probabilities that reflect the classes' sizes.
     """
 
     fit_: Any
     _cost = PANEL_CLASSIFIERS["gp"].cost
 
     def __init__(
-        self, *, length_scale: float | None = None, signal_sd: float | None = None, device: str = "auto"
+        self,
+        *,
+        length_scale: float | None = None,
+        signal_sd: float | None = None,
+        priors: str = "equal",
+        device: str = "auto",
     ) -> None:
         self.length_scale = length_scale
         self.signal_sd = signal_sd
+        self.priors = priors
         self.device = device
 
     def _method(self) -> Method:
-        return PanelMethod(_AllFeatures(), GP(self.length_scale, self.signal_sd), self.n_features_in_)
+        process = GP(self.length_scale, self.signal_sd, _are_equal(self.priors))
+        return PanelMethod(_AllFeatures(), process, self.n_features_in_)
 
     @property
     def length_scale_(self) -> np.ndarray:

@@ -1,29 +1,22 @@
 """The transformers. Each transforms a sample alone, against what `fit` froze."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from omicsgpu.device.arrays import to_host
-from omicsgpu.differential.least_squares import LeastSquares
-from omicsgpu.differential.linear_model import linear_model
-from omicsgpu.differential.voom import chunk_weights, fit_trend
 from omicsgpu.estimators.base import Estimator
-from omicsgpu.messages import logger, require_choice, require_whole
+from omicsgpu.messages import require_whole
 from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.methods.select.gra import GRA, ranked_in_turn
-from omicsgpu.study.study import Samples
 from omicsgpu.transforms.dca import subspaces
 from omicsgpu.transforms.dca_settings import DCASettings
-from omicsgpu.transforms.normalisation import depth_offsets, fit_on_all, new_samples
 from omicsgpu.transforms.sample_order import orientations
-from omicsgpu.transforms.scaling import FITTED
 from omicsgpu.workflows.functions import labelled, require_two_classes
 
 
@@ -130,65 +123,3 @@ class GRASelector(SelectorMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-
-class Voom(OneToOneFeatureMixin, TransformerMixin, Estimator):
-    """Counts to voom's log2 counts per million, E.
-
-    Args:
-        normalize: `cpm`, `tmm`, `median-ratio` or `upper-quartile`.
-        span: of the lowess trend behind the weights. 0.5 is limma's default before its adaptive span.
-    """
-
-    _takes_counts = True
-
-    def __init__(self, normalize: str = "cpm", *, span: float = 0.5, device: str = "auto") -> None:
-        self.normalize = normalize
-        self.span = span
-        self.device = device
-
-    def _fit(self, X: Any) -> Samples:
-        require_choice("normalize", self.normalize, ("cpm", *FITTED))
-        self.scaling_, samples = fit_on_all(self._unlabelled(X, reset=True), self.normalize)
-        return samples
-
-    def _new_samples(self, X: Any) -> Samples:
-        return new_samples(self._unlabelled(X, reset=False), self.scaling_)
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit(X)
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        return _all_values(self._fit(X))
-
-    def transform(self, X: Any) -> np.ndarray:
-        return _all_values(self._new_samples(X))
-
-    def factors(self, X: Any) -> np.ndarray:
-        """What multiplies each sample's library size, as in edgeR."""
-        study = self._unlabelled(X, reset=False)
-        if self.scaling_ is None:
-            return np.ones(study.source.n_samples)
-        return self.scaling_.factors(study.source, study.engine)
-
-    def weights(self, X: Any, y: Any = None, *, batch: Any = None, groups: Any = None) -> np.ndarray:
-        """The precision of each value of E, under a design of class, `batch` and patient (`groups`).
-
-        The mean-variance trend is fitted to these samples. An estimator that is not fitted is fitted to them too.
-        """
-        samples = self._new_samples(X) if hasattr(self, "scaling_") else self._fit(X)
-        study = samples.study
-        offsets = depth_offsets(samples)
-        assert offsets is not None
-        _, whole = labelled(study, np.zeros(len(samples)) if y is None else y, groups)
-        batches = None if batch is None else labelled(study, batch)[1].labels[0]
-        model = linear_model(whole.labels[0], whole.groups, batches, logger.warning, pool=False)
-        trend = fit_trend(study.source, study.engine, offsets, model, self.span)
-        weights = partial(chunk_weights, LeastSquares.of(model), trend, offsets)
-        return study.engine.on_cpu().fill(study.source, weights)
-
-
-def _all_values(samples: Samples) -> np.ndarray:
-    study = samples.study
-    return study.engine.fill(study.source, lambda chunk: samples.transform.apply(chunk.logs()))

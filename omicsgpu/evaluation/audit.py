@@ -1,14 +1,15 @@
 """Ways in which an accuracy can be high for the wrong reason, each measured on the same folds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from omicsgpu.data.design import Design
+from omicsgpu.data.replicates import FEWEST_FEATURES, TWIN_SHARE
 from omicsgpu.device.arrays import to_host
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.source import Source
-from omicsgpu.evaluation.runner import by_split
+from omicsgpu.evaluation.runner import by_split, in_order
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.classify.panel import PanelMethod, held_out_on_panels
 from omicsgpu.methods.classify.svm import SVM
@@ -17,11 +18,11 @@ from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
 from omicsgpu.study.study import Study
 from omicsgpu.study.transform import Transform
+from omicsgpu.transforms.batch_centring import uncentred
 from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.denoise import denoising
+from omicsgpu.transforms.preprocessing import TrainingSets
 
-_TWIN_SHARE = 0.4
-"""Two samples within this share of the distance to their neighbours are taken for one sample, measured twice."""
 _NEIGHBOUR = 3
 
 
@@ -47,17 +48,19 @@ def published_dca(values: np.ndarray, order: np.ndarray, settings: DCASettings) 
 
 @dataclass(frozen=True, eq=False)
 class Probes:
-    """`whole` is the cohort as one training set; `folds` are the real ones, those of `splits`."""
+    """`whole` is the cohort as one training set; `sets` are the real ones, those of `splits`."""
 
     design: Design
     whole: Folds
-    folds: Folds
+    sets: TrainingSets
     splits: Splits
+    svm: SVM
 
     def svm_on(self, values: np.ndarray) -> list[Prediction]:
         """The SVM on some other features × samples."""
         study = Study(Source(values), self.whole.study.engine.locally())
-        return by_split(SVM().held_out(replace(self.folds, study=study, transform=Transform())), self.splits)
+        folds = Folds.of(study, Transform(), self.design.labels, self.design.groups, self.splits.train)
+        return by_split(self.svm.held_out(folds), self.splits)
 
     def batch_only(self) -> list[Prediction] | None:
         batches = self.design.batches
@@ -70,15 +73,19 @@ class Probes:
         return self.svm_on((logs / (logs.std() if logs.std() > 1e-9 else np.inf))[None])
 
     def selected_first(self, method: PanelMethod) -> list[Prediction]:
-        panels = method.panels(self.whole).repeat(len(self.folds), axis=0)
-        return by_split(held_out_on_panels(method.classifier, self.folds, panels), self.splits)
+        panel = method.panels(self.whole)
+        parts = [
+            held_out_on_panels(method.classifier, part, panel.repeat(len(part), axis=0))
+            for part in self.sets.parts
+        ]
+        return by_split(in_order(self.sets, parts), self.splits)
 
     def published(
         self, file_order: np.ndarray, settings: DCASettings, seed: int
     ) -> dict[str, list[Prediction]]:
         """The published protocol on the cohort in file order and shuffled, and on noise in file order."""
         rng = np.random.default_rng([seed, 0, 2])
-        values = coordinates(to_host(self.whole.samples().gram(settings.gram)))
+        values = coordinates(to_host(uncentred(self.whole.samples()).gram(settings.gram)))
         cases = {
             "file_order": (values, file_order),
             "shuffled": (values, rng.permutation(len(file_order))),
@@ -88,13 +95,13 @@ class Probes:
 
     def duplicates(self) -> list[tuple[int, int, float]]:
         """Pairs of samples that are equal or nearly so, with their distance over that to other patients nearby."""
-        gram = to_host(self.whole.samples().gram(GramSummary()))
+        gram = to_host(uncentred(self.whole.samples()).gram(GramSummary()))
         distances = np.sqrt(np.maximum(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram, 0))
         related = self.design.groups == self.design.groups[:, None]
         place = min(_NEIGHBOUR, len(np.unique(self.design.groups)) - 1) - 1
         nearby = np.partition(np.where(related, np.inf, distances), place, axis=1)[:, place]
         distances /= np.maximum(np.minimum(nearby, nearby[:, None]), 1e-300)
         # With few features some pairs are close by chance, and only equal ones mean anything.
-        limit = _TWIN_SHARE if self.design.cohort.n_features >= 50 else 1e-5
+        limit = TWIN_SHARE if self.design.cohort.n_features >= FEWEST_FEATURES else 1e-5
         first, second = np.nonzero(np.triu(distances < limit, 1))
         return [(int(a), int(b), float(distances[a, b])) for a, b in zip(first, second, strict=True)]

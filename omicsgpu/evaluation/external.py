@@ -15,8 +15,8 @@ from omicsgpu.data.roles import entries_for, labels_of
 from omicsgpu.engine.source import Source
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.messages import InputError, counted, listing
-from omicsgpu.methods.base import Method, Prediction
-from omicsgpu.model.fitting import WholeCohort, fit_model
+from omicsgpu.methods.base import Prediction
+from omicsgpu.model.model import Model
 from omicsgpu.model.preparation import require_counts
 from omicsgpu.study.splits import Split
 from omicsgpu.study.study import Study
@@ -121,24 +121,24 @@ class External:
             )
         return cls(design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs), rows)
 
-    def validate(self, study: Study, normalize: str, methods: Mapping[str, Method], seed: int) -> Validation:
-        """Fit each method on the whole training cohort, and predict each test sample alone."""
-        design = self.design
-        whole = WholeCohort.of(study, design, normalize)
-        study.prepare(summary for method in methods.values() for summary in method.summaries(whole.folds))
-        models = {name: fit_model(whole, method) for name, method in methods.items()}
-        blocks = []
-        n_far = 0
-        for samples, _ in whole.preparation.samples(self.cohort, self.rows, study.engine.locally()):
-            blocks.append({name: model.scores(samples) for name, model in models.items()})
-            if whole.novelty is not None and normalize != "rank":
-                n_far += int(whole.novelty.is_far(samples).sum())
-        if 2 * n_far > len(self.labels):
-            study.notify(
-                f"{n_far:,} of the {len(self.labels):,} test samples lie far from the training data. "
-                "If the cohorts' units differ, use --normalize rank."
+    def validate(self, study: Study, models: Mapping[str, Model], seed: int) -> Validation:
+        """Predict each test sample alone, as `predict` would."""
+        predictions: dict[str, list[Prediction]] = {}
+        for name, model in models.items():
+            # The models share their novelty, so the first one's verdict serves for all.
+            judges = not predictions and model.preparation.normalize != "rank"
+            own = model if judges else replace(model, novelty=None)
+            prediction, far, _ = own.assess(
+                self.cohort, self.rows, study.engine.locally(), allow_missing=False
             )
-        predictions = {name: [Prediction.joined([block[name] for block in blocks])] for name in models}
+            predictions[name] = [prediction]
+            if message := model.batch_notice(self.cohort):
+                study.notify(message)
+            if far.mean() > 0.5:
+                study.notify(
+                    f"{far.sum():,} of the {len(far):,} test samples lie far from the training data. "
+                    "If the cohorts' units differ, use --normalize rank."
+                )
         splits = [Split(1, 1, np.empty(0, int), np.arange(len(self.labels)))]
-        validation = Validation.of(design, splits, predictions, seed)
+        validation = Validation.of(self.design, splits, predictions, seed)
         return replace(validation, sample_ids=self.cohort.sample_ids, labels=self.labels, groups=self.groups)

@@ -101,7 +101,7 @@ def weighted_metrics(
     areas = []
     for split, prediction in zip(splits, predictions, strict=True):
         truth = labels[split.test]
-        scores = prediction.scores.round(10)
+        scores = prediction.ranking
         held_out = weights[split.test]
         scored = range(scores.shape[1]) if positive is None else [positive]
         areas.append(
@@ -111,6 +111,26 @@ def weighted_metrics(
     metrics = {name: _defined_mean(values, 1) for name, values in by_repeat.items()}
     metrics["auc"] = _defined_mean(np.array(areas), 0)
     return {name: metrics[name] for name in METRICS}
+
+
+def class_metrics(
+    labels: np.ndarray,
+    splits: Sequence[Split],
+    predictions: Sequence[Prediction],
+    weights: np.ndarray,
+    label: int,
+) -> dict[str, np.ndarray]:
+    """As `weighted_metrics`: one class's sensitivity, specificity and AUC against the rest."""
+    rates = np.zeros((2, 2, splits[-1].repeat, weights.shape[1]))
+    areas = []
+    for split, prediction in zip(splits, predictions, strict=True):
+        is_class = labels[split.test] == label
+        sides = np.array([is_class, ~is_class])
+        right = (prediction.predicted == label) == is_class
+        rates[:, :, split.repeat - 1] += np.array([sides & right, sides]) @ weights[split.test]
+        areas.append(_weighted_auc(prediction.ranking[:, label], is_class, weights[split.test]))
+    sensitivity, specificity = _defined_mean(_ratio(rates[0], rates[1], np.nan), 1)
+    return {"sensitivity": sensitivity, "specificity": specificity, "auc": _defined_mean(np.array(areas), 0)}
 
 
 def _confusions(
@@ -141,6 +161,8 @@ def wilson(share: float, n: float) -> tuple[float, float]:
     >>> [round(bound, 4) for bound in wilson(1.0, 10)]
     [0.7225, 1.0]
     """
+    if n < 1e-9:
+        return 0.0, 1.0
     share = min(max(share, 0.0), 1.0)
     pull = _Z**2 / n
     half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
@@ -155,21 +177,34 @@ def percentile_interval(values: np.ndarray) -> tuple[float, float, float]:
     return float(values[0]), float(min(low, values[0])), float(max(high, values[0]))
 
 
+def _harmonic_total(sizes: np.ndarray) -> float:
+    """The number of trials that a mean of proportions is worth, each on so many."""
+    return len(sizes) ** 2 / (1 / sizes[sizes > 0]).sum() if sizes.any() else 0.0
+
+
 def intervals(
-    resampled: dict[str, np.ndarray], labels: np.ndarray, groups: np.ndarray, positive: int | None
+    resampled: dict[str, np.ndarray],
+    labels: np.ndarray,
+    groups: np.ndarray,
+    positive: int | None,
+    called: np.ndarray | None = None,
 ) -> dict[str, tuple[float, float, float]]:
     """Each metric's mean, low and high: the bootstrap's 95% interval, widened to hold Wilson's.
 
-    The bootstrap alone collapses to a point when no sample is misclassified.
+    The bootstrap alone collapses to a point when no sample is misclassified. PPV and NPV need `called`, the share
+    of the predictions that named each class.
     """
     n_patients = len(np.unique(groups))
     per_class = groups_per_class(labels, groups)
     sizes = per_class[per_class > 0]
-    n_balanced = min(n_patients, len(sizes) ** 2 / (1 / sizes).sum())
+    n_balanced = min(n_patients, _harmonic_total(sizes))
     patients: dict[str, float] = {"accuracy": n_patients}
     if positive is not None and len(sizes) == 2:
-        patients |= dict.fromkeys(("sensitivity", "ppv"), sizes[positive])
-        patients |= dict.fromkeys(("specificity", "npv"), sizes[1 - positive])
+        patients |= {"sensitivity": sizes[positive], "specificity": sizes[1 - positive]}
+    if called is not None:
+        scored = np.flatnonzero(per_class) if positive is None else [positive]
+        for name, calls in (("ppv", called), ("npv", 1 - called)):
+            patients[name] = min(n_patients, _harmonic_total(calls[scored] * sizes.sum()))
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     ranges = {"mcc": (-1.0, 2.0), "mutual_information": (0.0, float(-shares @ np.log2(shares)))}
     result = {}

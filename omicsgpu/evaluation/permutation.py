@@ -12,10 +12,9 @@ from omicsgpu.evaluation.runner import bytes_per_fold, held_out, tested
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.messages import InputError
 from omicsgpu.methods.base import Method, Prediction
-from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
 from omicsgpu.study.study import Study
-from omicsgpu.study.transform import Transform
+from omicsgpu.transforms.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +112,7 @@ class _Permutations:
     """All that a thread or a worker needs to score some of the permutations."""
 
     study: Study
-    transform: Transform
+    preprocessing: Preprocessing
     methods: Mapping[str, Method]
     scheme: Scheme
     real: Splits
@@ -127,17 +126,17 @@ class _Permutations:
         splits = self.scheme.permuted_splits(self.real, self.groups, labels, numbers)
         n_repeats = self.real.repeats[-1]
         split_labels = labels[(splits.repeats - 1) // n_repeats]
-        folds = Folds.of(self.study.fork(), self.transform, split_labels, self.groups, splits.train)
+        sets = self.preprocessing.fit(self.study.fork(), split_labels, self.groups, splits.train)
         by_repeat = [
             balanced_accuracies(split_labels, splits, tested(prediction, splits))
-            for prediction in held_out(self.methods, folds).values()
+            for prediction in held_out(self.methods, sets).values()
         ]
         return np.reshape(by_repeat, (len(self.methods), len(labels), n_repeats)).mean(axis=2).T
 
 
 def permutation_tests(
     study: Study,
-    transform: Transform,
+    preprocessing: Preprocessing,
     design: Design,
     scheme: Scheme,
     methods: Mapping[str, Method],
@@ -146,8 +145,8 @@ def permutation_tests(
 ) -> dict[str, PermutationTest]:
     """Each permutation gets folds of its own, as many as the real labels had, and the study's summaries."""
     splits, predictions = observed
-    job = _Permutations(study, transform, methods, scheme, splits, design.groups, Shuffler.of(design))
-    bytes_each = len(splits) * bytes_per_fold(study, len(design.classes))
+    job = _Permutations(study, preprocessing, methods, scheme, splits, design.groups, Shuffler.of(design))
+    bytes_each = len(splits) * bytes_per_fold(study, len(design.classes), preprocessing.n_terms)
     batches = study.engine.batches(job.scores, n_permutations, "Permuting labels", bytes_each=bytes_each)
     tests = {}
     for name, permuted in zip(methods, np.vstack(batches).T, strict=True):

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from omicsgpu.data.design import Design
 from omicsgpu.evaluation.metrics import (
+    class_metrics,
     intervals,
     patient_weights,
     percentile_interval,
@@ -22,12 +24,20 @@ from omicsgpu.study.splits import Split
 _COMPARED = ("accuracy", "balanced_accuracy", "auc")
 
 
-def nested(metrics: pd.DataFrame) -> dict[str, dict[str, dict[str, float]]]:
-    """A table of metrics as method, then metric, then `mean`, `low` and `high`."""
-    result: dict[str, dict[str, dict[str, float]]] = {}
-    for (method, metric), interval in metrics.to_dict("index").items():
-        result.setdefault(method, {})[metric] = interval
+def nested(metrics: pd.DataFrame) -> dict[str, Any]:
+    """A table of metrics as a dict for each level of its index, and then `mean`, `low` and `high`."""
+    result: dict[str, Any] = {}
+    for (*outer, metric), interval in metrics.to_dict("index").items():
+        level = result
+        for key in outer:
+            level = level.setdefault(key, {})
+        level[metric] = interval
     return result
+
+
+def _table(rows: Mapping[Any, tuple[float, float, float]], names: list[str]) -> pd.DataFrame:
+    index = pd.MultiIndex.from_tuples(list(rows), names=names)
+    return pd.DataFrame(list(rows.values()), index=index, columns=["mean", "low", "high"], dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,28 +72,52 @@ class Validation:
         return cls(design.classes, design.positive, *samples, splits, predictions, majority, seed)
 
     @cached_property
-    def resampled(self) -> dict[str, dict[str, np.ndarray]]:
-        """Method, then metric: the estimate, then its value in each resample, the same ones for all methods."""
-        weights = patient_weights(self.groups, self.seed)
+    def _weights(self) -> np.ndarray:
+        return patient_weights(self.groups, self.seed)
+
+    @cached_property
+    def _tested(self) -> np.ndarray:
+        return np.unique(np.concatenate([split.test for split in self.splits]))
+
+    @cached_property
+    def _with_baseline(self) -> dict[str, Sequence[Prediction]]:
         constant = np.eye(len(self.classes))[self.majority]
         baseline = [Prediction(np.tile(constant, (len(split.test), 1))) for split in self.splits]
+        return {**self.predictions, BASELINE: baseline}
+
+    @cached_property
+    def resampled(self) -> dict[str, dict[str, np.ndarray]]:
+        """Method, then metric: the estimate, then its value in each resample, the same ones for all methods."""
         return {
-            name: weighted_metrics(self.labels, self.splits, predictions, self.positive, weights)
-            for name, predictions in {**self.predictions, BASELINE: baseline}.items()
+            name: weighted_metrics(self.labels, self.splits, predictions, self.positive, self._weights)
+            for name, predictions in self._with_baseline.items()
         }
 
     def metrics_table(self) -> pd.DataFrame:
         """`mean`, `low` and `high`, indexed by method and metric."""
-        tested = np.unique(np.concatenate([split.test for split in self.splits]))
-        rows = {
-            (name, metric): interval
-            for name, resampled in self.resampled.items()
+        labels = self.labels[self._tested]
+        groups = self.groups[self._tested]
+        rows = {}
+        for name, predictions in self._with_baseline.items():
+            predicted = np.concatenate([prediction.predicted for prediction in predictions])
+            called = np.bincount(predicted, minlength=len(self.classes)) / len(predicted)
             for metric, interval in intervals(
-                resampled, self.labels[tested], self.groups[tested], self.positive
-            ).items()
-        }
-        index = pd.MultiIndex.from_tuples(rows, names=["method", "metric"])
-        return pd.DataFrame(list(rows.values()), index=index, columns=["mean", "low", "high"])
+                self.resampled[name], labels, groups, self.positive, called
+            ).items():
+                rows[name, metric] = interval
+        return _table(rows, ["method", "metric"])
+
+    def by_class_table(self) -> pd.DataFrame:
+        """With more than two classes, each one against the rest, indexed by method, class and metric."""
+        rows = {}
+        groups = self.groups[self._tested]
+        for name, predictions in self.predictions.items():
+            for label, title in enumerate(self.classes if self.positive is None else ()):
+                resampled = class_metrics(self.labels, self.splits, predictions, self._weights, label)
+                is_class = (self.labels[self._tested] == label).astype(int)
+                for metric, interval in intervals(resampled, is_class, groups, 1).items():
+                    rows[name, title, metric] = interval
+        return _table(rows, ["method", "class", "metric"])
 
     def differences_table(self) -> pd.DataFrame:
         """`method` minus `versus`, for each pair of methods, with the interval from their common resamples."""

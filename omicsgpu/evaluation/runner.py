@@ -1,17 +1,17 @@
 """Cross-validation of any methods, from one pass over the matrix."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from omicsgpu.data.matrix import spans
 from omicsgpu.device.memory import pass_bytes
-from omicsgpu.messages import track
+from omicsgpu.messages import InputError, track
 from omicsgpu.methods.base import Method, Prediction
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
 from omicsgpu.study.study import Study
+from omicsgpu.transforms.preprocessing import TrainingSets
 
 
 def tested(prediction: Prediction, splits: Splits) -> Prediction:
@@ -26,34 +26,51 @@ def by_split(prediction: Prediction, splits: Splits) -> list[Prediction]:
     return [Prediction(scores, prediction.probabilistic) for scores in parts]
 
 
-def bytes_per_fold(study: Study, n_classes: int) -> int:
-    """A fold's labels, masks and scores, and the bits that say which features it may rank, with their copies."""
-    return 100 * n_classes * study.source.n_samples + study.source.n_features
+def bytes_per_fold(study: Study, n_classes: int, n_terms: int) -> int:
+    """A fold's labels, masks, scores and terms, and the bits that say which features it may rank, with their copies."""
+    return (100 * n_classes + 40 * n_terms) * study.source.n_samples + study.source.n_features
 
 
 def _in_passes(folds: Folds) -> Iterator[Folds]:
     """As many folds at a time as may share a pass. Later ones start from the summaries that the first left."""
-    step = max(1, pass_bytes(folds.device) // bytes_per_fold(folds.study, folds.n_classes))
+    step = max(
+        1, pass_bytes(folds.device) // bytes_per_fold(folds.study, folds.n_classes, folds.transform.n_terms)
+    )
     if step >= len(folds):
         yield folds
         return
     cuts = spans((len(folds), 1), step)
     for span in track(cuts, "Cross-validating", len(cuts)):
         some = folds.take(span)
-        yield replace(some, study=folds.study.fork()) if span.start else some
+        yield some.apart() if span.start else some
 
 
-def held_out(methods: Mapping[str, Method], folds: Folds) -> dict[str, Prediction]:
-    parts: dict[str, list[Prediction]] = {name: [] for name in methods}
+def in_order(sets: TrainingSets, predictions: Sequence[Prediction]) -> Prediction:
+    """From what `Method.held_out` gave for each part, what it would give for all the training sets."""
+    scores = sets.by_held_out([prediction.scores for prediction in predictions])
+    return Prediction(scores, predictions[0].probabilistic)
+
+
+def _of_part(methods: Mapping[str, Method], folds: Folds) -> dict[str, Prediction]:
+    passes: dict[str, list[Prediction]] = {name: [] for name in methods}
     for some in _in_passes(folds):
         some.study.prepare(summary for method in methods.values() for summary in method.summaries(some))
         for name, method in track(methods.items(), "Fitting the methods", len(methods)):
-            parts[name].append(method.held_out(some))
-    return {name: Prediction.joined(own) for name, own in parts.items()}
+            passes[name].append(method.held_out(some))
+            if not np.isfinite(passes[name][-1].scores).all():
+                raise InputError(
+                    f"{name} gave scores that are not finite. Check the values and their --scale."
+                )
+    return {name: Prediction.joined(own) for name, own in passes.items()}
+
+
+def held_out(methods: Mapping[str, Method], sets: TrainingSets) -> dict[str, Prediction]:
+    parts = [_of_part(methods, part) for part in sets.parts]
+    return {name: in_order(sets, [part[name] for part in parts]) for name in methods}
 
 
 def cross_validate(
-    methods: Mapping[str, Method], folds: Folds, splits: Splits
+    methods: Mapping[str, Method], sets: TrainingSets, splits: Splits
 ) -> dict[str, list[Prediction]]:
     """Each method's prediction for each split's test samples."""
-    return {name: by_split(prediction, splits) for name, prediction in held_out(methods, folds).items()}
+    return {name: by_split(prediction, splits) for name, prediction in held_out(methods, sets).items()}

@@ -4,11 +4,9 @@ from collections.abc import Mapping
 
 from omicsgpu.evaluation.permutation import PermutationTest
 
-CHECKS = {
-    "svm": "Leak-free: SVM",
-    "dca-svm": "Leak-free: DCA-SVM",
-    "gra-gp": "Leak-free: GRA-GP",
-    "permuted": "SVM on permuted labels",
+REFERENCE_METHODS = {"svm": "SVM", "dca-svm": "DCA-SVM", "gra-gp": "GRA-GP"}
+"""The papers' methods, which the leaks are measured against."""
+_PROBES = {
     "batch_only": "Batch alone",
     "depth_only": "Sequencing depth alone",
     "selected_first": "GRA-GP, selected before the folds",
@@ -22,26 +20,39 @@ _GAP = 2.0
 Interval = tuple[float, float, float]
 
 
-def _permuted(test: PermutationTest | None) -> str:
+def check_titles(method: str) -> dict[str, str]:
+    """Each check's title, in order, where this method is audited."""
+    honest = {
+        name: f"Leak-free: {REFERENCE_METHODS.get(name, name)}" for name in (method, *REFERENCE_METHODS)
+    }
+    return honest | {"permuted": f"{REFERENCE_METHODS.get(method, method)} on permuted labels"} | _PROBES
+
+
+def _permuted(method: str, test: PermutationTest | None) -> str:
     if test is None:
         return "Not run: no labels can be exchanged within patients and batches."
     result = f"{test.observed:.1%} against {test.permuted.mean():.1%} on {len(test.permuted):,} permutations"
     verdict = "is above chance" if test.p <= 0.05 else "has not been shown to be above chance"
-    return f"The SVM {verdict}: {result}, p = {test.p:.3g}."
+    return f"{method} {verdict}: {result}, p = {test.p:.3g}."
 
 
 def _covariate(name: str, score: Interval | None, chance: float, absent: str) -> str:
     if score is None:
         return f"Not run: {absent}."
     if score[1] > chance:
-        return f"The {name} alone predicts the class at {score[0]:.1%}, so part of the accuracy may be technical."
+        return f"The {name} alone predicts the class at {score[0]:.1%}, so an analysis that ignored it would be misled."
     return f"The {name} alone gives {score[0]:.1%}, which is compatible with chance."
 
 
 def meanings(
-    scores: Mapping[str, Interval], test: PermutationTest | None, *, chance: float, confounded: bool
+    method: str,
+    scores: Mapping[str, Interval],
+    test: PermutationTest | None,
+    *,
+    chance: float,
+    confounded: bool,
 ) -> dict[str, str]:
-    """A sentence for each of `CHECKS`, from balanced accuracies with their intervals."""
+    """A sentence for each check, from balanced accuracies with their intervals."""
     mean = {name: score[0] for name, score in scores.items()}
     dca, selection, published, order = (
         100 * (mean[first] - mean[second])
@@ -53,10 +64,10 @@ def meanings(
         )
     )
     words = {
-        "svm": f"Learned from each training fold alone. Guessing gives {chance:.1%}.",
+        "svm": "The plain SVM, which the next rows are set against.",
         "dca-svm": f"DCA fitted inside the folds changes the SVM's result by {dca:+.1f} points.",
         "gra-gp": "Features are selected anew in each training fold.",
-        "permuted": _permuted(test),
+        "permuted": _permuted(method, test),
         "batch_only": _covariate("batch", scores.get("batch_only"), chance, "the sheet names no batches"),
         "depth_only": _covariate("depth", scores.get("depth_only"), chance, "the values are not counts"),
         "selected_first": "Letting the test labels choose the features is a leak, though it gains little here.",
@@ -64,6 +75,9 @@ def meanings(
         "published_shuffled": "Shuffling the file costs that protocol little or nothing here.",
         "published_noise": "On noise that protocol is compatible with chance for this file's order of labels.",
     }
+    words[method] = (
+        f"The result to report: learned from each training fold alone. Guessing gives {chance:.1%}."
+    )
     if confounded:
         words["batch_only"] = "Class and batch cannot be told apart: each batch holds one class."
     if selection >= _GAP:
@@ -87,6 +101,7 @@ def meanings(
 
 
 def verdict(
+    method: str,
     scores: Mapping[str, Interval],
     test: PermutationTest | None,
     *,
@@ -94,8 +109,8 @@ def verdict(
     confounded: bool,
     n_duplicates: int,
 ) -> str:
-    """The answer to "is this accuracy real?", for the plain SVM."""
-    opening = f"The leak-free SVM has a balanced accuracy of {scores['svm'][0]:.1%}"
+    """The answer to "is this accuracy real?"."""
+    opening = f"Without leaks, {method} has a balanced accuracy of {scores[method][0]:.1%}"
     if confounded:
         return f"{opening}, but class and batch cannot be told apart, so it may reflect the batch alone."
     if test is None:

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.engine.stream import Summary
+from omicsgpu.primitives.batches import softmax
 from omicsgpu.study.folds import Folds
+from omicsgpu.study.splits import compositions
 from omicsgpu.study.study import Samples
 
 
@@ -34,10 +37,35 @@ class Prediction:
         problems, samples = device_of(scores).put(np.array(np.nonzero(~folds.train)))
         return cls(to_host(scores.transpose(0, 2, 1)[problems, samples]), probabilistic)
 
-    @property
+    @cached_property
+    def ranking(self) -> np.ndarray:
+        """Scores in the same order, in which those tie that differ only by rounding error.
+
+        Probabilities become log odds first, since the smallest can differ by many powers of ten.
+        """
+        if not self.probabilistic:
+            return self.scores.round(10)
+        with np.errstate(divide="ignore"):
+            return (np.log(self.scores) - np.log1p(-np.minimum(self.scores, 1))).round(10)
+
+    @cached_property
     def predicted(self) -> np.ndarray:
         # Rounding settles a tie in the same way on every device.
         return self.scores.round(10).argmax(axis=1)
+
+
+def least_probabilities(folds: Folds) -> np.ndarray:
+    """For each problem. However far out a score lies, n patients cannot rule a class out."""
+    n_patients = np.count_nonzero(compositions(folds.labels, folds.groups).sum(axis=2), axis=1)
+    return 1 / (n_patients + folds.n_classes)
+
+
+def hedged(log_odds: np.ndarray, least: float | np.ndarray) -> Prediction:
+    """Probabilities from samples × classes, none below `least`, which is one number or one for each sample."""
+    floors = np.reshape(least, (-1, 1))
+    return Prediction(
+        floors + (1 - floors * log_odds.shape[1]) * softmax(log_odds, axis=1), probabilistic=True
+    )
 
 
 class Classifier(Protocol):

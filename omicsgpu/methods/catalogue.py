@@ -6,23 +6,28 @@ from typing import Any
 
 import numpy as np
 
+from omicsgpu.methods.base import Method
 from omicsgpu.methods.classify import peers
 from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.methods.classify.auto import Auto, Blend
-from omicsgpu.methods.classify.components import ComponentSVM, PLSLogistic
+from omicsgpu.methods.classify.components import ComponentSVM, Logistic, PLSLogistic
 from omicsgpu.methods.classify.gp import GaussianProcess, SparseGaussianProcess
 from omicsgpu.methods.classify.library import LibraryClassifier, WideMethod
 from omicsgpu.methods.classify.panel import GP, GPHead, Panel, PanelMethod
+from omicsgpu.methods.classify.panel_svm import PanelSVM, SVMHead
 from omicsgpu.methods.classify.plda import PLDA, PoissonModel
 from omicsgpu.methods.classify.poisson_sizes import Sizing
 from omicsgpu.methods.classify.ridge_models import PanelModels
 from omicsgpu.methods.classify.svm import SVM, DenoisedSVM, SupportVectorMachine
+from omicsgpu.methods.select.base import Selector
 from omicsgpu.methods.select.dca_t import DenoisedT
 from omicsgpu.methods.select.gra import GRA
 from omicsgpu.methods.select.information_gain import InformationGain
 from omicsgpu.methods.select.neighbours import ReliefF, Simba
 from omicsgpu.methods.select.scoring import NFS, SNR
 from omicsgpu.methods.spec import Cost, MethodSettings, MethodSpec
+from omicsgpu.methods.thresholds import Shifted, Thresholded, are_centred, are_unequal, have_a_small_class
+from omicsgpu.study.folds import Folds
 
 
 def _by_name(*specs: MethodSpec) -> dict[str, MethodSpec]:
@@ -37,32 +42,18 @@ def _from_library(
     )
 
 
+def _thresholded(
+    build: Callable[[MethodSettings], Method], need: Callable[[Folds], np.ndarray] = are_unequal
+) -> Callable[[MethodSettings], Method]:
+    def thresholded(settings: MethodSettings) -> Method:
+        return Thresholded(build(settings), need, settings.seed) if settings.equal_priors else build(settings)
+
+    return thresholded
+
+
+_SVM_TYPES = (SupportVectorMachine, FeatureMap, Shifted)
+
 WHOLE_METHODS = _by_name(
-    MethodSpec(
-        "svm",
-        lambda settings: SVM(),
-        "a linear support vector machine (SVM) on all features, with C = 1 and classes weighted to balance",
-        Cost(squares=120, needs_gram=True),
-        saved_types=(SupportVectorMachine, FeatureMap),
-    ),
-    MethodSpec(
-        "dca-svm",
-        lambda settings: DenoisedSVM(dca=settings.dca),
-        "a linear SVM with C = 1 and balanced classes, on the subspace that derivative component analysis "
-        "(DCA; {dca}) finds in the training samples",
-        Cost(cubes=3, squares=2000, needs_gram=True),
-        saved_types=(SupportVectorMachine, FeatureMap),
-    ),
-    MethodSpec(
-        "plda",
-        lambda settings: PLDA(seed=settings.seed),
-        "sparse Poisson linear discriminant analysis of the counts, tuned in inner folds",
-        Cost(passes=0.5),
-        spellings=("splda",),
-        saved_types=(PoissonModel, Sizing),
-        needs_counts=True,
-        equal_priors=True,
-    ),
     MethodSpec(
         "auto",
         lambda settings: Auto(settings.filter, settings.seed),
@@ -70,39 +61,75 @@ WHOLE_METHODS = _by_name(
         Cost(cubes=5, squares=7000, passes=0.2, needs_gram=True),
         saved_types=(Blend, PanelModels, FeatureMap),
         filters=True,
-        equal_priors=True,
+        settings=(),
+        calibrated=True,
+    ),
+    MethodSpec(
+        "svm",
+        _thresholded(lambda settings: SVM(equal_priors=settings.equal_priors), are_centred),
+        "a linear support vector machine (SVM) on all features, with C = 1 and classes weighted to balance",
+        Cost(squares=120, needs_gram=True),
+        saved_types=_SVM_TYPES,
+    ),
+    MethodSpec(
+        "dca-svm",
+        _thresholded(
+            lambda settings: DenoisedSVM(equal_priors=settings.equal_priors, dca=settings.dca), are_centred
+        ),
+        "a linear SVM with C = 1 and balanced classes, on the subspace that derivative component analysis "
+        "(DCA; {dca}) finds in the training samples",
+        Cost(cubes=3, squares=2000, needs_gram=True),
+        saved_types=_SVM_TYPES,
+        settings=("dca", "priors"),
+    ),
+    MethodSpec(
+        "plda",
+        lambda settings: PLDA(seed=settings.seed),
+        "sparse Poisson linear discriminant analysis, tuned in inner folds",
+        Cost(passes=0.5),
+        spellings=("splda",),
+        saved_types=(PoissonModel, Sizing),
+        needs_counts=True,
+        settings=(),
+        calibrated=True,
     ),
     MethodSpec(
         "pca-svm",
-        lambda settings: ComponentSVM(),
+        _thresholded(lambda settings: ComponentSVM(equal_priors=settings.equal_priors), are_centred),
         "a linear SVM on principal components",
         Cost(cubes=10, needs_gram=True),
+        saved_types=_SVM_TYPES,
     ),
     MethodSpec(
         "ica-svm",
-        lambda settings: ComponentSVM(whiten=True),
+        _thresholded(
+            lambda settings: ComponentSVM(equal_priors=settings.equal_priors, whiten=True), are_centred
+        ),
         "a linear SVM on whitened principal components, which is equivalent to one on independent components",
         Cost(cubes=10, needs_gram=True),
+        saved_types=_SVM_TYPES,
     ),
     MethodSpec(
         "nfs-svm",
-        lambda settings: WideMethod(
-            LibraryClassifier("nfs-svm", peers.linear_svm, settings.seed), NFS(settings.filter), settings.top
-        ),
-        "a linear SVM on the tenth of the features that have the highest mean, or on {top} if that is more",
+        _thresholded(lambda settings: PanelMethod(NFS(settings.filter), PanelSVM(), settings.top)),
+        "a linear SVM on the tenth of the ranked features that have the highest mean, or on {top} if that is more",
+        saved_types=(Panel, SVMHead, Shifted),
         filters=True,
+        settings=("top", "priors"),
     ),
     MethodSpec(
         "pls-lr",
-        lambda settings: PLSLogistic(),
+        _thresholded(lambda settings: PLSLogistic()),
         "logistic regression on partial least squares components",
         Cost(cubes=5, needs_gram=True),
         spellings=("plsllr", "plslogistic"),
-        equal_priors=True,
+        saved_types=(Logistic, FeatureMap, Shifted),
     ),
     MethodSpec(
         "rusboost",
-        lambda settings: WideMethod(LibraryClassifier("rusboost", peers.rusboost, settings.seed)),
+        _thresholded(
+            lambda settings: WideMethod(LibraryClassifier("rusboost", peers.rusboost, settings.seed))
+        ),
         "boosted trees with random undersampling (RUSBoost)",
         spellings=("ruboost",),
         library=("imblearn", "imbalanced-learn"),
@@ -116,7 +143,6 @@ SELECTORS = _by_name(
         "grey relational analysis (GRA) of five criteria (t test, entropy, Bhattacharyya distance, Wilcoxon "
         "test and ROC area)",
         Cost(passes=0.25),
-        saved_types=(Panel,),
     ),
     MethodSpec(
         "snr",
@@ -144,7 +170,7 @@ SELECTORS = _by_name(
 PANEL_CLASSIFIERS = _by_name(
     MethodSpec(
         "gp",
-        lambda settings: GP(),
+        lambda settings: GP(equal_priors=settings.equal_priors),
         "a Gaussian process classifier",
         Cost(squares=10_000),
         spellings=("gpc", "gaussianprocess"),
@@ -154,7 +180,9 @@ PANEL_CLASSIFIERS = _by_name(
     _from_library("mlp", peers.mlp, "a multilayer perceptron"),
     _from_library("rbf-svm", peers.rbf_svm, "an SVM with a radial kernel", "rbf", "svmrbf"),
     _from_library("adaboost", peers.adaboost, "AdaBoost", "ada"),
-    _from_library("svm", peers.linear_svm, "a linear SVM", "linearsvm"),
+    MethodSpec(
+        "svm", lambda settings: PanelSVM(), "a linear SVM", spellings=("linearsvm",), saved_types=(SVMHead,)
+    ),
 )
 
 MARKER_RANKINGS = _by_name(
@@ -164,8 +192,15 @@ MARKER_RANKINGS = _by_name(
         lambda settings: DenoisedT(settings.filter, settings.dca),
         "Welch's t after derivative component analysis (DCA; {dca})",
         Cost(passes=20),
+        settings=("dca",),
     ),
 )
+
+
+def gp_on_panels(selector: Selector, settings: MethodSettings) -> Method:
+    """Method `gra-gp`, with any selector."""
+    ranking = MethodSpec("", lambda settings: selector, "")
+    return _joined(ranking, PANEL_CLASSIFIERS["gp"]).build(settings)
 
 
 def _panel_method(selector: MethodSpec, classifier: MethodSpec, settings: MethodSettings) -> PanelMethod:
@@ -173,10 +208,11 @@ def _panel_method(selector: MethodSpec, classifier: MethodSpec, settings: Method
 
 
 def _joined(selector: MethodSpec, classifier: MethodSpec) -> MethodSpec:
-    can_be_saved = selector.saved_types and classifier.saved_types
+    # The Gaussian process allows for the classes' sizes itself. What is left is the luck of a small class's panel.
+    need = have_a_small_class if classifier.name == "gp" else are_unequal
     return MethodSpec(
         f"{selector.name}-{classifier.name}",
-        partial(_panel_method, selector, classifier),
+        _thresholded(partial(_panel_method, selector, classifier), need),
         f"{classifier.description} on the top {{top}} by {selector.description}",
         Cost.total([selector.cost, classifier.cost]),
         spellings=tuple(
@@ -184,8 +220,9 @@ def _joined(selector: MethodSpec, classifier: MethodSpec) -> MethodSpec:
             for first in (selector.name, *selector.spellings)
             for second in (classifier.name, *classifier.spellings)
         ),
-        saved_types=selector.saved_types + classifier.saved_types if can_be_saved else (),
+        saved_types=(Panel, Shifted, *classifier.saved_types) if classifier.saved_types else (),
         filters=True,
+        settings=("top", "priors"),
         library=selector.library,
     )
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from omicsgpu.messages import InputError
 from omicsgpu.methods.catalogue import CATALOGUE, PANEL_CLASSIFIERS, SELECTORS, WHOLE_METHODS
-from omicsgpu.methods.classify.library import LibraryClassifier, WideMethod
+from omicsgpu.methods.classify.library import LibraryClassifier, WideMethod, takes_counts
 from omicsgpu.methods.spec import MethodSettings, MethodSpec
 from omicsgpu.options import BASELINE
 
@@ -46,10 +46,12 @@ def _spec_of_estimator(title: str, estimator: Any) -> MethodSpec:
             f"A method is a name, a scikit-learn classifier, or a Pipeline that ends in one, not {estimator!r}."
         )
 
-    def build(settings: MethodSettings) -> WideMethod:
-        return WideMethod(LibraryClassifier(title, lambda labels: estimator, settings.seed))
+    counts = takes_counts(estimator)
 
-    return MethodSpec("", build, USERS_METHOD)
+    def build(settings: MethodSettings) -> WideMethod:
+        return WideMethod(LibraryClassifier(title, lambda labels: estimator, settings.seed), counts)
+
+    return MethodSpec("", build, USERS_METHOD, needs_counts=counts, settings=())
 
 
 def _titled(methods: Sequence[Any]) -> dict[str, Any]:

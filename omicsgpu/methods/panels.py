@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.device.memory import pass_bytes
-from omicsgpu.engine.source import log_values
 from omicsgpu.study.folds import Folds
 
 R = TypeVar("R")
@@ -37,7 +36,7 @@ def _reads(folds: Folds, features: Array, start: int, stop: int) -> Iterator[_Re
         return
     rows = device.xp.minimum(needed.cumsum() - 1, len(wanted) - 1)[features[start:stop]]
     raw = device.xp.ascontiguousarray(device.put(source.features(wanted).values[:]))
-    yield _Read(slice(start, stop), log_values(raw, source.scale), rows)
+    yield _Read(slice(start, stop), source.logs(raw), rows)
 
 
 def _on_batch(function: Callable[[Folds, slice, Array], R], read: _Read, batch: Folds, span: slice) -> R:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from omicsgpu.device.choice import Work
 from omicsgpu.messages import InputError, require_choice, require_whole
-from omicsgpu.options import FILTERS
+from omicsgpu.options import FILTERS, PRIORS
 from omicsgpu.transforms.dca_settings import DCASettings
 
 
@@ -19,11 +19,17 @@ class MethodSettings:
     filter: str = "expressed"
     dca: DCASettings = DCASettings()  # noqa: RUF009
     seed: int = 0
+    priors: str = "equal"
 
     def __post_init__(self) -> None:
         require_whole("top", self.top, 1)
         require_choice("filter", self.filter, FILTERS)
         require_whole("seed", self.seed, 0)
+        require_choice("priors", self.priors, PRIORS)
+
+    @property
+    def equal_priors(self) -> bool:
+        return self.priors == "equal"
 
 
 class Cost(NamedTuple):
@@ -61,9 +67,10 @@ class MethodSpec:
         description: for the methods paragraph. `{dca}` and `{top}` stand for those settings.
         spellings: other names, in lower-case letters alone.
         saved_types: the dataclasses that its fit is made of; none if that cannot be saved.
-        needs_counts: whether it models raw counts.
+        needs_counts: whether it takes raw counts, and so no normalisation and no centring of batches.
         filters: whether the low-count filter limits it.
-        equal_priors: whether its probabilities assume that the classes are equally common.
+        settings: those of `top`, `dca` and `priors` that it follows.
+        calibrated: whether it calibrates its own probabilities, for equal priors.
         library: the module and the package of an optional library that it needs.
     """
 
@@ -75,7 +82,8 @@ class MethodSpec:
     saved_types: tuple[type, ...] = ()
     needs_counts: bool = False
     filters: bool = False
-    equal_priors: bool = False
+    settings: tuple[str, ...] = ("priors",)
+    calibrated: bool = False
     library: tuple[str, str] | None = None
 
     def require_library(self) -> None:
@@ -86,13 +94,14 @@ class MethodSpec:
             )
 
     def require_input(self, scale: str, normalize: str) -> None:
+        method = f"Method {self.name!r}" if self.name else "An estimator that starts with Voom or PoissonLDA"
         if self.needs_counts and normalize == "rank":
             raise InputError(
-                f"Method {self.name!r} models counts, and cannot work on the ranks that --normalize rank gives. "
+                f"{method} models counts, and cannot work on the ranks that --normalize rank gives. "
                 "Use another normalisation, or another method, such as 'auto'."
             )
         if self.needs_counts and scale != "counts":
             raise InputError(
-                f"Method {self.name!r} needs raw counts, and these values are on the {scale} scale. "
+                f"{method} needs raw counts, and these values are on the {scale} scale. "
                 "Use another method, such as 'auto'."
             )

@@ -97,7 +97,7 @@ def fit_slopes(scores: Array, truth: Truth) -> Array:
     sizes = (abs(scores) * trains).sum(axis=(2, 3)) / (n_classes * trains.sum(axis=(2, 3)))
     units = sizes + _NO_SCORE
     scores *= trains * ((sizes > _NO_SCORE) / units)[:, :, None, None]
-    slopes, _ = platt(
+    slopes = platt(
         scores.reshape(-1, n_classes, n_samples),
         truth.targets.repeat(n_models, axis=0),
         truth.weights.repeat(n_models, axis=0),

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omicsgpu.methods.base import Prediction
-from omicsgpu.primitives.batches import softmax
+from omicsgpu.methods.base import Prediction, hedged
 from omicsgpu.primitives.platt import platt
 
 _PRIOR_SD = 3.0
@@ -22,7 +21,8 @@ def _evidence(prediction: Prediction) -> np.ndarray:
 class Calibration:
     """softmax(slope × evidence + offsets): Platt's scaling for any number of classes, with equal priors.
 
-    No probability falls below `least`: however far out a new score lies, n patients cannot rule a class out.
+    `fit` leaves the offsets at zero, so that the calls stay those that were validated. Models of format 1 have others.
+    No probability falls below `least`.
     """
 
     slope: float
@@ -36,11 +36,10 @@ class Calibration:
         # As in Platt's method, n patients support no certainty beyond (n + 1) / (n + classes).
         targets = ((np.eye(n_classes) * n_independent + 1) / (n_independent + n_classes)[:, None])[labels]
         weights = (n_independent.sum() / n_classes / np.bincount(labels))[labels]
-        slopes, offsets = platt(
+        slopes = platt(
             _evidence(prediction).T[None], targets.T[None], weights[None], slopes=_SLOPES, prior_sd=_PRIOR_SD
         )
-        return cls(float(slopes[0]), offsets[0], 1 / float(n_independent.sum() + n_classes))
+        return cls(float(slopes[0]), np.zeros(n_classes), 1 / float(n_independent.sum() + n_classes))
 
     def apply(self, prediction: Prediction) -> Prediction:
-        sure = softmax(self.slope * _evidence(prediction) + self.offsets, axis=1)
-        return Prediction(self.least + (1 - self.least * len(self.offsets)) * sure, probabilistic=True)
+        return hedged(self.slope * _evidence(prediction) + self.offsets, self.least)

@@ -15,6 +15,7 @@ from omicsgpu.data.files import PathLike, replacing
 from omicsgpu.data.store import MODEL, open_versioned, stamp
 from omicsgpu.messages import InputError
 from omicsgpu.methods.catalogue import CATALOGUE
+from omicsgpu.model.batch_offsets import BatchOffsets
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.novelty import Novelty
 from omicsgpu.model.preparation import Preparation
@@ -22,7 +23,10 @@ from omicsgpu.transforms.scaling import Scaling
 
 FORMAT_VERSION = 1
 _METHODS_TYPES = [kind for spec in CATALOGUE.values() for kind in spec.saved_types]
-_TYPES = {kind.__name__: kind for kind in (Calibration, Novelty, Preparation, Scaling, *_METHODS_TYPES)}
+_TYPES = {
+    kind.__name__: kind
+    for kind in (BatchOffsets, Calibration, Novelty, Preparation, Scaling, *_METHODS_TYPES)
+}
 
 
 def _encoded(value: Any, arrays: h5py.Group) -> Any:
@@ -74,7 +78,9 @@ def read_model(path: PathLike, names: tuple[str, ...]) -> tuple[dict[str, Any], 
     with open_versioned(path, MODEL, FORMAT_VERSION) as file:
         try:
             parts = json.loads(file["parts"][()])
-            return json.loads(file["about"][()]), [_decoded(parts[name], file["arrays"]) for name in names]
+            return json.loads(file["about"][()]), [
+                _decoded(parts.get(name), file["arrays"]) for name in names
+            ]
         except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 f"{path} is a damaged model ({error!r}). Copy it again, or train anew."

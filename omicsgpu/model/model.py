@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,17 +15,26 @@ from omicsgpu.data.files import PathLike, prepare_file
 from omicsgpu.data.store import is_store
 from omicsgpu.device.choice import Work
 from omicsgpu.engine.running import Options, running, sorted_options
+from omicsgpu.engine.stream import Engine
 from omicsgpu.io.output import json_text
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, counted, listing, notice
 from omicsgpu.methods.base import Classifier, Prediction
+from omicsgpu.model.batch_offsets import UNKNOWN, BatchOffsets
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.file import read_model, write_model
 from omicsgpu.model.novelty import Novelty
 from omicsgpu.model.preparation import Preparation
-from omicsgpu.study.study import Samples
 
-_PARTS = ("preparation", "classifier", "calibration", "novelty")
+_PARTS = ("preparation", "classifier", "calibration", "novelty", "batches")
+
+
+class Assessment(NamedTuple):
+    """A model's prediction of some samples; and for each, whether it lies far out, and had features filled in."""
+
+    prediction: Prediction
+    far: np.ndarray
+    filled: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +43,8 @@ class Model:
 
     Attributes:
         about: how it was trained: the cohort, settings, class priors, out-of-fold metrics, versions and notices.
-        calibration, novelty: a model from `train` has both.
+        calibration: for a classifier that has none of its own.
+        batches: where training centred batches.
     """
 
     about: dict[str, Any]
@@ -42,6 +52,7 @@ class Model:
     classifier: Classifier
     calibration: Calibration | None
     novelty: Novelty | None
+    batches: BatchOffsets | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -58,10 +69,40 @@ class Model:
         prepare_file(path, [])
         write_model(path, json_text(self.about), {name: getattr(self, name) for name in _PARTS})
 
-    def scores(self, samples: Samples) -> Prediction:
-        """For samples that `preparation` has made ready."""
-        prediction = self.classifier.predict(samples)
-        return prediction if self.calibration is None else self.calibration.apply(prediction)
+    def batch_notice(self, cohort: Cohort) -> str | None:
+        """What must be said if some of these samples are taken to be of a training batch."""
+        if self.batches is None or (places := self.batches.places(cohort)).max() == UNKNOWN:
+            return None
+        names = self.batches.names[np.unique(places[places != UNKNOWN])]
+        return (
+            f"Samples of the batches {listing(names)} are centred as training's batches of those names were. "
+            "If only the names are the same, rename them."
+        )
+
+    def assess(self, cohort: Cohort, rows: np.ndarray, engine: Engine, *, allow_missing: bool) -> Assessment:
+        """Score each sample alone. `rows` are this model's features in the cohort."""
+        places = None if self.batches is None else self.batches.places(cohort)
+        predictions = []
+        far = np.zeros(cohort.n_samples, bool)
+        filled = np.zeros(cohort.n_samples, bool)
+        run = slice(0, 0)
+        for samples, present in self.preparation.samples(cohort, rows, engine):
+            run = slice(run.stop, run.stop + len(samples))
+            if not (allow_missing or present.all()):
+                raise InputError(
+                    f"Sample {cohort.sample_ids[run.start]!r} has no value for {listing(self.features[~present])}. "
+                    "Use --allow-missing to fill in their training means."
+                )
+            filled[run] = not present.all()
+            if self.novelty is not None:
+                far[run] = self.novelty.is_far(samples)
+            if self.batches is not None and places is not None:
+                samples = self.batches.centred(samples, places[run])
+            predictions.append(self.classifier.predict(samples))
+        prediction = Prediction.joined(predictions)
+        return Assessment(
+            prediction if self.calibration is None else self.calibration.apply(prediction), far, filled
+        )
 
     def _read(self, data: Any, reading: dict[str, Any]) -> Cohort:
         """Files are taken to be on the training scale, so that no other sample's values decide a sample's."""
@@ -102,29 +143,18 @@ class Model:
             allow_missing: give missing features their training means, and flag the samples that lacked them.
         """
         reading, engine_options, _ = sorted_options(options)
-        scores = []
-        far: list[bool] = []
-        filled = []
         with running(**engine_options) as resources:
             cohort = self._read(data, reading)
             rows = self._locate(cohort, allow_missing)
             n_values = cohort.n_samples * len(rows)
             engine = resources.engine(Work(n_values, visits=n_values * (2 + len(self.classes))))
-            for samples, present in self.preparation.samples(cohort, rows, engine.locally()):
-                if not (allow_missing or present.all()):
-                    raise InputError(
-                        f"Sample {cohort.sample_ids[len(far)]!r} has no value for {listing(self.features[~present])}. "
-                        "Use --allow-missing to fill in their training means."
-                    )
-                scores.append(self.scores(samples).scores)
-                far += (
-                    [False] * len(samples) if self.novelty is None else self.novelty.is_far(samples).tolist()
-                )
-                filled += [not present.all()] * len(samples)
+            prediction, far, filled = self.assess(cohort, rows, engine.locally(), allow_missing=allow_missing)
+        if message := self.batch_notice(cohort):
+            notice(message)
         other_scale = self.preparation.normalize != "rank" and cohort.scale != self.preparation.scale
         flagged = {
-            "far_from_training": far,
-            "missing_features": filled,
+            "far_from_training": far.tolist(),
+            "missing_features": filled.tolist(),
             "other_scale": [other_scale] * len(far),
             "denoised": [cohort.denoised] * len(far),
         }
@@ -133,7 +163,6 @@ class Model:
                 f"Far from the training data, so not to be trusted: {listing(cohort.sample_ids[far])}. "
                 "Check the tissue, the units and --scale."
             )
-        prediction = Prediction(np.vstack(scores))
         return pd.DataFrame(
             {
                 "sample": cohort.sample_ids,

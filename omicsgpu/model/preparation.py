@@ -13,6 +13,7 @@ from omicsgpu.device.arrays import to_host
 from omicsgpu.device.memory import allowance
 from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Engine
+from omicsgpu.engine.thinning import thinning_rates, unlifted
 from omicsgpu.messages import InputError, listing
 from omicsgpu.study.study import Samples, Study
 from omicsgpu.study.transform import Transform
@@ -39,6 +40,7 @@ class Preparation:
     Attributes:
         means: each feature's mean normalised value in training, which stands in for a missing one.
         shares: each feature's mean share of a library, for counts.
+        common_depth: what counts were thinned to, if they were.
     """
 
     features: np.ndarray
@@ -47,6 +49,7 @@ class Preparation:
     scaling: Scaling | None
     means: np.ndarray
     shares: np.ndarray | None
+    common_depth: float | None = None
 
     @classmethod
     def fit(cls, samples: Samples, cohort: Cohort, normalize: str, scaling: Scaling | None) -> "Preparation":
@@ -59,7 +62,7 @@ class Preparation:
             shares = Samples(as_given, Transform()).combine(
                 1 / (len(samples) * source.library_size[:, None])
             )[:, 0]
-        return cls(cohort.feature_ids, cohort.scale, normalize, scaling, means, shares)
+        return cls(cohort.feature_ids, cohort.scale, normalize, scaling, means, shares, source.common_depth)
 
     def samples(
         self, cohort: Cohort, rows: np.ndarray, engine: Engine
@@ -93,7 +96,7 @@ class Preparation:
         self, values: np.ndarray, names: np.ndarray, scale: str, present: np.ndarray, engine: Engine
     ) -> Samples:
         sizes = values.sum(axis=0, dtype=np.float64) if scale == "counts" else None
-        source = Source(values, scale, sizes, sample_ids=names)
+        source = Source(values, scale, sizes, sample_ids=names, common_depth=self.common_depth)
         require_counts(source)
         source = ranked(source, engine) if self.normalize == "rank" else source
         source = source if present.all() else self._completed(source, present)
@@ -107,7 +110,10 @@ class Preparation:
         values[present] = to_host(source.values[:])
         if sizes is not None:
             sizes = sizes if self.shares is None else sizes / self.shares[present].sum()
-            values[~present] = np.maximum(2 ** (means + depth_shift(sizes)) - 0.5, 0)
+            shifted = 2 ** (means + depth_shift(sizes))
+            if self.common_depth is not None:
+                shifted = unlifted(shifted, thinning_rates(sizes, self.common_depth))
+            values[~present] = np.maximum(shifted - 0.5, 0)
         else:
             values[~present] = np.maximum(2**means - 1, 0) if source.scale == "linear" else means
         return replace(source, values=values, library_size=sizes)

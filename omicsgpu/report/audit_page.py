@@ -5,12 +5,13 @@ import pandas as pd
 
 from omicsgpu.evaluation.exhibits import Signals
 from omicsgpu.evaluation.permutation import PermutationTest
+from omicsgpu.evaluation.verdicts import REFERENCE_METHODS
+from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.report import common, score_figures
 from omicsgpu.report.common import MOST_ROWS
 from omicsgpu.report.page import Block, Chart, Page, Prose, Table, cut_short, interval, number
 from omicsgpu.report.wording import About, Wording, joined
 
-_METHODS = ("svm", "dca-svm", "gra-gp")
 _CONTROLS = {
     "permuted": "permuted labels",
     "batch_only": "the batch alone",
@@ -22,8 +23,8 @@ _LEAKS = [
 ]
 
 
-def _chart(run: pd.DataFrame, n_classes: int) -> Chart:
-    honest = run["check"].isin(_METHODS)
+def _chart(run: pd.DataFrame, methods: list[str], n_classes: int) -> Chart:
+    honest = run["check"].isin(methods)
     controls = run["check"].isin(_CONTROLS)
     kinds = {"leak-free": honest, "controls": controls, "leaks on purpose": ~honest & ~controls}
     return Chart(
@@ -60,7 +61,7 @@ def _duplicates(pairs: pd.DataFrame) -> Block:
     return Table(
         "Samples that are equal or nearly so",
         "Distance is relative to that of a typical nearest neighbour. A pair that is not kept in one fold inflates "
-        "accuracy: give both the same patient in the sheet."
+        "accuracy: leave out --group, or give both the same entry in its column."
         + cut_short(len(rows), len(pairs), "duplicates.tsv"),
         ["Sample", "Label", "Twin", "Twin's label", "Distance", "In one fold"],
         rows,
@@ -77,15 +78,19 @@ def audit_page(
     signals: Signals,
 ) -> Page:
     words = Wording(about)
+    method = words.settings["method"]
+    names = {title: title if title in CATALOGUE else "" for title in (method, *REFERENCE_METHODS)}
     run = checks.dropna(subset="balanced_accuracy")
-    controls = [_CONTROLS[name] for name in run["check"] if name in _CONTROLS]
+    controls = [_CONTROLS[name] for name in run["check"] if name in _CONTROLS and name != "permuted"]
     paragraph = [
         words.cohort(),
-        f"We evaluated {'; '.join(f'{name}, {words.method(name)}' for name in _METHODS)}.",
+        words.preprocessing(names),
+        f"We evaluated {'; '.join(f'{title}, {words.method(name)}' for title, name in names.items())}.",
         words.validation(),
-        words.filtering(_METHODS),
+        words.filtering(names.values()),
+        words.thresholds(names),
         f"As controls, the SVM was trained on {joined(controls)}." if controls else "",
-        words.permutation(len(test.permuted)) if test else "",
+        f"For {method}: {words.permutation(len(test.permuted))}" if test else "",
         "To measure leakage, we also departed from this design on purpose: features were selected before the folds, "
         "and DCA was applied to the whole cohort before the folds, in file order, in shuffled order, and to "
         "Gaussian noise of the same shape and labels.",
@@ -102,12 +107,12 @@ def audit_page(
     )
     sections: dict[str, list[Block]] = {
         "Checks": [
-            _chart(run, len(words.about["cohort"]["classes"])),
+            _chart(run, list(names), len(words.about["cohort"]["classes"])),
             meanings,
-            common.permutation_chart({"svm": test} if test else {}),
+            common.permutation_chart({method: test} if test else {}),
         ],
         "Duplicates": [_duplicates(duplicates)],
         "Denoising": [common.signals_chart(signals, words)],
-        **common.closing(words, paragraph, words.steps({name: name for name in _METHODS}) + _LEAKS),
+        **common.closing(words, paragraph, words.steps(names) + _LEAKS),
     }
     return Page("Audit", verdict, common.facts(words), about["notices"], sections)

@@ -12,7 +12,9 @@ from omicsgpu.report.page import Block, Chart, Prose, Table, cut_short
 from omicsgpu.report.wording import Step, Wording, class_sizes
 
 MOST_ROWS = 50
-CONFOUNDED = " Each batch holds one class, so this may reflect the batch alone."
+CONFOUNDED = (
+    " Each batch holds one class, so class and batch cannot be told apart: this may reflect the batch alone."
+)
 _MOST_HISTOGRAMS = 9
 
 

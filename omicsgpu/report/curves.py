@@ -62,7 +62,7 @@ class HeldOut:
         by_fold = []
         for fold in self.curve_folds:
             truth = self.validation.labels[self.validation.splits[fold].test]
-            scores = self.validation.predictions[method][fold].scores.round(10)
+            scores = self.validation.predictions[method][fold].ranking
             by_fold.append(
                 np.mean([_curves(scores[:, c], truth == c) for c in self._scored if c in truth], 0)
             )

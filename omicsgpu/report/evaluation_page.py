@@ -10,6 +10,7 @@ import pandas as pd
 
 from omicsgpu.evaluation.exhibits import EvaluationExhibits
 from omicsgpu.evaluation.permutation import PermutationTest
+from omicsgpu.evaluation.results import nested
 from omicsgpu.messages import counted
 from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.options import BASELINE
@@ -47,6 +48,7 @@ def _title(metric: str) -> str:
 @dataclass(frozen=True, eq=False)
 class EvaluationPage:
     metrics: pd.DataFrame
+    by_class: pd.DataFrame
     differences: pd.DataFrame
     permutations: Mapping[str, PermutationTest]
     about: About
@@ -75,32 +77,28 @@ class EvaluationPage:
     def _baseline(self, metric: str) -> float:
         return self._scores[BASELINE][metric][0]
 
-    def _best(self, limit: int) -> tuple[list[str], str]:
+    def _first(self, limit: int) -> tuple[list[str], str]:
         """As many methods as a figure has room for, in the run's order, and a sentence if that is not all."""
         methods = self._methods
-        best = sorted(by_falling(np.array([self._scores[name][_BALANCED][0] for name in methods]))[:limit])
-        note = f" Of {len(methods)} methods, the {limit} of highest balanced accuracy are shown."
-        return [methods[place] for place in best], note * (len(methods) > limit)
+        note = f" Of {len(methods)} methods, the first {limit} are shown." if len(methods) > limit else ""
+        return methods[:limit], note
 
     def _answer(self) -> str:
-        (best,), _ = self._best(1)
+        """Of the first method. The best of several would be a choice made after the fact."""
+        method = self._methods[0]
         where = "On the test cohort" if self.words.external else "On held-out samples"
-        who = best if len(self._methods) == 1 else f"the best of {len(self._methods)} methods, {best},"
         answer = (
-            f"{where}, {who} had a balanced accuracy of {percent(*self._scores[best][_BALANCED])}, "
+            f"{where}, {method} had a balanced accuracy of {percent(*self._scores[method][_BALANCED])}, "
             f"against {self._baseline(_BALANCED):.1%} for always naming the commonest class"
         )
         if self.permutations:
-            p = self.permutations[best].p
-            tried = len(self.permutations)
-            # The best of several is a choice made after the fact, so its p-value must pay for the others.
-            adjusted = f", or {min(1, p * tried):.3g} allowing for {tried} methods" if tried > 1 else ""
-            shown = "is" if p * tried <= _LEVEL else "has not been shown to be"
-            answer += f"; it {shown} above chance (permutation p = {p:.3g}{adjusted})"
-        return answer + "." + CONFOUNDED * self.about["cohort"]["confounded"]
+            p = self.permutations[method].p
+            shown = "is" if p <= _LEVEL else "has not been shown to be"
+            answer += f"; it {shown} above chance (permutation p = {p:.3g})"
+        return answer + "." + (CONFOUNDED if self.about["cohort"]["confounded"] else "")
 
     def _intervals(self, name: str, metric: str, meaning: str) -> Chart | None:
-        methods, note = self._best(_MOST_INTERVALS)
+        methods, note = self._first(_MOST_INTERVALS)
         scores = np.array([self._scores[method][metric] for method in methods])
         if np.isnan(scores[:, 0]).all():
             return None
@@ -146,6 +144,23 @@ class EvaluationPage:
             range(1, len(header)),
         )
 
+    def _by_class(self) -> Table | None:
+        if not len(self.by_class):
+            return None
+        rows: list[list[Cell]] = [
+            [method, name, *(interval(**score) for score in scores.values())]
+            for method, classes in nested(self.by_class).items()
+            for name, scores in classes.items()
+        ]
+        return Table(
+            "Each class against the rest",
+            "Estimates, with approximate 95% intervals below them."
+            + cut_short(min(len(rows), MOST_ROWS), len(rows), "metrics.json"),
+            ["Method", "Class", "Sensitivity", "Specificity", "AUC"],
+            rows[:MOST_ROWS],
+            range(2, 5),
+        )
+
     def _differences(self) -> Table | None:
         pairs: dict[tuple[str, str], list[Cell]] = {}
         for row in self.differences.itertuples():
@@ -167,7 +182,7 @@ class EvaluationPage:
 
     def _curves(self) -> list[Block]:
         held_out = self._held_out
-        methods, note = self._best(_MOST_LINES)
+        methods, note = self._first(_MOST_LINES)
         if not (n_folds := len(held_out.curve_folds)):
             return [Prose("No held-out set has more than one class, so AUC and its curves are undefined.")]
         curves = {name: held_out.mean_curves(name) for name in methods}
@@ -192,12 +207,15 @@ class EvaluationPage:
 
     def _calibration(self) -> Chart | None:
         validation = self.exhibits.validation
-        order, note = self._best(_MOST_LINES)
+        order, note = self._first(_MOST_LINES)
         methods = [name for name in order if validation.predictions[name][0].probabilistic]
         if not methods:
             return None
-        equal_priors = [name for name, spec in CATALOGUE.items() if spec.equal_priors]
-        even = [title for title in methods if self.exhibits.names[title] in equal_priors]
+        is_equal = self.words.settings["priors"] == "equal"
+        names = self.exhibits.names
+        even = [
+            title for title in methods if names[title] and (is_equal or CATALOGUE[names[title]].calibrated)
+        ]
         named = "predicted class" if validation.positive is None else "positive class"
         caption = (
             f"The probability given to the {named}, in {N_BINS} bins, against how often it was the true one. "
@@ -212,7 +230,7 @@ class EvaluationPage:
 
     def _confusions(self) -> Chart:
         classes = self.exhibits.validation.classes
-        methods, note = self._best(max(1, min(8, _MOST_CELLS // len(classes) ** 2)))
+        methods, note = self._first(max(1, min(8, _MOST_CELLS // len(classes) ** 2)))
         mean = ", as a mean over the repeats" if self.words.settings["repeats"] > 1 else ""
         return Chart(
             "confusion",
@@ -225,7 +243,7 @@ class EvaluationPage:
         if self.exhibits.batches is None:
             return None
         validation = self.exhibits.validation
-        methods, note = self._best(_MOST_LINES)
+        methods, note = self._first(_MOST_LINES)
         names, codes = np.unique(self.exhibits.batches, return_inverse=True)
         accuracy = np.array([self._held_out.accuracy_by(method, codes) for method in methods]).T
         rows = []
@@ -283,9 +301,11 @@ class EvaluationPage:
         described = "; ".join(f"{title}, {words.method(name)}" for title, name in names.items())
         return [
             words.cohort(),
+            words.preprocessing(names),
             f"We evaluated {counted(len(names), 'method')}: {described}.",
             words.validation(),
             words.filtering(names.values()),
+            words.thresholds(names),
             "" if words.external else "AUC was taken within each held-out set and averaged.",
             "The baseline always predicted the commonest class.",
             words.permutation(words.settings["permutations"]) if self.permutations else "",
@@ -295,7 +315,8 @@ class EvaluationPage:
         words = self.words
         cautions = [
             (
-                "The best of several methods was picked by these very results, and may do worse on new samples."
+                "The answer is that of the first method. The best of several, picked by these very results, would "
+                "do worse on new samples."
                 if len(self._methods) > 1
                 else ""
             ),
@@ -315,6 +336,7 @@ class EvaluationPage:
                     "auc", "auc", "How well the scores rank the samples, whatever the threshold."
                 ),
                 self._metrics(),
+                self._by_class(),
                 self._differences(),
                 common.permutation_chart(self.permutations),
             ],

@@ -24,10 +24,8 @@ def _scores(row: pd.Series, metric: str) -> tuple[float, float, float]:
 def _answer(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> str:
     best = features["feature"].head(min(3, words.settings["top"])).tolist()
     found = (features["fdr"] < _FDR).sum()
-    # With more classes a row tests only one of them, and its feature may differ in another.
-    at_least = "at least " if found and words.about["cohort"]["positive"] is None else ""
     answer = (
-        f"{joined(best)} {'rank' if len(best) > 1 else 'ranks'} highest, and {at_least}{found:,} of "
+        f"{joined(best)} {'rank' if len(best) > 1 else 'ranks'} highest, and {found:,} of "
         f"{counted(len(features), 'tested feature')} {'differs' if found == 1 else 'differ'} between the classes "
         f"at a false discovery rate of {_FDR:.0%}."
     )
@@ -39,6 +37,10 @@ def _answer(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> str
             f"of {percent(*_scores(row, 'balanced_accuracy'))}."
         )
     return answer + CONFOUNDED * words.about["cohort"]["confounded"]
+
+
+def _test(words: Wording) -> str:
+    return "moderated t test" if words.about["cohort"]["positive"] else "moderated F test of all the classes"
 
 
 def _marker_table(markers: pd.DataFrame, words: Wording) -> Table:
@@ -63,7 +65,7 @@ def _marker_table(markers: pd.DataFrame, words: Wording) -> Table:
     return Table(
         f"The top {counted(len(markers), 'feature')}",
         "Each row sets its class against the rest, on all samples: a positive fold change, or an AUC over 0.5, means "
-        "higher in that class. p and FDR come from a moderated t test. Selected is the share of training folds that "
+        f"higher in that class. p and FDR come from a {_test(words)}. Selected is the share of training folds that "
         f"put the feature in their own top {words.settings['top']}; a low share marks an unstable marker."
         + cut_short(len(rows), len(markers), "markers.tsv"),
         ["Rank", "Feature", "Class", *(title for _, title in columns)],
@@ -136,9 +138,11 @@ def _panels(panels: pd.DataFrame, words: Wording) -> list[Block]:
 def _closing(panels: pd.DataFrame, weighted: bool, words: Wording) -> dict[str, list[Block]]:
     settings = words.settings
     whole = "All samples, with labels; no accuracy comes from it"
-    test = f"moderated t test{' with voom weights' if weighted else ''}"
+    test = f"{_test(words)}{' with voom weights' if weighted else ''}"
     paragraph = [
         words.cohort(),
+        words.normalisation(thinned=False),
+        "Each batch was centred for the ranking." if words.centred else "",
         f"Features{' that passed a low-count filter' if words.filtered else ''} were ranked on all samples by "
         f"{words.ranking(settings['criterion'])}.",
         f"Each was tested with a {test}, in a linear model of {joined(list(settings['model']))}, and p-values were "
@@ -153,6 +157,8 @@ def _closing(panels: pd.DataFrame, weighted: bool, words: Wording) -> dict[str, 
         paragraph.append(
             f"Panels of size {sizes} were selected anew for a Gaussian process classifier in each fold."
         )
+        paragraph.append("For the panels, counts were thinned to a common depth." if words.thinned else "")
+        paragraph.append(words.thresholds({"the classifier": "gra-gp"}))
         paragraph.append(words.validation())
         steps.append(("Panel selection and the Gaussian process", words.training.capitalize()))
     return common.closing(words, paragraph, words.steps({}) + steps)

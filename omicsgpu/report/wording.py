@@ -52,7 +52,9 @@ class Wording:
     @property
     def units(self) -> str:
         """What is taken to be independent."""
-        return "patients" if self.about["cohort"]["columns"]["group"] else "samples"
+        return (
+            "patients" if self.about["cohort"]["n_groups"] < self.about["cohort"]["n_samples"] else "samples"
+        )
 
     @property
     def protocol(self) -> str:
@@ -61,6 +63,8 @@ class Wording:
             "halves": counted(repeats, "half-and-half split"),
             "batch": "each batch held out in turn",
             "test": "a separate test cohort",
+            "own": "the user's own folds",
+            None: "",
         }
         return named.get(folds, f"{counted(repeats, 'repeat')} of {folds}-fold cross-validation")
 
@@ -74,6 +78,14 @@ class Wording:
     @property
     def filtered(self) -> bool:
         return self.about["cohort"]["scale"] == "counts" and self.settings["filter"] == "expressed"
+
+    @property
+    def thinned(self) -> bool:
+        return self.filtered and self.settings["normalize"] != "rank"
+
+    @property
+    def centred(self) -> bool:
+        return self.about["cohort"]["batches_centred"]
 
     def _filled(self, text: str) -> str:
         dca = self.settings["dca"]
@@ -96,29 +108,58 @@ class Wording:
         return (
             f"We analysed {counted(cohort['n_features'], 'feature')} in {counted(cohort['n_samples'], 'sample')}, "
             f"of classes {class_sizes(cohort['classes'])}, with omicsgpu {versions['omicsgpu']} "
-            f"(seed {self.settings['seed']}). {self._normalisation()}"
+            f"(seed {self.settings['seed']})."
         )
 
-    def _normalisation(self) -> str:
+    def normalisation(self, *, thinned: bool) -> str:
         name = self.settings["normalize"]
         scale = self.about["cohort"]["scale"]
         if name == "rank":
             return "Each value was replaced by its rank within its sample."
         if scale == "counts":
             fitted = f", with library sizes scaled by the {_NORMALISATIONS[name]}" if name != "cpm" else ""
-            return f"Counts were converted to log2 counts per million{fitted}."
+            thinning = (
+                " Low counts were replaced by their expected log value at a common depth." if thinned else ""
+            )
+            return f"Counts were converted to log2 counts per million{fitted}.{thinning}"
         return (
             "Values were transformed to log2(x + 1)."
             if scale == "linear"
             else "Log values were used as given."
         )
 
+    def _on_raw_counts(self, methods: Mapping[str, str]) -> list[str]:
+        return [title for title in methods if title in self.settings["on_raw_counts"]]
+
+    def preprocessing(self, methods: Mapping[str, str]) -> str:
+        """What was done to the values that these methods saw. `methods` is as in `steps`."""
+        raw = self._on_raw_counts(methods)
+        sentences = []
+        if len(raw) < len(methods):
+            sentences.append(self.normalisation(thinned=self.thinned))
+        if len(raw) < len(methods) and self.centred:
+            sentences.append("Each batch was centred on its training samples, without their labels.")
+        if raw:
+            sentences.append(
+                f"The raw counts{', instead,' if sentences else ''} were given to {joined(raw)}."
+            )
+        return " ".join(sentences)
+
+    def thresholds(self, methods: Mapping[str, str]) -> str:
+        """A sentence on the methods whose threshold is moved, where the classes are unequal."""
+        moved = [title for title, name in methods.items() if name and "priors" in CATALOGUE[name].settings]
+        if not moved or self.settings["priors"] != "equal":
+            return ""
+        return f"Where the classes were unequal, the threshold of {joined(moved)} was set in training for equal priors."
+
     def validation(self) -> str:
         if self.external:
             design = f"a separate test cohort of classes {class_sizes(self.about['test']['classes'])}"
         else:
-            design = self.protocol + ("" if self.settings["folds"] == "batch" else ", stratified by class")
-            if self.about["cohort"]["columns"]["group"]:
+            design = self.protocol + (
+                "" if self.settings["folds"] in ("batch", "own") else ", stratified by class"
+            )
+            if self.units == "patients":
                 design += ", with no patient in both a training set and its test set"
         return (
             f"Performance was estimated with {design}. For this, whatever is learned from data was learned from "
@@ -149,10 +190,18 @@ class Wording:
         ]
         if self.external:
             steps.append(("Keeping the features that both cohorts have", "Feature names alone"))
+        if self.about["cohort"]["n_groups"] < self.about["cohort"]["n_samples"]:
+            steps.append(("Grouping each patient's samples", "The sheet, and all samples' profiles"))
+        if methods and len(self._on_raw_counts(methods)) == len(methods):
+            return steps + [(f"{title}: {self.method(own)}", training) for title, own in methods.items()]
+        if self.thinned:
+            steps.append(("The common depth that counts are thinned to", f"{training}, without labels"))
         if name in _NORMALISATIONS:
             steps.append((f"Reference for the {_NORMALISATIONS[name]}", f"{training}, without labels"))
         if self.unit != "log value":
             steps.append((f"Conversion to {self.unit}", "Each sample on its own"))
+        if self.centred:
+            steps.append(("Centring each batch", f"{training}, without labels"))
         if self.filtering(methods.values() or ["gra"]):
             steps.append(("Low-count filter, for methods that rank features", training))
         return steps + [(f"{title}: {self.method(own)}", training) for title, own in methods.items()]

@@ -105,11 +105,19 @@ class Folds:
         return study.engine.batches(on_span, len(self), description, bytes_each=bytes_each, fewest=fewest)
 
     def take(self, problems: np.ndarray | slice) -> "Folds":
-        return self.within(problems, self.labels[problems])
+        return replace(self, transform=self.transform.take(problems), labels=self.labels[problems])
 
     def within(self, parents: np.ndarray | slice, labels: np.ndarray) -> "Folds":
-        """Smaller training sets, such as inner folds. Each row of `labels` keeps its parent's transform."""
-        return Folds(self.study, self.transform.take(parents), labels, self.groups, self.n_classes)
+        """Smaller training sets, such as inner folds. Each row of `labels` keeps its parent's normalisation."""
+        return replace(self, transform=self.transform.within(parents, labels != HELD_OUT), labels=labels)
+
+    def for_held_out(self, rows: np.ndarray) -> np.ndarray:
+        """Each problem's row, once for each of its held-out samples."""
+        return rows.repeat((~self.train).sum(axis=1), axis=0)
+
+    def apart(self) -> "Folds":
+        """These problems on a fork of the study, so that the summaries made for them go when they do."""
+        return replace(self, study=self.study.fork())
 
     def samples(self, problem: int = 0) -> Samples:
         """All the study's samples, as one problem's transform gives them."""

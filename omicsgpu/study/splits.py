@@ -87,7 +87,7 @@ def require_enough(labels: np.ndarray, groups: np.ndarray, classes: Sequence[str
         if size < n_folds
     ]
     fix = f"Use --folds {sizes.min()}, or leave" if sizes.min() >= 2 else "Add samples, or leave"
-    twins = " Samples with equal values count as one patient." if unit == "patient" else ""
+    twins = " Replicates, and samples with equal values, count as one patient." if unit == "patient" else ""
     raise InputError(
         f"Too few {unit}s for {n_folds} folds in {len(small)} of the {len(classes)} classes: "
         f"{', '.join(small[:5])}. {fix} that class's labels empty in the sample sheet.{twins}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.engine.gram import GramSummary
-from omicsgpu.engine.source import Chunk, Source, log_values
+from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.engine.stream import Engine, Summary
 from omicsgpu.messages import notice
 from omicsgpu.primitives.eigen import double_centred
@@ -31,20 +31,29 @@ class Study:
     unranked: "Study | None" = None
     notices: list[str] = field(default_factory=list)
     _made: dict[Summary[Any], Any] = field(default_factory=dict)
+    _grams: dict[float | None, dict[Summary[Any], Any]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """On a worker, a study has its summaries and that worker's device."""
-        return Study, (self.source, Engine(self.engine.working_device), self.unranked, [], self._made)
+        engine = Engine(self.engine.working_device)
+        return Study, (self.source, engine, self.unranked, [], self._made, self._grams)
+
+    def _shelf(self, summary: Summary[Any]) -> dict[Summary[Any], Any]:
+        """A Gram matrix belongs to no fold, so all forks of a study share it."""
+        if isinstance(summary, GramSummary):
+            return self._grams.setdefault(self.source.common_depth, {})
+        return self._made
 
     def prepare(self, summaries: Iterable[Summary[Any]]) -> None:
         """Make, in one pass, those summaries that have not been made."""
-        missing = [summary for summary in dict.fromkeys(summaries) if summary not in self._made]
+        missing = [summary for summary in dict.fromkeys(summaries) if summary not in self._shelf(summary)]
         if missing:
-            self._made.update(zip(missing, self.engine.summarise(self.source, missing), strict=True))
+            for summary, made in zip(missing, self.engine.summarise(self.source, missing), strict=True):
+                self._shelf(summary)[summary] = made
 
     def summary(self, summary: Summary[T]) -> T:
         self.prepare([summary])
-        return self._made[summary]
+        return self._shelf(summary)[summary]
 
     def scan(self, summary: Summary[T], features: np.ndarray, description: str) -> T:
         """A summary of the features at some rising positions, which is not kept."""
@@ -53,7 +62,13 @@ class Study:
     def fork(self) -> "Study":
         """A study that starts with these summaries, and takes the ones that it adds with it when it goes."""
         unranked = None if self.unranked is None else self.unranked.fork()
-        return Study(self.source, self.engine, unranked, self.notices, dict(self._made))
+        return Study(self.source, self.engine, unranked, self.notices, dict(self._made), self._grams)
+
+    def thinned(self, depth: float | None) -> "Study":
+        """The study of the same counts, thinned to a common depth."""
+        if depth == self.source.common_depth:
+            return self
+        return Study(self.source.thinned(depth), self.engine, self.unranked, self.notices, {}, self._grams)
 
     def notify(self, message: str) -> None:
         if message not in self.notices:
@@ -83,13 +98,16 @@ class Samples:
         source = self.study.source
         wanted, order = np.unique(features, return_inverse=True)
         raw = to_host(source.features(wanted).values[:])[order]
-        return self.transform.apply(log_values(raw, source.scale)).T
+        return self.transform.apply(source.logs(raw)).T
 
     def gram(self, summary: GramSummary, positions: np.ndarray | None = None) -> Array:
         """The inner products of some samples, or all, on the device. A centred summary is centred on these."""
         device = self.study.engine.device
         products = self.transform.products(self.study.summary(summary).on(device))
-        gram = products.shared if positions is None else products.among(device.put(positions[None]))[0]
+        gram = products.shared
+        if positions is not None or products.left is not None:
+            positions = np.arange(len(self)) if positions is None else positions
+            gram = products.among(device.put(positions[None]))[0]
         return double_centred(gram) if summary.centred else gram
 
     def chunks(self, function: Callable[[slice, Array], T], description: str) -> Iterable[T]:

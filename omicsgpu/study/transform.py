@@ -16,6 +16,9 @@ class Transform:
     is the same for every problem, and serves a batch of any size.
     """
 
+    n_terms = 0
+    """How many vectors over the samples a problem adds to the shared inner products, for sizing batches."""
+
     def prepare(self, source: Source, engine: Engine) -> Source:
         """The matrix after any step that needs a whole sample at once, and nothing but that sample."""
         return source
@@ -26,6 +29,14 @@ class Transform:
 
     def take(self, problems: np.ndarray | slice) -> "Transform":
         """The fitted transform of these problems."""
+        return self
+
+    def within(self, parents: np.ndarray | slice, train: np.ndarray) -> "Transform":
+        """The transform of smaller training sets, each inside one of these problems."""
+        return self.take(parents)
+
+    def among(self, samples: np.ndarray) -> "Transform":
+        """The same transform of these samples alone. Only one that takes each sample alone has this."""
         return self
 
     def runs(self, n_problems: int) -> list[slice]:

@@ -44,7 +44,7 @@ def per_million(source: Source) -> Transform:
     return Transform() if source.library_size is None else Offsets(depth_shift(source.library_size)[None])
 
 
-def normalisation_for(scale: str, normalize: str | None) -> str:
+def normalisation_for(scale: str, normalize: str | None, for_counts: str = "cpm") -> str:
     """The normalisation in force: `none` where values other than counts are used as they come."""
     if normalize is not None:
         require_choice("normalize", normalize, NORMALIZATIONS)
@@ -53,7 +53,7 @@ def normalisation_for(scale: str, normalize: str | None) -> str:
             f"--normalize {normalize} needs counts, and these values are on the {scale} scale. "
             "Leave it out, or use --normalize rank."
         )
-    return "none" if scale != "counts" and normalize != "rank" else normalize or "cpm"
+    return "none" if scale != "counts" and normalize != "rank" else normalize or for_counts
 
 
 def transform_named(normalize: str) -> Transform:

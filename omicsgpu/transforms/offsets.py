@@ -24,6 +24,9 @@ class Offsets(Transform):
     def take(self, problems: np.ndarray | slice) -> Transform:
         return self if self._is_shared else replace(self, offsets=self.offsets[problems])
 
+    def among(self, samples: np.ndarray) -> Transform:
+        return replace(self, offsets=self.offsets[:, samples])
+
     def runs(self, n_problems: int) -> list[slice]:
         changes = 1 + np.flatnonzero((self.offsets[1:] != self.offsets[:-1]).any(axis=1))
         return [slice(start, stop) for start, stop in pairwise([0, *changes.tolist(), n_problems])]

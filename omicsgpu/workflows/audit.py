@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from omicsgpu.data.design import design_of
 from omicsgpu.data.files import PathLike
-from omicsgpu.engine.running import Options, running
+from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.audit import Probes
 from omicsgpu.evaluation.exhibits import Signals
 from omicsgpu.evaluation.hashes import InputHashes
@@ -17,12 +16,13 @@ from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutati
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
-from omicsgpu.evaluation.verdicts import CHECKS, meanings, verdict
+from omicsgpu.evaluation.verdicts import REFERENCE_METHODS, check_titles, meanings, verdict
 from omicsgpu.io.output import write_json, write_table
-from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, require_whole
-from omicsgpu.methods.classify.panel import PanelMethod
+from omicsgpu.methods.classify.panel import GP, PanelMethod
+from omicsgpu.methods.classify.svm import SVM
 from omicsgpu.methods.naming import specs_of
+from omicsgpu.methods.select.gra import GRA
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.workflows.run import Request, Run
 
@@ -40,7 +40,7 @@ class Audit(Reported):
         verdict: the answer, in a sentence.
         checks: each check's balanced accuracy, interval and meaning; NaN where it could not be run.
         duplicates: pairs of samples that are equal or nearly so.
-        permutation: the SVM's permutation test; None where no labels can be exchanged.
+        permutation: the method's permutation test; None where no labels can be exchanged.
         about: the cohort, settings, device, versions and notices.
         signals: what the figure of DCA draws from.
     """
@@ -98,34 +98,38 @@ def audit(
     *,
     out: PathLike | None = None,
     report: bool = True,
+    method: Any = "auto",
     folds: int | str = 5,
     repeats: int = 5,
     permutations: int = 100,
     top: int = 10,
     normalize: str | None = None,
     filter: str = "expressed",
+    priors: str = "equal",
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Audit:
     """Put the leak-free result beside permuted labels, technical covariates and the protocols that leak.
 
     This is the one command whose result depends on the file's order, which the published protocol reads.
+
+    Args:
+        method: what is audited: a name, or a scikit-learn classifier.
     """
-    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
+    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
     scheme = Scheme(folds, repeats, seed)
-    specs = specs_of(["svm", "dca-svm", "gra-gp"])
+    [(title, spec)] = specs_of([method]).items()
+    title = spec.name or title
+    specs = {title: spec} | specs_of(list(REFERENCE_METHODS))
     methods = request.built(specs)
     require_whole("permutations", permutations, 1)
     if out is not None:
         prepare_results(out, FILES, request.inputs, report=report)
     hashes = InputHashes(large=report and out is not None)
-    with running(**request.resources) as resources:
-        cohort = read(data, **request.reading)
-        design = design_of(cohort)
+    with request.opened() as (design, resources):
         splits = scheme.splits(design)
-        run = Run.of(
-            request, design, resources, [*specs.values(), *[specs["svm"]] * permutations], len(splits)
-        )
+        run = Run.of(request, design, resources, [*specs.values(), *[spec] * permutations], len(splits))
+        run.note_unused_options({title: spec} if spec.needs_counts else {})
         hashes.add(design.cohort, *request.inputs)
         training_sets = run.folds(splits)
         predictions = cross_validate(methods, training_sets, splits)
@@ -134,15 +138,14 @@ def audit(
         except InputError:
             test = None
         else:
-            svm = {"svm": methods["svm"]}
+            audited = {title: methods[title]}
             test = permutation_tests(
-                run.study, run.transform, design, scheme, svm, (splits, predictions), permutations
-            )["svm"]
-        probes = Probes(design, run.whole(), training_sets, splits)
-        selecting = methods["gra-gp"]
-        assert isinstance(selecting, PanelMethod)
-        place = {name: position for position, name in enumerate(cohort.sample_ids)}
-        file_order = np.argsort([place[name] for name in design.cohort.sample_ids])
+                run.study, run.preprocessing, design, scheme, audited, (splits, predictions), permutations
+            )[title]
+        equal_priors = request.methods.equal_priors
+        probes = Probes(design, run.whole(), training_sets, splits, SVM(equal_priors=equal_priors))
+        selecting = PanelMethod(GRA(filter), GP(equal_priors=equal_priors), top)
+        file_order = np.argsort(design.places)
         probed = {
             "batch_only": probes.batch_only(),
             "depth_only": probes.depth_only(),
@@ -153,19 +156,23 @@ def audit(
             },
         }
         duplicates = _duplicates(probes)
-        signals = Signals.of(run.study, design.labels, request.methods.dca)
+        signals = Signals.of(probes.whole.study, design.labels, request.methods.dca)
     predictions |= {name: result for name, result in probed.items() if result is not None}
     metrics = Validation.of(design, splits, predictions, seed).metrics_table()
     scores = {name: tuple(metrics.loc[name, "balanced_accuracy"]) for name in predictions}
     if test is not None:
         scores["permuted"] = (test.permuted.mean(), *np.quantile(test.permuted, [0.025, 0.975]))
     chance = 1 / len(design.classes)
-    words = meanings(scores, test, chance=chance, confounded=design.confounded)
+    words = meanings(title, scores, test, chance=chance, confounded=design.confounded)
     checks = pd.DataFrame(
-        [(name, title, *scores.get(name, [np.nan] * 3), words[name]) for name, title in CHECKS.items()],
+        [
+            (name, own, *scores.get(name, [np.nan] * 3), words[name])
+            for name, own in check_titles(title).items()
+        ],
         columns=["check", "title", "balanced_accuracy", "low", "high", "meaning"],
     )
     answer = verdict(
+        title,
         scores,
         test,
         chance=chance,
@@ -177,7 +184,7 @@ def audit(
         checks,
         duplicates,
         test,
-        run.describe(folds=folds, repeats=splits[-1].repeat, permutations=permutations)
+        run.describe(method=title, folds=folds, repeats=splits[-1].repeat, permutations=permutations)
         | {"inputs": hashes.records()},
         signals,
     )

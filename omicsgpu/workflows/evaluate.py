@@ -26,6 +26,7 @@ from omicsgpu.methods.naming import Methods, specs_of
 from omicsgpu.options import DEFAULT_METHODS
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.workflows.run import Request, Run
+from omicsgpu.workflows.train import trained_models
 
 if TYPE_CHECKING:
     from omicsgpu.report.page import Page
@@ -40,6 +41,7 @@ class Evaluation(Reported):
     Attributes:
         predictions: one row per method, repeat and held-out sample, as in `predictions.tsv`.
         metrics: `mean`, `low` and `high`, indexed by method and metric. Method `majority` is the baseline.
+        by_class: with more than two classes, likewise by method, class and metric, for each class against the rest.
         differences: likewise for each pair of methods, on the same folds and resamples.
         permutations: each method's permutation test, if one was asked for.
         about: the cohort, settings, device, versions and notices, as in `metrics.json`.
@@ -48,6 +50,7 @@ class Evaluation(Reported):
 
     predictions: pd.DataFrame
     metrics: pd.DataFrame
+    by_class: pd.DataFrame
     differences: pd.DataFrame
     permutations: dict[str, PermutationTest]
     about: dict[str, Any]
@@ -55,19 +58,24 @@ class Evaluation(Reported):
     _command = "evaluate"
 
     def __repr__(self) -> str:
-        return self.metrics["mean"].unstack("method", sort=False).round(3).to_string()
+        means = {
+            method: {metric: interval["mean"] for metric, interval in own.items()}
+            for method, own in nested(self.metrics).items()
+        }
+        return pd.DataFrame(means).round(3).to_string()
 
     def _page(self) -> "Page":
         from omicsgpu.report.evaluation_page import EvaluationPage
 
         return EvaluationPage(
-            self.metrics, self.differences, self.permutations, self.about, self.exhibits
+            self.metrics, self.by_class, self.differences, self.permutations, self.about, self.exhibits
         ).page()
 
     def save(self, out: PathLike, report: bool = True) -> None:
         """Write the result's files into a folder, with `report.html` and the figures unless `report` is false."""
         content = {
             "metrics": nested(self.metrics),
+            "by_class": nested(self.by_class),
             "differences": self.differences.to_dict("records"),
             "permutations": {name: test.record() for name, test in self.permutations.items()},
             **self.about,
@@ -107,7 +115,8 @@ def evaluate(
     out: PathLike | None = None,
     report: bool = True,
     methods: Methods = DEFAULT_METHODS,
-    folds: int | str = 5,
+    folds: Any = None,
+    fold_column: str | None = None,
     repeats: int = 5,
     permutations: int = 0,
     test: Any = None,
@@ -117,6 +126,7 @@ def evaluate(
     top: int = 10,
     normalize: str | None = None,
     filter: str = "expressed",
+    priors: str = "equal",
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Evaluation:
@@ -129,15 +139,17 @@ def evaluate(
         out: a folder for the result's files; None writes nothing.
         report: whether those include `report.html` and the figures.
         methods: names (docs/comparisons.md lists them) and scikit-learn classifiers, in a list, or in a dict
-            from what to call each. A classifier is cloned for each fold, and gets its normalised log values.
-        folds: a number; `halves`, for one half-and-half split per repeat; or `batch`, to hold out each batch.
+            from what to call each. The first is the headline. A classifier is cloned for each fold.
+        folds: a number, by default 5; `halves`, for one half-and-half split per repeat; `batch`, to hold out each
+            batch; a scikit-learn splitter; or pairs of training and test indices, in the order of the input.
+        fold_column: the sheet's column that holds each sample's fold, in place of `folds`.
         permutations: how often to run everything again on permuted labels.
         test: a cohort to predict, in place of folds, after training on all of `data`.
         top: the panel size of methods that select features.
         options: the keywords of `read` and of `dca`, and `device`, `memory`, `scheduler` and `workers`.
     """
-    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
-    scheme = Scheme(folds, repeats, seed)
+    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
+    scheme = Scheme.of(folds, repeats, seed, fold_column)
     specs = specs_of(methods)
     chosen = request.built(specs)
     require_whole("permutations", permutations, 0)
@@ -148,6 +160,10 @@ def evaluate(
     if test is not None and permutations:
         raise InputError(
             "--permutations tests cross-validation, and does not go with --test. Run them apart."
+        )
+    if test is not None and scheme.own is not None:
+        raise InputError(
+            "--test trains on all the samples, and does not go with folds of your own. Leave one out."
         )
     if out is not None:
         prepare_results(out, FILES, [*request.inputs, test, test_samples], report=report)
@@ -160,31 +176,45 @@ def evaluate(
             hashes.add(cohort, test, test_samples, prefix="test_")
             request, external = _external(request, design, cohort)
             run = Run.of(request, external.design, resources, specs.values(), 1)
-            validation = external.validate(run.study, run.normalize, chosen, seed)
+            run.note_unused_options(specs)
+            validation = external.validate(run.study, trained_models(run, specs), seed)
+            studied = run.preprocessing.whole_study(run.study)
             sizes = np.bincount(external.labels, minlength=len(design.classes)).tolist()
             about = run.describe(methods=list(chosen), folds="test", repeats=1, permutations=0)
             about["test"] = {"scale": cohort.scale, "classes": dict(zip(design.classes, sizes, strict=True))}
         else:
-            splits = scheme.splits(design)
+            notices = list(design.notices)
+            splits = scheme.splits(design, lambda message: notices.append(notice(message)))
+            design = replace(design, notices=tuple(notices))
             if permutations:
                 Shuffler.of(design)
             run = Run.of(request, design, resources, specs.values(), len(splits) * (1 + permutations))
-            predictions = cross_validate(chosen, run.folds(splits), splits)
+            run.note_unused_options(specs)
+            sets = run.folds(splits)
+            studied = sets.parts[0].study
+            predictions = cross_validate(chosen, sets, splits)
             if permutations:
                 observed = splits, predictions
                 tests = permutation_tests(
-                    run.study, run.transform, design, scheme, chosen, observed, permutations
+                    run.study, run.preprocessing, design, scheme, chosen, observed, permutations
                 )
             validation = Validation.of(design, splits, predictions, seed)
             about = run.describe(
-                methods=list(chosen), folds=folds, repeats=splits[-1].repeat, permutations=permutations
+                methods=list(chosen), folds=scheme.folds, repeats=splits[-1].repeat, permutations=permutations
             )
-        signals = partial(Signals.of, run.study, design.labels, request.methods.dca)
+        signals = partial(Signals.of, studied, design.labels, request.methods.dca)
         exhibits = EvaluationExhibits.of(
             validation, design.cohort if test is None else external.cohort, specs, signals
         )
-    tables = validation.predictions_table(), validation.metrics_table(), validation.differences_table()
-    result = Evaluation(*tables, tests, about | {"inputs": hashes.records()}, exhibits)
+    result = Evaluation(
+        validation.predictions_table(),
+        validation.metrics_table(),
+        validation.by_class_table(),
+        validation.differences_table(),
+        tests,
+        about | {"inputs": hashes.records()},
+        exhibits,
+    )
     if out is not None:
         result.save(out, report)
     return result

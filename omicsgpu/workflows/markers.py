@@ -1,30 +1,27 @@
 """`markers`: which features tell the classes apart, and how few will do?"""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
 from omicsgpu.differential.marker_table import marker_table
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.exhibits import MarkerExhibits
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.results import Validation
-from omicsgpu.evaluation.runner import by_split
+from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import write_json, write_table
 from omicsgpu.messages import require_choice, require_whole
-from omicsgpu.methods.catalogue import MARKER_RANKINGS, PANEL_CLASSIFIERS
-from omicsgpu.methods.classify.panel import GP, held_out_on_panels
-from omicsgpu.methods.select.base import NO_FEATURE
+from omicsgpu.methods.catalogue import MARKER_RANKINGS, PANEL_CLASSIFIERS, gp_on_panels
+from omicsgpu.methods.select.base import NO_FEATURE, Selector, SharedRanking
 from omicsgpu.options import PANEL_SIZES
 from omicsgpu.report.files import Reported, prepare_results
-from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
 from omicsgpu.workflows.run import Request, Run
 
@@ -71,20 +68,24 @@ class Markers(Reported):
         self._write(out, dict(zip(FILES, [*writers, partial(write_json, self.about)], strict=True)), report)
 
 
-def _panel_table(
-    design: Design,
-    folds: Folds,
-    splits: Splits,
-    rankings: np.ndarray,
-    sizes: Sequence[int],
-    seed: int,
-) -> pd.DataFrame:
-    most = int((rankings != NO_FEATURE).sum(axis=1).max())
+def _validated(
+    run: Run, splits: Splits, selector: Selector, sizes: Sequence[int]
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table of panels, and the share of the folds that had each feature in their top."""
+    settings = run.request.methods
+    sets = run.folds(splits)
+    shared = SharedRanking(selector, max([settings.top, *sizes]))
+    rankings = [shared.select(part, shared.length) for part in sets.parts]
+    most = max(int((own != NO_FEATURE).sum(axis=1).max()) for own in rankings)
     sizes = sorted({min(size, most) for size in sizes})
-    predictions = {
-        str(size): by_split(held_out_on_panels(GP(), folds, rankings[:, :size]), splits) for size in sizes
-    }
-    metrics = Validation.of(design, splits, predictions, seed).metrics_table().to_dict("index")
+    methods = {str(size): gp_on_panels(shared, replace(settings, top=size)) for size in sizes}
+    validation = Validation.of(run.design, splits, cross_validate(methods, sets, splits), settings.seed)
+    chosen = np.concatenate([own[:, : settings.top].ravel() for own in rankings])
+    times_chosen = np.bincount(chosen[chosen != NO_FEATURE], minlength=run.design.cohort.n_features)
+    return _panel_table(validation.metrics_table().to_dict("index"), sizes), times_chosen / len(splits)
+
+
+def _panel_table(metrics: Mapping[Any, Mapping[str, float]], sizes: Sequence[int]) -> pd.DataFrame:
     columns = {
         metric + suffix: [metrics[str(size), metric][part] for size in sizes]
         for metric in _PANEL_METRICS
@@ -105,6 +106,7 @@ def markers(
     repeats: int = 5,
     normalize: str | None = None,
     filter: str = "expressed",
+    priors: str = "equal",
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Markers:
@@ -115,9 +117,10 @@ def markers(
         top: how many markers to list. `selected` is the share of folds that had a feature in their own top.
         criterion: what ranks: `gra`, or `dca-t`, the t statistic after DCA.
         panel_sizes: each is selected inside the folds and given to the Gaussian process.
+        normalize: by default `tmm` for counts, so that a few abundant genes do not move all the others.
         options: the keywords of `read`, `device`, and those of `dca`.
     """
-    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
+    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
     scheme = Scheme(folds, repeats, seed)
     require_choice("criterion", criterion, MARKER_RANKINGS)
     for size in panel_sizes:
@@ -129,19 +132,28 @@ def markers(
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         hashes.add(design.cohort, *request.inputs)
-        splits = scheme.splits(design)
-        run = Run.of(request, design, resources, specs, len(splits) + 1)
-        training_sets = run.folds(splits)
-        whole = run.whole()
-        run.study.prepare([*selector.summaries(training_sets), *selector.summaries(whole)])
-        rankings = selector.select(training_sets, max([top, *panel_sizes]))
-        panels = _panel_table(design, training_sets, splits, rankings, panel_sizes, seed)
+        splits = None if scheme.lacks_samples(design) else scheme.splits(design)
+        run = Run.of(request, design, resources, specs, len(splits or ()) + 1, for_counts="tmm")
+        run.note_unused_options(
+            {criterion: replace(specs[0], settings=(*specs[0].settings, "top", "priors"))}
+        )
+        whole = run.whole(thinned=False)
         table = marker_table(design, whole, selector)
         exhibits = MarkerExhibits.of(whole.samples(), design.labels, table.features, top, table.trend)
-    chosen = rankings[:, :top]
-    times_chosen = np.bincount(chosen[chosen != NO_FEATURE], minlength=design.cohort.n_features)
-    table.rows["selected"] = times_chosen[table.features] / len(splits)
-    about = run.describe(criterion=criterion, folds=folds, repeats=splits[-1].repeat, model=table.terms)
+        if splits is None:
+            run.study.notify(
+                "A class has too few patients or samples for the folds, so no panel is cross-validated, "
+                "and 'selected' is empty."
+            )
+            panels = _panel_table({}, [])
+            table.rows["selected"] = np.nan
+        else:
+            panels, shares = _validated(run, splits, selector, panel_sizes)
+            table.rows["selected"] = shares[table.features]
+    scheme_used = (
+        {"folds": None, "repeats": 0} if splits is None else {"folds": folds, "repeats": splits[-1].repeat}
+    )
+    about = run.describe(criterion=criterion, **scheme_used, model=table.terms)
     result = Markers(table.rows, panels, about | {"inputs": hashes.records()}, exhibits)
     if out is not None:
         result.save(out, report)

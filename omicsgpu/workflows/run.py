@@ -4,25 +4,28 @@ import platform
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from omicsgpu.data.batches import batch_codes
 from omicsgpu.data.design import Design, design_of
 from omicsgpu.engine.running import Options, Resources, running, sorted_options
 from omicsgpu.engine.source import Source
 from omicsgpu.io.read import read
+from omicsgpu.messages import InputError
 from omicsgpu.methods.base import Method
 from omicsgpu.methods.spec import Cost, MethodSettings, MethodSpec
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
 from omicsgpu.study.study import Study
-from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.dca_settings import DCASettings
-from omicsgpu.transforms.normalisation import fit_on_all, normalisation_for, prepared_study, transform_named
+from omicsgpu.transforms.normalisation import normalisation_for, prepared_study
+from omicsgpu.transforms.preprocessing import Preprocessing, TrainingSets
 from omicsgpu.transforms.scaling import FITTED
 from omicsgpu.version import __version__
+from omicsgpu.workflows.unused_options import unused_options
 
 _FITTED_NORMALISATION = Cost(passes=5)
 _LIBRARIES = (
@@ -52,11 +55,12 @@ class Request:
     normalize: str | None
 
     @classmethod
-    def of(
-        cls, data: Any, options: Options, *, top: int, normalize: str | None, filter: str, seed: int
-    ) -> "Request":
+    def of(cls, data: Any, options: Options, *, normalize: str | None, **settings: Any) -> "Request":
+        """`settings` are those of `MethodSettings` but `dca`, which comes from the options."""
         reading, resources, dca = sorted_options(options)
-        return cls(data, reading, resources, MethodSettings(top, filter, DCASettings(**dca), seed), normalize)
+        if reading.get("keep_missing"):
+            raise InputError("keep_missing is for predict, which can fill in a missing value. Leave it out.")
+        return cls(data, reading, resources, MethodSettings(dca=DCASettings(**dca), **settings), normalize)
 
     @property
     def inputs(self) -> list[Any]:
@@ -73,28 +77,39 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A labelled cohort on an engine. `normalize` is the normalisation in force."""
+    """A labelled cohort on an engine."""
 
     request: Request
     design: Design
     study: Study
-    normalize: str
+    preprocessing: Preprocessing
+    on_raw_counts: list[str] = field(default_factory=list)
 
     @classmethod
     def of(
-        cls, request: Request, design: Design, resources: Resources, specs: Iterable[MethodSpec], n_folds: int
+        cls,
+        request: Request,
+        design: Design,
+        resources: Resources,
+        specs: Iterable[MethodSpec],
+        n_folds: int,
+        *,
+        for_counts: str = "cpm",
     ) -> "Run":
-        """Start on the device that suits `n_folds` fits of each of these methods."""
+        """Start on the device that suits `n_folds` fits of each method. `for_counts` is the default normalisation."""
         cohort = design.cohort
-        normalize = normalisation_for(cohort.scale, request.normalize)
-        costs = [_FITTED_NORMALISATION] if normalize in FITTED else []
+        normalize = normalisation_for(cohort.scale, request.normalize, for_counts)
+        batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
+        costs = [_FITTED_NORMALISATION] if normalize in FITTED or batches is not None else []
         for spec in specs:
             spec.require_input(cohort.scale, normalize)
             costs.append(spec.cost)
         engine = resources.engine(Cost.total(costs).work(cohort.n_samples, cohort.n_features, n_folds))
         engine.require_squares(cohort.n_samples)
-        run = cls(request, design, prepared_study(Source.of(cohort), engine, normalize), normalize)
-        if design.cohort.scale == "counts":
+        study = prepared_study(Source.of(cohort), engine, normalize)
+        thins = study.source.scale == "counts" and request.methods.filter != "none"
+        run = cls(request, design, study, Preprocessing(normalize, thins, batches))
+        if cohort.scale == "counts":
             run._note_depth()
         return run
 
@@ -111,21 +126,28 @@ class Run:
         degrees = (len(sizes) - 1, max(1, len(logs) - len(sizes)))
         ratio = np.exp(np.ptp(means))
         if ratio >= 1.2 and fdtrc(*degrees, between * degrees[1] / max(within * degrees[0], 1e-300)) < 0.01:
+            effect = "Counts are thinned to one depth, which allows for that."
+            if not self.preprocessing.thins:
+                effect = (
+                    "Under --filter none or --normalize rank, a classifier can learn that from low counts."
+                )
             self.study.notify(
                 f"Sequencing depth differs by class: {classes[means.argmax()]!r} is {ratio:.1f} times as deep as "
-                f"{classes[means.argmin()]!r}. A classifier on all features can learn that from low counts."
+                f"{classes[means.argmin()]!r}. {effect}"
             )
 
-    @property
-    def transform(self) -> Transform:
-        return transform_named(self.normalize)
+    def note_unused_options(self, specs: Mapping[str, MethodSpec]) -> None:
+        self.on_raw_counts.extend(title for title, spec in specs.items() if spec.needs_counts)
+        for message in unused_options(specs, self.request.methods, self.request.normalize, self.design):
+            self.study.notify(message)
 
-    def folds(self, splits: Splits) -> Folds:
-        return Folds.of(self.study, self.transform, self.design.labels, self.design.groups, splits.train)
+    def folds(self, splits: Splits) -> TrainingSets:
+        return self.preprocessing.fit(self.study, self.design.labels, self.design.groups, splits.train)
 
-    def whole(self) -> Folds:
+    def whole(self, *, thinned: bool = True) -> Folds:
         """The cohort as one training set."""
-        return Folds.whole(fit_on_all(self.study, self.normalize)[1], self.design.labels, self.design.groups)
+        preprocessing = self.preprocessing if thinned else replace(self.preprocessing, thins=False)
+        return preprocessing.fit_whole(self.study, self.design.labels, self.design.groups)[1]
 
     def describe(self, **settings: Any) -> dict[str, Any]:
         """What every result records of its cohort and of how it was computed."""
@@ -134,7 +156,12 @@ class Run:
         device = self.study.engine.working_device
         loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
         return {
-            "settings": {**settings, "normalize": self.normalize, **asdict(self.request.methods)},
+            "settings": {
+                **settings,
+                "normalize": self.preprocessing.normalize,
+                **asdict(self.request.methods),
+                "on_raw_counts": self.on_raw_counts,
+            },
             "cohort": {
                 "n_samples": cohort.n_samples,
                 "n_features": cohort.n_features,
@@ -144,6 +171,7 @@ class Run:
                 "positive": None if design.positive is None else design.classes[design.positive],
                 "columns": design.columns,
                 "confounded": design.confounded,
+                "batches_centred": design.centred_batches is not None,
             },
             "device": device.name,
             "device_fallback": device.fallback or None,

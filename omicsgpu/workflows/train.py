@@ -1,28 +1,68 @@
 """`train`: fit one method on a whole cohort."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
+from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike, prepare_file
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.results import Validation, nested
 from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import json_text
-from omicsgpu.messages import require_choice
+from omicsgpu.messages import InputError
 from omicsgpu.methods.base import Prediction
-from omicsgpu.methods.catalogue import CATALOGUE
+from omicsgpu.methods.catalogue import WHOLE_METHODS
+from omicsgpu.methods.naming import spec_named
+from omicsgpu.methods.spec import MethodSpec
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.fitting import WholeCohort, fit_model
 from omicsgpu.model.model import Model
-from omicsgpu.study.splits import groups_per_class
+from omicsgpu.study.splits import Splits, groups_per_class
 from omicsgpu.workflows.run import Request, Run
 
 _FOLDS = 5
 _REPEATS = 2
+
+
+def _training_splits(design: Design, seed: int) -> Splits:
+    folds = int(np.clip(groups_per_class(design.labels, design.groups).min(), 2, _FOLDS))
+    return Scheme(folds, _REPEATS, seed).splits(design)
+
+
+def _calibration(design: Design, splits: Splits, predictions: Sequence[Prediction]) -> Calibration:
+    labels = np.concatenate([design.labels[split.test] for split in splits])
+    return Calibration.fit(
+        Prediction.joined(predictions), labels, groups_per_class(design.labels, design.groups)
+    )
+
+
+def _needs_calibration(spec: MethodSpec) -> bool:
+    return bool(spec.saved_types) and not spec.calibrated
+
+
+def trained_models(
+    run: Run, specs: Mapping[str, MethodSpec], validated: Mapping[str, Sequence[Prediction]] | None = None
+) -> dict[str, Model]:
+    """Each method's model of the whole cohort. `validated` are its predictions on `_training_splits`, if made."""
+    design = run.design
+    methods = run.request.built(specs)
+    whole = WholeCohort.of(run.study, design, run.preprocessing)
+    whole.folds.study.prepare(
+        summary for method in methods.values() for summary in method.summaries(whole.folds)
+    )
+    models = {title: fit_model(whole, spec, methods[title]) for title, spec in specs.items()}
+    raw = {title: methods[title] for title, spec in specs.items() if _needs_calibration(spec)}
+    if raw and groups_per_class(design.labels, design.groups).min() > 1:
+        splits = _training_splits(design, run.request.methods.seed)
+        validated = validated or cross_validate(raw, run.folds(splits), splits)
+        for title in raw:
+            models[title] = replace(models[title], calibration=_calibration(design, splits, validated[title]))
+    return models
 
 
 def train(
@@ -33,37 +73,49 @@ def train(
     top: int = 10,
     normalize: str | None = None,
     filter: str = "expressed",
+    priors: str = "equal",
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Model:
-    """Fit a method on all labelled samples, and calibrate its probabilities on out-of-fold scores.
+    """Fit a method on all labelled samples. It is the classifier that `evaluate` validates, with probabilities.
 
     Args:
         out: a file to save the model in.
         normalize: use `rank` if new samples will come in other units.
     """
-    require_choice("method", method, [name for name, spec in CATALOGUE.items() if spec.saved_types])
-    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, seed=seed)
-    chosen = CATALOGUE[method].build(request.methods)
+    spec = spec_named(method)
+    if not spec.saved_types:
+        whole = ", ".join(name for name, own in WHOLE_METHODS.items() if own.saved_types)
+        raise InputError(
+            f"Method {method!r} is fitted by another library, and cannot be saved. Choose from {whole}, "
+            "or a selector with gp or svm, as in gra-gp."
+        )
+    method = spec.name
+    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
     if out is not None:
         prepare_file(out, request.inputs)
     with request.opened() as (design, resources):
-        patients = groups_per_class(design.labels, design.groups)
-        folds = int(np.clip(patients.min(), 2, _FOLDS))
-        splits = Scheme(folds, _REPEATS, seed).splits(design)
-        run = Run.of(request, design, resources, [CATALOGUE[method]], len(splits) + 1)
-        predictions = cross_validate({method: chosen}, run.folds(splits), splits)[method]
-        model = fit_model(WholeCohort.of(run.study, design, run.normalize), chosen)
-    labels = np.concatenate([design.labels[split.test] for split in splits])
-    calibration = Calibration.fit(Prediction.joined(predictions), labels, patients)
-    metrics = nested(Validation.of(design, splits, {method: predictions}, seed).metrics_table())
+        splits = _training_splits(design, seed)
+        run = Run.of(request, design, resources, [spec], len(splits) + 1)
+        run.note_unused_options({method: spec})
+        predictions = cross_validate(request.built({method: spec}), run.folds(splits), splits)
+        model = trained_models(run, {method: spec}, predictions)[method]
+    validation = Validation.of(design, splits, predictions, seed)
+    metrics = nested(validation.metrics_table())
     if metrics[method]["auc"]["low"] <= 0.5:
         run.study.notify(
             "The out-of-fold AUC is compatible with chance, so this model may have learned nothing."
         )
-    about = run.describe(method=method, folds=folds, repeats=_REPEATS, measure=options.get("measure"))
-    about |= {"priors": dict.fromkeys(design.classes, 1 / len(design.classes)), "metrics": metrics}
-    model = replace(model, about=json.loads(json_text(about)), calibration=calibration)
+    about = run.describe(
+        method=method, folds=splits[-1].fold, repeats=_REPEATS, measure=options.get("measure")
+    )
+    sizes = (
+        np.ones(len(design.classes)) if priors == "equal" or spec.calibrated else np.bincount(design.labels)
+    )
+    about["priors"] = dict(zip(design.classes, sizes / sizes.sum(), strict=True))
+    about["metrics"] = metrics
+    about["by_class"] = nested(validation.by_class_table())
+    model = replace(model, about=json.loads(json_text(about)))
     if out is not None:
         model.save(out)
     return model

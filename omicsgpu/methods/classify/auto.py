@@ -15,7 +15,7 @@ from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import require_whole, track
-from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.base import Prediction, hedged, least_probabilities
 from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.methods.classify.ridge_models import N_PENALTIES, Linear, PanelModels, Ridges
 from omicsgpu.methods.panels import each_on_panels
@@ -30,7 +30,7 @@ from omicsgpu.methods.tuning import (
     fit_offsets,
     inner_folds,
 )
-from omicsgpu.primitives.batches import joined, softmax
+from omicsgpu.primitives.batches import joined
 from omicsgpu.primitives.products import InnerProducts
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples
@@ -54,10 +54,11 @@ class Blend:
 
     panel: PanelModels
     dense: FeatureMap
+    least: float = 0.0
 
     def predict(self, samples: Samples) -> Prediction:
         log_odds = self.panel.scores(samples.values(self.panel.features)) + self.dense.apply(samples)
-        return Prediction(softmax(log_odds, axis=1), probabilistic=True)
+        return hedged(log_odds, self.least)
 
 
 class _Models(NamedTuple):
@@ -161,11 +162,15 @@ class Auto:
         scores = folds.device.put(joined(sets.fit(lambda models: models.scores)))
         coefficients, offsets = _tune(outer, inner, scores[len(outer) :])
         log_odds = blended(coefficients, scores[: len(outer)]) + offsets[:, :, None]
-        return Prediction.held_out(outer, softmax(log_odds, axis=1), probabilistic=True)
+        held_out = Prediction.held_out(outer, log_odds, probabilistic=False).scores
+        return hedged(held_out, outer.for_held_out(least_probabilities(outer)))
 
     def held_out(self, folds: Folds) -> Prediction:
         folds.study.prepare(self.summaries(folds))
-        set_bytes = _LIST_BYTES + 8 * 3 * _N_MODELS * folds.n_classes * folds.n_samples
+        set_bytes = (
+            _LIST_BYTES
+            + 8 * (3 * _N_MODELS * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
+        )
         step = max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes))
         cuts = spans((len(folds), 1), step)
         return Prediction.joined(
@@ -190,4 +195,5 @@ class Auto:
         scale = to_host(own.scales[0])[used]
         panel = PanelModels(features[used], centre, scale, weights.T[used], intercept)
         duals, intercept = blend(own.on_all, coefficients[0, _N_ON_PANEL:])
-        return Blend(panel, FeatureMap.of(folds.samples(), _GRAM, duals, intercept + offsets[0]))
+        dense = FeatureMap.of(folds.samples(), _GRAM, duals, intercept + offsets[0])
+        return Blend(panel, dense, least_probabilities(folds).item())

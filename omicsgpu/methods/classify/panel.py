@@ -13,6 +13,7 @@ from omicsgpu.methods.classify import gp
 from omicsgpu.methods.classify.gp_fit import MAX_EXACT_SAMPLES, N_INDUCING
 from omicsgpu.methods.panels import each_on_panels
 from omicsgpu.methods.select.base import NO_FEATURE, Selector
+from omicsgpu.methods.thresholds import are_unequal, shifted
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples
 
@@ -36,10 +37,14 @@ class PanelClassifier(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class GPHead:
+    """`offsets` are added to the classes' log odds."""
+
     process: gp.GaussianProcess | gp.SparseGaussianProcess
+    offsets: np.ndarray | None = None
 
     def predict(self, values: np.ndarray) -> Prediction:
-        return Prediction(self.process.probabilities(values), probabilistic=True)
+        prediction = Prediction(self.process.probabilities(values), probabilistic=True)
+        return prediction if self.offsets is None else shifted(prediction, self.offsets)
 
 
 def _most_training(folds: Folds) -> int:
@@ -56,8 +61,14 @@ def _notify_if_approximate(folds: Folds) -> None:
 
 @dataclass(frozen=True)
 class GP:
+    """With `equal_priors`, the probabilities of unequal classes are divided by their sizes in training."""
+
     length_scale: float | None = None
     signal_sd: float | None = None
+    equal_priors: bool = True
+
+    def _offsets(self, folds: Folds) -> np.ndarray:
+        return -np.log(folds.class_sizes) * (are_unequal(folds)[:, None] & self.equal_priors)
 
     def bytes_per_problem(self, folds: Folds) -> int:
         _notify_if_approximate(folds)
@@ -68,13 +79,16 @@ class GP:
         probabilities = gp.held_out_probabilities(
             values, folds.labels, folds.n_classes, length_scale=self.length_scale, signal_sd=self.signal_sd
         )
-        return Prediction.held_out(folds, probabilities.transpose(0, 2, 1), probabilistic=True)
+        prediction = Prediction.held_out(folds, probabilities.transpose(0, 2, 1), probabilistic=True)
+        return shifted(prediction, folds.for_held_out(self._offsets(folds)))
 
     def fit(self, folds: Folds, values: np.ndarray) -> GPHead:
         _notify_if_approximate(folds)
         labels = folds.labels[folds.train]
         settings = {"length_scale": self.length_scale, "signal_sd": self.signal_sd}
-        return GPHead(gp.fit_gp(values, labels, folds.n_classes, folds.device, **settings))
+        return GPHead(
+            gp.fit_gp(values, labels, folds.n_classes, folds.device, **settings), self._offsets(folds)[0]
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,27 +5,18 @@ from typing import Any
 import numpy as np
 
 
-def _after_scaling(estimator: Any, *, with_std: bool = True) -> Any:
+def _after_scaling(estimator: Any) -> Any:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    return make_pipeline(StandardScaler(with_std=with_std), estimator)
-
-
-def _svc(**kernel: Any) -> Any:
-    from sklearn.svm import SVC
-
-    return SVC(class_weight="balanced", tol=1e-8, **kernel)
-
-
-def linear_svm(labels: np.ndarray) -> Any:
-    """The problem that method `svm` solves. Centring changes nothing but libsvm's accuracy and speed."""
-    return _after_scaling(_svc(kernel="linear"), with_std=False)
+    return make_pipeline(StandardScaler(), estimator)
 
 
 def rbf_svm(labels: np.ndarray) -> Any:
     """A Gaussian kernel of scale 1: exp(−|a − b|² / 2)."""
-    return _after_scaling(_svc(kernel="rbf", gamma=0.5))
+    from sklearn.svm import SVC
+
+    return _after_scaling(SVC(kernel="rbf", gamma=0.5, class_weight="balanced", tol=1e-8))
 
 
 def knn(labels: np.ndarray) -> Any:

@@ -17,7 +17,7 @@ from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.source import Chunk
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import InputError, checkpoint, require_choice, require_whole, track
-from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.base import Prediction, hedged, least_probabilities
 from omicsgpu.methods.classify.poisson_sizes import (
     SIZE_FACTORS,
     Sizing,
@@ -28,7 +28,6 @@ from omicsgpu.methods.classify.poisson_sizes import (
     sizes_of,
 )
 from omicsgpu.methods.tuning import INNER_FOLDS, Truth, fit_slopes, inner_folds
-from omicsgpu.primitives.batches import softmax
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples, Study
 
@@ -143,6 +142,7 @@ class PoissonModel:
     log_ratios: np.ndarray
     expected: np.ndarray
     slope: float
+    least: float = 0.0
 
     def discriminants(self, samples: Samples) -> np.ndarray:
         study = samples.study
@@ -156,7 +156,7 @@ class PoissonModel:
         return sum(study.engine.chunks(study.source, function, "Scoring"), start=start)
 
     def predict(self, samples: Samples) -> Prediction:
-        return Prediction(softmax(self.slope * self.discriminants(samples), axis=1), probabilistic=True)
+        return hedged(self.slope * self.discriminants(samples), self.least)
 
 
 def _ratios(task: _Task, chunk: Chunk) -> np.ndarray:
@@ -240,7 +240,7 @@ class PLDA:
             choices = self._choose(folds.take(span))
             scores = _EachTask([choice.task for choice in choices], _scores, np.add).over(folds.study)
             log_odds += [choice.slope * own[0].T for choice, own in zip(choices, scores, strict=True)]
-        return Prediction(softmax(np.vstack(log_odds), axis=1), probabilistic=True)
+        return hedged(np.vstack(log_odds), folds.for_held_out(least_probabilities(folds)))
 
     def fit(self, folds: Folds) -> PoissonModel:
         study = folds.study
@@ -249,4 +249,11 @@ class PLDA:
             list(study.engine.chunks(study.source, partial(_ratios, task), "Weighting features"))
         )
         expected = table[:, 0] @ (1 + table[:, 1:]) / total_size
-        return PoissonModel(sizing, float(task.rhos[0]), np.log1p(table[:, 1:]), expected, slope)
+        return PoissonModel(
+            sizing,
+            float(task.rhos[0]),
+            np.log1p(table[:, 1:]),
+            expected,
+            slope,
+            least_probabilities(folds).item(),
+        )

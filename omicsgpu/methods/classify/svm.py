@@ -7,18 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.device.memory import batch_size
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.stream import Summary
-from omicsgpu.messages import InputError
+from omicsgpu.messages import InputError, checkpoint
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.classify.affine import FeatureMap, GramMethod
+from omicsgpu.methods.thresholds import are_centred, are_unequal
+from omicsgpu.primitives.leave_out import optimism
 from omicsgpu.primitives.products import InnerProducts
 from omicsgpu.primitives.svm.solve import solve_on_coordinates, solve_on_products
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples
 from omicsgpu.transforms.dca import subspaces
 from omicsgpu.transforms.dca_settings import DCASettings
+
+_NO_DUAL = 1e-6
+_SURE = 10.0
+"""Margins are clipped here, so that one wild sample cannot move the threshold far."""
 
 
 def _sides(n_classes: int) -> np.ndarray:
@@ -27,7 +34,7 @@ def _sides(n_classes: int) -> np.ndarray:
     return np.array([unit[second] - unit[first] for first, second in combinations(range(n_classes), 2)])
 
 
-def _votes(margins: Array, n_classes: int) -> Array:
+def votes(margins: Array, n_classes: int) -> Array:
     """Two classes score ∓ the margin. More score their votes, with ties settled by the summed margins."""
     device = device_of(margins)
     sides = device.put(_sides(n_classes).T)
@@ -38,27 +45,47 @@ def _votes(margins: Array, n_classes: int) -> Array:
     return votes + confidence / (3 * (abs(confidence) + 1))
 
 
+def _optimism(folds: Folds, products: InnerProducts, duals: Array, support: Array) -> Array:
+    """See `optimism`. Support samples that outnumber the features lie in each other's span, and have none."""
+    device = folds.device
+    result = device.xp.zeros(duals.shape)
+    sizes = to_host(support.sum(axis=1))
+    problems = np.flatnonzero(sizes <= folds.study.source.n_features + 1)
+    groups = device.put(folds.groups) if len(np.unique(folds.groups)) < folds.n_samples else None
+    step = batch_size(8 * 3 * int(sizes.max()) ** 2 + 1, device)
+    for start in range(0, len(problems), step):
+        checkpoint()
+        some = device.put(problems[start : start + step])
+        result[some] = optimism(products.take(some), duals[some], support[some], groups)
+    return result
+
+
 @dataclass(frozen=True, eq=False)
 class SupportVectorMachine:
     margins: FeatureMap
     n_classes: int
 
     def predict(self, samples: Samples) -> Prediction:
-        return Prediction(_votes(self.margins.apply(samples).T, self.n_classes).T)
+        return Prediction(votes(self.margins.apply(samples).T, self.n_classes).T)
 
 
 @dataclass(frozen=True)
 class SVM(GramMethod):
-    """The C-SVM with a linear kernel, classes weighted to balance, and one against one: method `svm`."""
+    """The C-SVM with a linear kernel, classes weighted to balance, and one against one: method `svm`.
+
+    With `equal_priors`, the intercepts of unequal classes are moved to lie midway between their left-out margins.
+    That shortcut does not hold for samples that were centred together, which need `Thresholded`.
+    """
 
     cost: float = 1.0
+    equal_priors: bool = True
     description = "Fitting svm"
 
     def __post_init__(self) -> None:
         if not 0 < self.cost < np.inf:
             raise InputError(f"The SVM's C must be above 0, not {self.cost!r}.")
 
-    def _limits(self, folds: Folds) -> tuple[Array, Array]:
+    def limits(self, folds: Folds) -> tuple[Array, Array]:
         """A row for each problem and pair of classes: its problem, and the limits of its duals."""
         device = folds.device
         sides = _sides(folds.n_classes)
@@ -69,17 +96,43 @@ class SVM(GramMethod):
     def batching(self, folds: Folds) -> tuple[int, int]:
         """A batch inverts the shared kernel, which takes as long as a problem for every 50 samples."""
         n_pairs = len(_sides(folds.n_classes))
-        return 8 * 16 * n_pairs * folds.n_samples, -(-folds.n_samples // (50 * n_pairs))
+        n_vectors = n_pairs * (16 + 6 * folds.transform.n_terms)
+        return 8 * n_vectors * folds.n_samples, -(-folds.n_samples // (50 * n_pairs))
 
-    def solve(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
-        owners, limits = self._limits(folds)
+    def _fit(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
+        owners, limits = self.limits(folds)
         duals, intercepts = solve_on_products(
             products.take(owners), limits, folds.study.source.n_features, single=single
         )
         return duals.reshape(len(folds), -1, folds.n_samples), intercepts.reshape(len(folds), -1)
 
+    def _optimism(self, folds: Folds, products: InnerProducts, duals: Array) -> Array:
+        """Each pair of classes has support vectors of its own."""
+        rows = duals.reshape(-1, 1, folds.n_samples)
+        owners = folds.device.xp.arange(len(folds)).repeat(duals.shape[1])
+        support = abs(rows[:, 0]) > _NO_DUAL * abs(rows).max(axis=2)
+        return _optimism(folds, products.take(owners), rows, support).reshape(duals.shape)
+
+    def _leans(self, folds: Folds, products: InnerProducts, duals: Array, intercepts: Array) -> Array:
+        """Problems × pairs: the middle of the two classes' mean left-out margins."""
+        margins = products.times(duals) + intercepts[:, :, None] - self._optimism(folds, products, duals)
+        members = folds.members()
+        halves = folds.device.put(abs(_sides(folds.n_classes)) / 2) @ (
+            members / members.sum(axis=2, keepdims=True)
+        )
+        return (margins.clip(-_SURE, _SURE) * halves).sum(axis=2)
+
+    def solve(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
+        duals, intercepts = self._fit(folds, products, single=single)
+        leaning = are_unequal(folds) & ~are_centred(folds)
+        if self.equal_priors and leaning.any():
+            intercepts = intercepts - self._leans(folds, products, duals, intercepts) * folds.device.put(
+                leaning[:, None]
+            )
+        return duals, intercepts
+
     def class_scores(self, outputs: Array, n_classes: int) -> Array:
-        return _votes(outputs, n_classes)
+        return votes(outputs, n_classes)
 
     def classifier(self, outputs: FeatureMap, n_classes: int) -> SupportVectorMachine:
         return SupportVectorMachine(outputs, n_classes)
@@ -95,12 +148,16 @@ class SubspaceSVM(SVM):
     def batching(self, folds: Folds) -> tuple[int, int]:
         return 8 * 3 * folds.n_samples**2 + super().batching(folds)[0], 1
 
-    def solve(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
+    def _optimism(self, folds: Folds, products: InnerProducts, duals: Array) -> Array:
+        """The axes are made of all the training samples."""
+        return _optimism(folds, products, duals, folds.device_labels >= 0)
+
+    def _fit(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
         axes = self.axes(folds, products)
         coordinates = products.times(axes)
         centres = coordinates @ folds.shares()[:, :, None]
         coordinates = (coordinates - centres).transpose(0, 2, 1).copy()
-        duals, intercepts = solve_on_coordinates(coordinates, *self._limits(folds), single=single)
+        duals, intercepts = solve_on_coordinates(coordinates, *self.limits(folds), single=single)
         normals = duals.reshape(len(folds), -1, folds.n_samples) @ coordinates
         return normals @ axes, intercepts.reshape(len(folds), -1) - (normals @ centres)[:, :, 0]
 

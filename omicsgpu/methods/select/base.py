@@ -1,7 +1,7 @@
 """What a selector gives, and the pieces in which selectors score a chunk."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -36,6 +36,20 @@ class Selector(Protocol):
         """Problems × positions of features, on the host: best first, and padded with `NO_FEATURE`."""
 
 
+@dataclass(frozen=True)
+class SharedRanking:
+    """A selector for panels of several sizes, which are all the start of one list of `length`."""
+
+    selector: Selector
+    length: int
+
+    def summaries(self, folds: Folds) -> list[Summary[Any]]:
+        return self.selector.summaries(folds)
+
+    def select(self, folds: Folds, top: int) -> np.ndarray:
+        return folds.once(self, lambda: self.selector.select(folds, self.length))[:, :top]
+
+
 def padded(panels: Sequence[np.ndarray]) -> np.ndarray:
     """Panels of any lengths, as `Selector.select` gives them."""
     width = max(map(len, panels))
@@ -68,7 +82,7 @@ def pieces(chunk: Chunk, scores_per_feature: int) -> Iterator[Chunk]:
     for piece in spans((n_features, max(n_samples, scores_per_feature)), room // _BYTES_PER_SCORE):
         checkpoint()
         span = slice(chunk.span.start + piece.start, chunk.span.start + piece.stop)
-        yield Chunk(span, chunk.raw[piece], chunk.scale)
+        yield replace(chunk, span=span, raw=chunk.raw[piece])
 
 
 @dataclass(frozen=True, eq=False)

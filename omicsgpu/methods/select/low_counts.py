@@ -16,6 +16,8 @@ _MIN_COUNT = 10
 _MIN_TOTAL = 15
 _LARGE_CLASS = 10
 _LARGE_CLASS_SHARE = 0.7
+_MOST_NOISE_GAP = 0.02
+"""How far the classes may differ in a ranked feature's counting noise, as a squared coefficient of variation."""
 _ROUNDING = 1e-9
 _UNPACKED_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 26}
 
@@ -30,6 +32,19 @@ class Eligibility:
 
     bits: Array
     n_features: int
+
+
+def _least_counts(folds: Folds, sizes: np.ndarray, medians: np.ndarray) -> np.ndarray:
+    """Problems × 1: the count that is asked for at the median depth.
+
+    Thinning gives a shallow class the right means, but not the same noise, and a curved boundary can learn that.
+    So where it is in use, the count rises above edgeR's with the difference between the classes' depths.
+    """
+    if folds.study.source.common_depth is None:
+        return np.full(medians.shape, _MIN_COUNT)
+    log_sums = np.stack([(folds.labels == label) @ np.log(sizes) for label in range(folds.n_classes)], axis=1)
+    noise = medians / np.exp(log_sums / folds.class_sizes)
+    return np.maximum(_MIN_COUNT, np.round(np.ptp(noise, axis=1, keepdims=True) / _MOST_NOISE_GAP))
 
 
 @dataclass(frozen=True)
@@ -49,8 +64,9 @@ class EligibilitySummary:
         n_training = folds.train.sum(axis=1, keepdims=True)
         middles = np.hstack([(n_training - 1) // 2, n_training // 2])
         medians = np.take_along_axis(rising, middles, axis=1).mean(axis=1, keepdims=True)
-        thresholds = np.where(folds.train, _MIN_COUNT * (sizes / medians), np.inf)
-        key = np.packbits(folds.train).tobytes() + needed.tobytes()
+        least = _least_counts(folds, sizes, medians)
+        thresholds = np.where(folds.train, least * (sizes / medians), np.inf)
+        key = np.packbits(folds.train).tobytes() + needed.tobytes() + least.tobytes()
         return cls(key, folds.device.put(thresholds), folds.device.put(needed))
 
     def of(self, chunk: Chunk) -> Eligibility:

@@ -1,0 +1,104 @@
+"""Thresholds for equal priors.
+
+With many features, a classifier fits a small class's few samples so closely that new ones lean toward the large
+class, however the fit was weighted. The lean shows only in held-out scores, so it is measured in inner folds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from omicsgpu.engine.stream import Summary
+from omicsgpu.methods.base import Classifier, Method, Prediction
+from omicsgpu.methods.tuning import InnerFolds, Truth, fit_offsets, inner_folds
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.study import Samples
+from omicsgpu.transforms.batch_centring import BatchCentring
+
+_MOST_UNEQUAL = 1.1
+_LARGE_CLASS = 50
+_LEAST_PROBABILITY = 1e-3
+"""A few very sure samples must not decide where the threshold lies."""
+
+
+def are_unequal(folds: Folds) -> np.ndarray:
+    """For each problem, whether its classes differ by more than the dealing of folds makes them."""
+    return folds.class_sizes.max(axis=1) > _MOST_UNEQUAL * folds.class_sizes.min(axis=1) + 1
+
+
+def have_a_small_class(folds: Folds) -> np.ndarray:
+    return are_unequal(folds) & (folds.class_sizes.min(axis=1) < _LARGE_CLASS)
+
+
+def are_centred(folds: Folds) -> np.ndarray:
+    return np.full(len(folds), isinstance(folds.transform, BatchCentring))
+
+
+def shifted(prediction: Prediction, offsets: np.ndarray) -> Prediction:
+    """With offsets, for each class or each score, added to the margins or to the log odds."""
+    if not prediction.probabilistic:
+        return Prediction(prediction.scores + offsets)
+    odds = prediction.scores * np.exp(offsets)
+    return Prediction(odds / odds.sum(axis=1, keepdims=True), probabilistic=True)
+
+
+def _inner_folds(folds: Folds, problems: np.ndarray, seed: int) -> InnerFolds:
+    """The commands put the samples in the order of their IDs, so their places do not depend on the file's order."""
+    return inner_folds(folds.take(problems).apart(), np.arange(folds.n_samples)[None], seed)
+
+
+@dataclass(frozen=True, eq=False)
+class Shifted:
+    classifier: Classifier
+    offsets: np.ndarray
+
+    def predict(self, samples: Samples) -> Prediction:
+        return shifted(self.classifier.predict(samples), self.offsets)
+
+
+@dataclass(frozen=True)
+class Thresholded:
+    """A method whose scores are centred between the classes by inner folds, in the problems that `need` it."""
+
+    method: Method
+    need: Callable[[Folds], np.ndarray]
+    seed: int
+
+    def summaries(self, folds: Folds) -> list[Summary[Any]]:
+        return self.method.summaries(folds)
+
+    def _offsets(self, folds: Folds) -> np.ndarray:
+        """Problems × classes."""
+        offsets = np.zeros((len(folds), folds.n_classes))
+        needy = np.flatnonzero(self.need(folds))
+        if not len(needy):
+            return offsets
+        # Methods that select alike can then share their inner panels too.
+        inner = folds.once(
+            (InnerFolds, needy.tobytes(), self.seed), partial(_inner_folds, folds, needy, self.seed)
+        )
+        tuned, rows = np.unique(needy[inner.parents], return_inverse=True)
+        if not len(tuned):
+            return offsets
+        prediction = self.method.held_out(inner.folds)
+        evidence = prediction.scores[inner.test[~inner.folds.train]]
+        if prediction.probabilistic:
+            evidence = np.log(np.maximum(evidence, _LEAST_PROBABILITY))
+        scores = np.zeros((len(tuned), 1, folds.n_classes, folds.n_samples))
+        sets, samples = np.nonzero(inner.test)
+        scores[rows[sets], 0, :, samples] = evidence
+        members = folds.labels[tuned, None, :] == np.arange(folds.n_classes)[:, None]
+        offsets[tuned] = fit_offsets(scores, Truth(members.astype(np.float64)))[:, 0]
+        return offsets
+
+    def held_out(self, folds: Folds) -> Prediction:
+        prediction = self.method.held_out(folds)
+        return shifted(prediction, folds.for_held_out(self._offsets(folds)))
+
+    def fit(self, folds: Folds) -> Classifier:
+        classifier = self.method.fit(folds)
+        [offsets] = self._offsets(folds)
+        return Shifted(classifier, offsets) if offsets.any() else classifier

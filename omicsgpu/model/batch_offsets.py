@@ -1,0 +1,53 @@
+"""What a model keeps of the training batches, to centre a new sample that comes from one of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from omicsgpu.data.batches import NO_BATCH
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.names import folded
+from omicsgpu.data.roles import entries_for
+from omicsgpu.engine.source import Source
+from omicsgpu.study.study import Samples, Study
+from omicsgpu.study.transform import Transform
+from omicsgpu.transforms.batch_centring import BatchCentring, uncentred
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True, eq=False)
+class BatchOffsets:
+    """`offsets` are features × the batches in `names`, which the sheet's `column` held."""
+
+    column: str
+    names: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, samples: Samples, column: str, batches: np.ndarray) -> "BatchOffsets":
+        """From the centred training samples and the name of each one's batch."""
+        centring = samples.transform
+        assert isinstance(centring, BatchCentring)
+        names = batches[np.unique(centring.batches, return_index=True)[1]]
+        weights = centring.averaging[0].T * centring.reliabilities
+        named = names != NO_BATCH
+        return cls(column, names[named], uncentred(samples).combine(weights[:, named]))
+
+    def places(self, cohort: Cohort) -> np.ndarray:
+        """Each sample's batch among `names`, or `UNKNOWN`."""
+        if self.column in cohort.sheet:
+            cohort = replace(cohort, roles={"batch": self.column, **cohort.roles})
+        entries = entries_for(cohort, "batch")[1]
+        known = {folded(name): place for place, name in enumerate(self.names)}
+        if entries is None:
+            return np.full(cohort.n_samples, UNKNOWN)
+        return np.array([known.get(folded(entry), UNKNOWN) for entry in entries])
+
+    def centred(self, samples: Samples, places: np.ndarray) -> Samples:
+        known = places != UNKNOWN
+        if not known.any():
+            return samples
+        values = samples.values(np.arange(len(self.offsets))).T
+        values[:, known] -= self.offsets[:, places[known]]
+        return Samples(Study(Source(values), samples.study.engine), Transform())

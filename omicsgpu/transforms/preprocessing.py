@@ -1,0 +1,88 @@
+"""All that stands between a cohort's values and the methods: thinning, normalisation and batch centring."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from omicsgpu.engine.thinning import common_depths
+from omicsgpu.study.folds import Folds
+from omicsgpu.study.study import Study
+from omicsgpu.transforms.batch_centring import BatchCentring, n_terms
+from omicsgpu.transforms.normalisation import fit_on_all, transform_named
+from omicsgpu.transforms.scaling import Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSets:
+    """Training sets in `parts`, one for each common depth that some of them chose. There is nearly always one.
+
+    Attributes:
+        problems: for each part, the positions of its training sets.
+    """
+
+    parts: list[Folds]
+    problems: list[np.ndarray]
+
+    def by_problem(self, rows: list[np.ndarray]) -> np.ndarray:
+        """From each part's array with a row for each problem, one array in the order of the training sets."""
+        return np.concatenate(rows)[np.argsort(np.concatenate(self.problems))]
+
+    def by_held_out(self, rows: list[np.ndarray]) -> np.ndarray:
+        """Likewise, with a row for each held-out sample of each problem."""
+        if len(rows) == 1:
+            return rows[0]
+        owners = [part.for_held_out(own) for own, part in zip(self.problems, self.parts, strict=True)]
+        return np.concatenate(rows)[np.argsort(np.concatenate(owners), kind="stable")]
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessing:
+    """
+    Attributes:
+        thins: whether counts are thinned to a common depth.
+        batches: the codes of the batches to centre; None for none.
+    """
+
+    normalize: str
+    thins: bool = False
+    batches: np.ndarray | None = None
+
+    @property
+    def n_terms(self) -> int:
+        return 0 if self.batches is None else n_terms(self.batches)
+
+    def _depths(self, study: Study, train: np.ndarray) -> list[float | None]:
+        sizes = study.source.library_size
+        return (
+            [None] * len(train) if sizes is None or not self.thins else common_depths(sizes, train).tolist()
+        )
+
+    def _centred(self, folds: Folds) -> Folds:
+        return (
+            folds if self.batches is None else replace(folds, transform=BatchCentring.of(folds, self.batches))
+        )
+
+    def fit(self, study: Study, labels: np.ndarray, groups: np.ndarray, train: np.ndarray) -> TrainingSets:
+        """Fit to each row of `train`. `labels` are as in `Folds.of`."""
+        depths = self._depths(study, train)
+        transform = transform_named(self.normalize)
+        parts = []
+        problems = []
+        for depth in dict.fromkeys(depths):
+            own = np.flatnonzero([each == depth for each in depths])
+            own_labels = labels if labels.ndim == 1 else labels[own]
+            parts.append(
+                self._centred(Folds.of(study.thinned(depth), transform, own_labels, groups, train[own]))
+            )
+            problems.append(own)
+        return TrainingSets(parts, problems)
+
+    def whole_study(self, study: Study) -> Study:
+        """The study, thinned as it is when all its samples train."""
+        [depth] = self._depths(study, np.ones((1, study.source.n_samples), bool))
+        return study.thinned(depth)
+
+    def fit_whole(self, study: Study, labels: np.ndarray, groups: np.ndarray) -> tuple[Scaling | None, Folds]:
+        """The cohort as one training set, and the reference that its normalisation froze."""
+        scaling, samples = fit_on_all(self.whole_study(study), self.normalize)
+        return scaling, self._centred(Folds.whole(samples, labels, groups))
