@@ -1,6 +1,5 @@
 """Finding one cohort's features in another."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 
@@ -8,16 +7,14 @@ import numpy as np
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.matrix import Subset, blocks, spans
+from omicsgpu.data.names import plain_id
 
 MISSING = -1
-_ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d{11})\.\d+(?=_PAR_Y$|:E?\d+$|$)")
 
 
 def _unambiguous(names: list[str], taken: np.ndarray) -> dict[str, int]:
-    """The positions not yet taken, by their names without Ensembl versions, where those are distinct."""
-    keys = {
-        position: _ENSEMBL_VERSION.sub(r"\1", names[position]) for position in np.flatnonzero(~taken).tolist()
-    }
+    """The positions not yet taken, by their plain IDs, where those are distinct."""
+    keys = {position: plain_id(names[position]) for position in np.flatnonzero(~taken).tolist()}
     uses = Counter(keys.values())
     return {key: position for position, key in keys.items() if uses[key] == 1}
 

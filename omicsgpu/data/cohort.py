@@ -26,7 +26,7 @@ class Cohort:
     Names and sheet columns are arrays whose items are `str`.
 
     Attributes:
-        values: features × samples, finite, before any normalisation.
+        values: features × samples, finite unless `has_missing`, before any normalisation.
         feature_ids, sample_ids: distinct names.
         scale: `counts`, `linear` or `log`.
         library_size: each sample's total over `values`, in float64.
@@ -35,6 +35,7 @@ class Cohort:
         zero_features: the features that were left out of `values` for being zero in every sample.
         denoised: whether DCA has blended the samples, which makes them unfit for validation.
         notices: what was dropped or renamed on reading.
+        has_missing: whether `keep_missing` left missing values in, which only `predict` can use.
     """
 
     values: Matrix
@@ -47,6 +48,7 @@ class Cohort:
     zero_features: np.ndarray = field(default_factory=lambda: np.empty(0, object))
     denoised: bool = False
     notices: tuple[str, ...] = ()
+    has_missing: bool = False
 
     @property
     def n_features(self) -> int:

@@ -34,6 +34,8 @@ USUAL_NAMES: dict[str, tuple[tuple[str, ...], ...]] = {
 
 ROLE_NAMES = frozenset(name for tiers in USUAL_NAMES.values() for tier in tiers for name in tier)
 
+PATIENT_HEADINGS = frozenset(name for tier in USUAL_NAMES["group"] for name in tier)
+
 SAMPLE_HEADINGS = (
     *("sample", "sampleid", "samplename", "samples", "sampleids", "samplenames", "samplebarcode"),
     *("id", "barcode", "name", "run", "geoaccession", "cellid", "obsnames"),
@@ -45,6 +47,16 @@ _IDENTIFIER = re.compile(
     r"|exon|mirna|target|tracking|sample|barcode|row|symbol|name|id|index|accession)s?)+(?:ref|version)?"
 )
 _LOG_FOLD = re.compile(r"log2\W?_?(?:fc|fold.?change)\W?", re.IGNORECASE).fullmatch
+REJECTION_FLAGS = ("reverse", "decoy", "contaminant", "potentialcontaminant", "onlyidentifiedbysite")
+"""The columns in which MaxQuant marks, with a plus, the rows that are no proteins of the sample."""
+
+_NO_ENTRY = re.compile(
+    r"'?--+|\?+|-9+|-666|#[a-z/0]+[!?]|n\.a|\[(?:discrepancy|pending|completed)\]"
+    r"|[\[(<]?(?:unk|unknown|missing(?:[ _]data|[ _]value|:.*)?|no[ _]data|unavailable|unspecified|undetermined"
+    r"|unreported|restricted[ _]access|(?:data[ _])?not[ _.]?(?:available|applicable|reported|known|evaluated"
+    r"|evaluable|assessed|determined|specified|collected|provided|recorded|performed|done|tested"
+    r"|allowed[ _]to[ _]collect))[\])>]?"
+)
 _ANNOTATIONS = frozenset(
     {
         *("chr", "chrom", "chromosome", "seqnames", "start", "end", "stop", "strand", "width", "position"),
@@ -54,6 +66,7 @@ _ANNOTATIONS = frozenset(
         *("genechr", "genestart", "geneend", "genestartbp", "geneendbp", "genestrand", "taxid"),
         *("exonlength", "lengthbp", "basemean", "foldchange", "logfc", "logcpm", "lfcse", "stat", "aveexpr"),
         *("pvalue", "pval", "padj", "adjpval", "qvalue", "fdr"),
+        *REJECTION_FLAGS,
         *USUAL_NAMES["label"][0],
         *(name for role in ("group", "batch") for tier in USUAL_NAMES[role] for name in tier),
     }
@@ -82,20 +95,30 @@ def usual(sheet: Columns, role: str) -> list[str]:
 def playing(sheet: Columns, role: str, asked: str | None) -> list[str]:
     """The columns with any entries that have the name asked for, or with none asked for, a usual one."""
     found = usual(sheet, role) if asked is None else [name for name in sheet if bare(name) == bare(asked)]
-    return [name for name in found if any(entry.lower() not in MISSING for entry in sheet[name])]
+    return [name for name in found if any(cleaned(sheet[name]))]
 
 
 def cleaned(column: np.ndarray) -> np.ndarray:
     """Entries that differ in case, spacing or a full stop get their commonest spelling; missing ones, ""."""
     uses = Counter(" ".join(entry.split()) for entry in column)
     spelling = dict.fromkeys(MISSING, "")
+    # A lone dash is a class only beside a plus.
+    if "+" not in uses:
+        spelling["-"] = ""
     for entry in sorted(uses, key=lambda entry: (uses[entry], entry), reverse=True):
-        spelling.setdefault(_key(entry), entry)
-    return texts(spelling[_key(entry)] for entry in column)
+        key = entry_key(entry)
+        spelling.setdefault(key, "" if _NO_ENTRY.fullmatch(key) else entry)
+    return texts(spelling[entry_key(entry)] for entry in column)
 
 
-def _key(entry: str) -> str:
+def entry_key(entry: str) -> str:
+    """What all spellings of an entry share."""
     return folded(entry).rstrip(".")
+
+
+def could_hold_classes(entries: np.ndarray, n_samples: int) -> bool:
+    """A cleaned column with one value, or with a value for nearly each sample, holds no classes."""
+    return 2 <= len(set(entries) - {""}) <= max(2, n_samples // 2)
 
 
 def codes_of(entries: Iterable[object]) -> np.ndarray:
@@ -125,9 +148,11 @@ def is_annotation(heading: str, options: ReadOptions) -> bool:
             options.get("label"),
             options.get("group"),
             options.get("batch"),
+            options.get("feature_column"),
         )
     key = bare(heading)
-    return key in _ANNOTATIONS or is_identifier(heading) or key in map(bare, named_columns(options))
+    asked = [*named_columns(options), *filter(None, [options.get("feature_column")])]
+    return key in _ANNOTATIONS or is_identifier(heading) or key in map(bare, asked)
 
 
 def named_columns(options: ReadOptions) -> list[str]:

@@ -14,12 +14,25 @@ _BARCODE = re.compile(r"TCGA[-._]([A-Z0-9]{2})[-._]([A-Z0-9]{4})(?:[-._](\d\d)(.
 _ACCESSION = re.compile(r"(?:GSM|[SED]R[RXS])\d+(?=[-_. ]|$)")
 _TOOL_ENDINGS = re.compile(
     r"(?:\.(?:gz|bz2|xz|txt|tsv|csv|tab|sf|xlsx|bam|sam|cram|out|results|genes|isoforms|rsem|htseq|dexseq"
-    r"|rna_seq|augmented_star_gene_counts|star_gene_counts|mirbase21|mirnas?|quantification)"
+    r"|rna_seq|augmented_star_gene_counts|star_gene_counts|mirbase21|mirnas?|quantification"
+    r"|fpkm_tracking)"
     r"|[._](?:sorted|markdup|counts?|htseq|featurecounts|quant|abundance)"
     r"|[._]?(?:ReadsPerGene|Aligned(?:\.sortedByCoord)?))+$",
     re.IGNORECASE,
 )
-_TOOL_NAMES = ("", "quant", "abundance", "count", "counts", "rsem", "accepted_hits", "featurecounts")
+_TOOL_NAMES = (
+    *("", "quant", "abundance", "count", "counts", "rsem", "accepted_hits", "featurecounts"),
+    *("genes", "isoforms"),
+)
+_END_OF_PART = re.compile(r"(?=\.)|(?<=\d)(?=[a-z])|$")
+_ENSEMBL = re.compile(
+    r"""(?:[^|]*?(?:\||\ ?\()|gene:|transcript:)??  # a symbol or a kind before the ID
+    (?P<id>ENS[A-Z]*\d{11})
+    (?:\.\d+(?:_\d+)?)?                             # the version, and that of GENCODE's lift-over
+    (?P<part>_PAR_Y)?
+    (?:(?P<exon>:E?\d+)|\|.*|\)|\ .*|_(?!PAR_Y|E\d+$)[A-Z][^_]*)?""",
+    re.VERBOSE,
+)
 
 
 def texts(items: Iterable[str]) -> np.ndarray:
@@ -150,6 +163,37 @@ def match(ours: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, dict[
         if matched := [ours[index] for index in left if positions[index] >= 0]:
             ways[way] = matched
     return positions, ways
+
+
+def owners(ours: Sequence[str], theirs: Sequence[str]) -> np.ndarray:
+    """For each of our names, the position of the longest of theirs that it starts with, in whole parts; or -1.
+
+    >>> owners(["P1-T", "p1N", "P12_T", "P3_T"], ["P1", "P12"])
+    array([ 0,  0,  1, -1])
+    """
+    keys = [_as_file(name) for name in theirs]
+    unclear = {"", *repeated(keys)}
+    position = {key: at for at, key in enumerate(keys) if key not in unclear}
+    found = []
+    for name in map(_as_file, ours):
+        starts = [name[: end.start()] for end in _END_OF_PART.finditer(name)]
+        found.append(next((position[start] for start in reversed(starts) if start in position), -1))
+    return np.array(found, int)
+
+
+def starts_with_code(name: str) -> bool:
+    """Whether a name starts with a TCGA barcode or an accession, which says whose sample it is."""
+    return bool(_BARCODE.match(name) or _ACCESSION.match(name))
+
+
+def plain_id(feature: str) -> str:
+    """A feature's first Ensembl ID, without its version and the names beside it. Other names stay as they are.
+
+    >>> plain_id("ENST00000456328.2|ENSG00000223972.5|DDX11L1|"), plain_id("ENSG00000182378.15_6_PAR_Y")
+    ('ENST00000456328', 'ENSG00000182378_PAR_Y')
+    """
+    found = _ENSEMBL.fullmatch(feature) if "ENS" in feature else None
+    return feature if found is None else "".join(filter(None, found.group("id", "part", "exon")))
 
 
 def tcga_columns(sample_ids: Iterable[str]) -> dict[str, np.ndarray]:

@@ -1,6 +1,6 @@
 """The options of reading, as the command line and Python name them. Imports nothing heavy."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 
@@ -9,6 +9,7 @@ class Option(NamedTuple):
     metavar: str | None
     choices: tuple[str, ...] | None
     help: str
+    repeatable: bool = False
 
 
 OPTIONS = (
@@ -19,6 +20,9 @@ OPTIONS = (
     Option("group", "COLUMN|none", None, "samples that share this stay in one fold (default: the patient)"),
     Option("batch", "COLUMN|none", None, "the sheet's column of batches (default: 'batch')"),
     Option("id_column", "COLUMN", None, "the sheet's column of sample IDs"),
+    Option("where", "COLUMN=A,B", None, "keep the samples with these entries; may be repeated", True),
+    Option("features", "FILE", None, "keep the features of this list, or of this other matrix"),
+    Option("feature_column", "COLUMN", None, "the matrix's column that names the features"),
     Option("measure", "NAME", None, "which measure to read where a file has several (default: raw counts)"),
     Option("samples_in", None, ("rows", "columns"), "where the matrix has its samples"),
     Option("dataset", "NAME", None, "the dataset of an HDF5 file, AnnData layer or worksheet to read"),
@@ -36,6 +40,9 @@ class ReadOptions(TypedDict, total=False):
     group: str | None
     batch: str | None
     id_column: str | None
+    where: str | Sequence[str] | Mapping[str, Any] | None
+    features: Any
+    feature_column: str | None
     measure: str | None
     samples_in: str | None
     dataset: str | None
@@ -43,3 +50,4 @@ class ReadOptions(TypedDict, total=False):
     known_features: Collection[str] | None
     default_scale: str | None
     keep_missing: bool
+    keep_logs: bool

@@ -1,25 +1,28 @@
 """Which of a sheet's columns hold the classes, patients and batches, and which class is the positive one."""
 
-import re
-
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.columns import USUAL_NAMES, cleaned, codes_of, named, usual
+from omicsgpu.data.columns import USUAL_NAMES, cleaned, codes_of, could_hold_classes, named, usual
 from omicsgpu.data.names import bare, folded, tcga_columns, texts
+from omicsgpu.data.polarity import negative_class
 from omicsgpu.messages import InputError, listing, notice
 
 _BARCODES = "TCGA barcode"
 _SURE = USUAL_NAMES["label"][0]
-_NORMAL = re.compile(
-    r"(?<![a-z])(?<!non )(?<!not )(?:normals?|controls?|ctrl|healthy"
-    r"|(?:non|no|not) ?(?:tumou?r|cancer|malignant|neoplastic|disease)[a-z]*)(?![a-z])"
-)
 
 
 def labels_of(cohort: Cohort) -> np.ndarray:
     """Each sample's cleaned label, in the cohort's order; "" where it has none."""
     return label_entries(cohort, [])[1]
+
+
+def known_labels(cohort: Cohort) -> np.ndarray:
+    """As `labels_of`, but with no notice, and all "" where no column clearly holds the classes."""
+    try:
+        return cleaned(_given_labels(cohort, _label_column(cohort)))
+    except InputError:
+        return texts([""] * cohort.n_samples)
 
 
 def require_role(cohort: Cohort, role: str) -> None:
@@ -63,6 +66,8 @@ def label_entries(cohort: Cohort, notices: list[str]) -> tuple[str, np.ndarray]:
         )
     if "label" not in cohort.roles and bare(column) not in _SURE:
         notices.append(notice(f"The classes are taken from {column!r}; --label names another column."))
+    if codes := sorted({entry for entry, name in zip(given, names, strict=True) if entry and not name}):
+        notices.append(notice(f"Took these entries of {column!r} to mean no label: {listing(codes)}."))
     if merged := sorted({entry for entry, name in zip(given, names, strict=True) if name and entry != name}):
         notices.append(notice(f"Merged labels that differ only in case or spacing: {listing(merged)}."))
     return column, names
@@ -83,16 +88,16 @@ def _label_column(cohort: Cohort) -> str:
     if len(found) == 1:
         return found[0]
     kinds = {name: cleaned(sheet[name]) for name in found or sheet if name not in others}
-    # A column with one value, or with a value for nearly each sample, holds no classes.
-    sizes = {name: len(set(entries) - {""}) for name, entries in kinds.items()}
-    fit = [name for name, size in sizes.items() if 2 <= size <= max(2, cohort.n_samples // 2)]
+    fit = [name for name, entries in kinds.items() if could_hold_classes(entries, cohort.n_samples)]
+    # GEO's descriptions are free text, and serve only where nothing else does.
+    fit = [name for name in fit if not name.startswith("description")] or fit
     # Columns that split the samples alike will do, if their headings suggest classes or one is GEO's source.
-    rest = [name for name in fit if name != "source_name"] or fit
+    rest = [name for name in fit if not name.startswith("source_name")] or fit
     if (found or len(rest) == 1) and len({tuple(codes_of(kinds[name])) for name in fit}) == 1:
         return rest[0]
     if not fit and "label" in tcga_columns(cohort.sample_ids):
         return _BARCODES
-    if len(kinds) == 1 and max(sizes.values()) <= 1:
+    if len(kinds) == 1 and all(len(set(entries) - {""}) <= 1 for entries in kinds.values()):
         return next(iter(kinds))
     if not sheet:
         raise InputError(
@@ -118,10 +123,13 @@ def positive_class(
         return keys.index(folded(asked))
     if len(classes) > 2:
         return None
-    normal = [
-        bool(_NORMAL.search(folded(re.sub(r"[-_.]|(?<=[a-z])(?=[A-Z][a-z])", " ", name)))) for name in classes
-    ]
-    if normal[0] != normal[1]:
-        return normal.index(False)
-    # A tie goes to the later name, which is the positive one in 0/1, no/yes and false/true.
-    return 0 if sizes[0] < sizes[1] else 1
+    if (negative := negative_class(*classes)) is not None:
+        return 1 - negative
+    positive = 0 if sizes[0] < sizes[1] else 1
+    reason = "the later name of two equal classes" if sizes[0] == sizes[1] else "the rarer"
+    notices.append(
+        notice(
+            f"The positive class is {classes[positive]!r}, only for being {reason}; --positive names the other."
+        )
+    )
+    return positive

@@ -1,48 +1,130 @@
 """From a table with its samples in columns, and a sheet, to a cohort."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.columns import is_annotation, playing
-from omicsgpu.data.matrix import Subset
+from omicsgpu.data.columns import cleaned, is_annotation, playing
+from omicsgpu.data.matrix import Matrix, Subset
 from omicsgpu.data.names import bare, repeated, tcga_columns, text_of, texts
 from omicsgpu.data.read_options import ReadOptions
-from omicsgpu.io import screen
+from omicsgpu.data.roles import known_labels
+from omicsgpu.io import scales, screen
+from omicsgpu.io.feature_list import FeatureList
 from omicsgpu.io.features import TOTALS, sort_rows
 from omicsgpu.io.sheet import Sheet, blanked, join
 from omicsgpu.io.table import Axis, Findings, Table
+from omicsgpu.io.where import report_where, rows_where
 from omicsgpu.messages import InputError, counted, listing
 
+_ROLES = ("label", "group", "batch", "positive")
 
-def assemble(table: Table, sheet: Sheet | None, options: ReadOptions, findings: Findings) -> Cohort:
+
+def assemble(
+    table: Table, sheet: Sheet | None, listed: FeatureList | None, options: ReadOptions, findings: Findings
+) -> Cohort:
     """Join, screen and name. The cohort is fit for use only if no problem was added to the findings."""
     source = table.source
-    names, is_feature, described = sort_rows(table.rows, options, findings)
+    names, is_feature, described = sort_rows(table, options, findings)
     notes = {names[row]: texts(map(text_of, table.values[row : row + 1][0])) for row in described}
     own = Axis(table.columns.names, {**table.columns.notes, **notes}, table.columns.aliases)
     columns, samples = _choose_samples(table, own, sheet, options, findings)
+    if listed is not None:
+        is_unlisted = is_feature & ~listed.has(names, source, findings)
+        is_feature &= ~is_unlisted
+        if is_unlisted.any():
+            findings.dropped.append(f"{counted(int(is_unlisted.sum()), 'feature')} not in --features")
+            findings.notices.append(f"Left out {findings.dropped[-1]}.")
     if not is_feature.any() or not len(columns):
         raise InputError(f"{source} holds nothing but summaries and annotations. Give a matrix of features.")
     _report_faults(table, names, is_feature, columns, findings)
 
-    rows = np.flatnonzero(is_feature)
-    values = Subset(table.values, features=rows, samples=columns)
+    values = Subset(table.values, features=np.flatnonzero(is_feature), samples=columns)
+    names = names[is_feature]
+    cohort = Cohort(
+        values=values,
+        feature_ids=names,
+        sample_ids=samples.names,
+        scale="",
+        library_size=np.empty(0),
+        sheet={name: blanked(column) for name, column in samples.notes.items()},
+        roles=roles_of(options),
+        denoised=table.denoised,
+    )
+    if not options.get("keep_missing"):
+        # A store's sheet was joined to it, and did not come in one table with the features.
+        is_merged = sheet is None and table.format not in ("store", "Cohort")
+        cohort = _without_outcomes(cohort, is_merged, findings)
+    return _screened(cohort, table, options, findings)
+
+
+def roles_of(options: ReadOptions) -> dict[str, str]:
+    return {name: text_of(value) for name, value in options.items() if name in _ROLES and value is not None}
+
+
+def _rows_of(values: Matrix, is_kept: np.ndarray) -> Matrix:
+    """Some rows of a matrix. Those of a subset are taken from its source, so that they are copied once."""
+    if not isinstance(values, Subset):
+        return Subset(values, features=np.flatnonzero(is_kept))
+    rows = np.flatnonzero(is_kept) if values.features is None else values.features[is_kept]
+    return Subset(values.matrix, features=rows, samples=values.samples)
+
+
+def _without_outcomes(cohort: Cohort, is_merged: bool, findings: Findings) -> Cohort:
+    """A feature that only codes the classes is part of the sheet, where sheet and matrix are one table."""
+    rows = screen.copies_of_classes(cohort.values, known_labels(cohort))
+    if not len(rows):
+        return cohort
+    names = cohort.feature_ids
+    copies = f"{counted(len(rows), 'feature')} with one value in each class: {listing(names[rows])}"
+    if not is_merged or len(rows) == len(names):
+        findings.notices.append(
+            f"Kept {copies}. Any that is a copy of the outcome must be removed from the matrix."
+        )
+        return cohort
+    findings.dropped.append(f"{counted(len(rows), 'feature')} that copy the classes")
+    findings.notices.append(f"Left out, as copies of the outcome, {copies}.")
+    is_kept = ~np.isin(np.arange(len(names)), rows)
+    return replace(cohort, values=_rows_of(cohort.values, is_kept), feature_ids=names[is_kept])
+
+
+def _screened(cohort: Cohort, table: Table, options: ReadOptions, findings: Findings) -> Cohort:
+    """The cohort on its scale, with its library sizes, and without totals and missing or zero features."""
+    source = table.source
+    values = cohort.values
+    names = cohort.feature_ids
+    samples = cohort.sample_ids
+    scale = None
     seen = screen.survey(values)
+    if (
+        seen.is_complete.any()
+        and (counts := scales.counts_behind(values, seen, table, options, findings)) is not None
+    ):
+        scale = "counts"
+        values = counts
+        seen = screen.survey(values)
     if (total := screen.totals_row(values, seen)) is not None:
         findings.dropped.append("1 row of totals")
-        findings.notices.append(f"Left out the row {names[rows[total]]!r}, which is the sum of the others.")
-        rows = np.delete(rows, total)
-        values = Subset(table.values, features=rows, samples=columns)
+        findings.notices.append(f"Left out the row {names[total]!r}, which is the sum of the others.")
+        values = _rows_of(values, np.arange(len(names)) != total)
+        names = np.delete(names, total)
         seen = screen.survey(values)
-    names = names[rows]
-    scale = None
-    gapped = bool(options.get("keep_missing")) and seen.is_complete.any() and not seen.is_complete.all()
+    gapped = bool(options.get("keep_missing") and seen.is_complete.any() and not seen.is_complete.all())
     if not gapped:
-        screen.report_missing(values, seen, names, samples.names, source, findings)
+        screen.report_missing(values, seen, names, samples, source, findings)
     if seen.is_complete.any():
-        scale = screen.scale_of(table, seen, options, findings)
-        screen.report_negatives(values, seen, names, samples.names, source, scale or "log", findings)
-        if empty := sorted(samples.names[seen.is_empty_sample]):
+        scale = scale or scales.scale_of(values, seen, table, options, findings)
+        if (
+            scale == "linear"
+            and seen.low < 0
+            and (intensities := scales.floored(values, seen, findings)) is not None
+        ):
+            values = intensities
+            seen = screen.survey(values)
+        if scale not in (None, "log") and seen.low < 0:
+            scales.report_negatives(values, seen, names, samples, source, str(scale), findings)
+        if empty := sorted(samples[seen.is_empty_sample]):
             findings.problems.append(
                 f"{source} has {counted(len(empty), 'sample')} with nothing but zeros: {listing(empty)}. "
                 "Remove them from the matrix or the sheet."
@@ -52,16 +134,15 @@ def assemble(table: Table, sheet: Sheet | None, options: ReadOptions, findings: 
         findings.dropped.append(f"{counted(len(zero), 'feature')} with nothing but zeros")
         findings.notices.append(f"Left out {findings.dropped[-1]}.")
     kept = (seen.is_complete | gapped) & ~seen.is_zero
-    values = Subset(table.values, features=rows[kept], samples=columns)
-    return Cohort(
+    values = _rows_of(values, kept)
+    return replace(
+        cohort,
         values=values if findings.problems or gapped else screen.compact(values, seen),
         feature_ids=names[kept],
-        sample_ids=samples.names,
         scale=scale or "",
         library_size=seen.totals,
-        sheet={name: blanked(column) for name, column in samples.notes.items()},
         zero_features=texts(sorted(zero)),
-        denoised=table.denoised,
+        has_missing=gapped,
     )
 
 
@@ -78,8 +159,7 @@ def _choose_samples(
             f"Left out totals and annotations among the samples: {listing(own.names[~is_sample])}."
         )
     columns = np.flatnonzero(is_sample)
-    notes = {name: column[columns] for name, column in own.notes.items()}
-    own = Axis(own.names[columns], notes, tuple(names[columns] for names in own.aliases))
+    own = own.select(columns)
     if worded := sorted(listed.intersection(table.rows.notes)):
         findings.problems.append(
             f"{table.source} has no numbers under {counted(len(worded), 'sample')} of the sheet: "
@@ -92,29 +172,59 @@ def _choose_samples(
         )
     if sheet is not None:
         with findings.gathering():
-            kept, samples = join(sheet, own, table.source, options, findings)
-            # Losing the patients in silence would let one patient's samples fall into different folds.
-            if "patient" in (coded := tcga_columns(own.names)) and not tcga_columns(samples.names):
-                notes = notes if playing(notes, "group", None) else {**notes, "patient": coded["patient"]}
-            carried = {
-                name: notes[name][kept]
-                for role, asked in (("group", options.get("group")), ("batch", options.get("batch")))
-                if not playing(samples.notes, role, asked)
-                for name in playing(notes, role, asked)
-            }
-            if carried:
-                samples = Axis(samples.names, {**samples.notes, **carried})
-                findings.notices.append(
-                    f"Kept {listing(carried)} from {table.source}, as the sheet has none."
-                )
+            kept, samples, shared = join(sheet, own, table.source, options, findings)
+            samples = _with_patients(samples, own, kept, table.source, options, findings)
+            if any(shared):
+                samples = _grouped(samples, shared)
             findings.facts["sheet"] = sheet.source
-            return columns[kept], samples
+            if not sheet.by_position:
+                return columns[kept], samples
+            own = samples
     if nameless := np.flatnonzero(own.names == "").tolist():
         findings.problems.append(
             f"{table.source} has {counted(len(nameless), 'sample')} with no ID, at position "
             f"{listing([at + 1 for at in nameless])}. Name them, or remove them."
         )
+    if options.get("where") and (sheet is None or sheet.by_position):
+        kept = np.flatnonzero(
+            rows_where({"sample": own.names, **tcga_columns(own.names), **own.notes}, options["where"])
+        )
+        report_where(len(own.names), len(kept), findings)
+        return columns[kept], own.select(kept)
     return columns, own
+
+
+def _with_patients(
+    samples: Axis, own: Axis, kept: np.ndarray, source: str, options: ReadOptions, findings: Findings
+) -> Axis:
+    """The joined samples, with the patients and batches that the data has and the sheet lacks."""
+    notes = own.notes
+    # Losing the patients in silence would let one patient's samples fall into different folds.
+    if "patient" in (coded := tcga_columns(own.names)) and not tcga_columns(samples.names):
+        notes = notes if playing(notes, "group", None) else {**notes, "patient": coded["patient"]}
+    carried = {
+        name: notes[name][kept]
+        for role, asked in (("group", options.get("group")), ("batch", options.get("batch")))
+        if not playing(samples.notes, role, asked)
+        for name in playing(notes, role, asked)
+    }
+    if carried:
+        findings.notices.append(f"Kept {listing(carried)} from {source}, as the sheet has none.")
+    return Axis(samples.names, {**samples.notes, **carried})
+
+
+def _grouped(samples: Axis, shared: np.ndarray) -> Axis:
+    """The samples, with one patient for those that share an ID of the sheet, unless they have one already."""
+    coded = tcga_columns(samples.names).get("patient", [""] * len(shared))
+    found = playing(samples.notes, "group", None)
+    if not found and all(coded):
+        return samples
+    heading = found[0] if found else "patient"
+    patients = cleaned(samples.notes[heading]) if found else coded
+    fallbacks = zip(patients, coded, shared, samples.names, strict=True)
+    return Axis(
+        samples.names, {**samples.notes, heading: texts(next(filter(None, names)) for names in fallbacks)}
+    )
 
 
 def _report_faults(

@@ -4,11 +4,13 @@ import re
 
 import numpy as np
 
-from omicsgpu.data.columns import ROLE_NAMES, named_columns
-from omicsgpu.data.names import MISSING, bare, distinct
+from omicsgpu.data.columns import is_identifier, named, named_columns
+from omicsgpu.data.names import MISSING, bare, distinct, plain_id
 from omicsgpu.data.read_options import ReadOptions
-from omicsgpu.io.table import Axis, Findings
-from omicsgpu.messages import counted, listing
+from omicsgpu.io.non_genes import controls_in, is_flagged, is_trait
+from omicsgpu.io.readers.numbers import is_number
+from omicsgpu.io.table import Findings, Table
+from omicsgpu.messages import InputError, counted, listing
 
 TOTALS = frozenset(
     {
@@ -43,42 +45,46 @@ _WORDS = re.compile(r"\n([^\d\n]*+)(?=\n)")
 
 
 def sort_rows(
-    rows: Axis, options: ReadOptions, findings: Findings
+    table: Table, options: ReadOptions, findings: Findings
 ) -> tuple[np.ndarray, np.ndarray, list[int]]:
     """Distinct names for all rows; which rows are features; and the rows that describe the samples."""
-    names = rows.names.copy()
-    joined = "\n" + "\n".join(names) + "\n"
-    # Nearly every feature has a digit in its name, and no special row has, so few names need a look.
-    words = {*_WORDS.findall(joined), *named_columns(options)}
-    roles = {*ROLE_NAMES, "age", "sex", "gender", *map(bare, named_columns(options))}
+    first = table.rows.names
+    names = _naming_column(table, options, findings).copy()
+    # Another column may name the features, but tools write their special rows in the first.
+    columns = [names] if np.array_equal(names, first) else [names, first]
+    joined = ["\n" + "\n".join(column) + "\n" for column in columns]
+    # Nearly every feature has a digit in its name, and few special rows have, so few names need a look.
+    words = {*(word for text in joined for word in _WORDS.findall(text)), *named_columns(options)}
+    asked = set(map(bare, named_columns(options)))
     summaries = {name for name in words if bare(name) in _SUMMARIES or name.startswith("__")}
-    traits = {name for name in words if bare(name) in roles}
-    nameless = {name for name in words if name.lower() in MISSING and name not in _FLY_GENES}
-    special = summaries | traits | nameless
-    is_feature = np.ones(len(names), bool)
-    n_nameless = 0
-    described: list[int] = []
-    left_out: list[int] = []
-    for row in [row for row, name in enumerate(names.tolist()) if name in special] if special else []:
-        if names[row] in nameless:
-            others = (column[row] for column in rows.notes.values())
-            names[row] = next((name for name in others if name.lower() not in MISSING), "unnamed")
-            n_nameless += 1
-        else:
-            is_feature[row] = False
-            (left_out if names[row] in summaries else described).append(row)
-    if left_out:
-        findings.dropped.append(counted(len(left_out), "summary row"))
-        findings.notices.append(f"Left out {findings.dropped[-1]}: {listing(names[left_out])}.")
-    if described:
+    traits = {name for name in words if is_trait(name) or bare(name) in asked}
+    controls = controls_in("".join(joined))
+    if (traits or controls) and (known := options.get("known_features")) is not None:
+        # A model needs all the features that it was trained on.
+        used = (traits | controls).intersection(known)
+        traits -= used
+        controls -= used
+
+    def rows_named(special: set[str]) -> np.ndarray:
+        is_named = np.zeros(len(names), bool)
+        for column in columns if special else []:
+            is_named |= np.fromiter(map(special.__contains__, column), bool, len(column))
+        return is_named
+
+    is_summary = rows_named(summaries)
+    is_described = rows_named(traits) & ~is_summary
+    is_control = (rows_named(controls) | is_flagged(table.rows)) & ~is_summary & ~is_described
+    if nameless := {name for name in words if name.lower() in MISSING and name not in _FLY_GENES}:
+        _name_the_nameless(names, nameless, [first, *table.rows.notes.values()], findings)
+    for is_left_out, kind in ((is_summary, "summary row"), (is_control, "control or decoy row")):
+        if is_left_out.any():
+            findings.dropped.append(counted(int(is_left_out.sum()), kind))
+            findings.notices.append(f"Left out {findings.dropped[-1]}: {listing(names[is_left_out])}.")
+    if is_described.any():
         findings.notices.append(
-            f"Taken to describe the samples, and not as features: {listing(names[described])}."
+            f"Taken to describe the samples, and not as features: {listing(names[is_described])}."
         )
-    if n_nameless:
-        findings.notices.append(
-            f"{counted(n_nameless, 'row')} had no name, and got their second ID or 'unnamed'."
-        )
-    if dates := _DATE.findall(joined):
+    if dates := _DATE.findall(joined[0]):
         findings.notices.append(
             f"{counted(len(dates), 'feature name')} look like dates, which Excel makes of gene symbols: "
             f"{listing(dates)}. They are kept as they are."
@@ -89,4 +95,64 @@ def sort_rows(
             f"Kept every row of {counted(len(repeats), 'repeated feature name')}, adding #2, #3 and so on: "
             f"{listing(repeats)}."
         )
-    return names, is_feature, described
+    return names, ~(is_summary | is_described | is_control), np.flatnonzero(is_described).tolist()
+
+
+def _name_the_nameless(
+    names: np.ndarray, nameless: set[str], others: list[np.ndarray], findings: Findings
+) -> None:
+    rows = [row for row, name in enumerate(names.tolist()) if name in nameless]
+    for row in rows:
+        names[row] = next((column[row] for column in others if column[row].lower() not in MISSING), "unnamed")
+    if rows:
+        findings.notices.append(
+            f"{counted(len(rows), 'row')} had no name, and got their second ID or 'unnamed'."
+        )
+
+
+def _naming_column(table: Table, options: ReadOptions, findings: Findings) -> np.ndarray:
+    """The column that was asked for; or that has the known features; or the first that does not repeat itself."""
+    first = table.rows.names
+    notes = table.rows.notes
+    if asked := options.get("feature_column"):
+        if not notes and bare(asked) != bare(table.corner):
+            raise InputError(
+                f"{table.source} has only one name for each feature. Leave out --feature-column."
+            )
+        columns = {table.corner: first, **notes} if table.corner not in ("", *table.columns.notes) else notes
+        return columns[
+            named(columns, asked, "--feature-column", f"column of feature names in {table.source}")
+        ]
+    if not notes:
+        return first
+    heading = None
+    if (known := options.get("known_features")) is not None:
+        keys = set(map(plain_id, known))
+        if len(keys.intersection(map(plain_id, first))) < len(keys):
+            columns = {"": first, **notes}
+            heading = max(
+                columns,
+                key=lambda name: len(keys.intersection(map(plain_id, distinct(columns[name].tolist())[0]))),
+            )
+    # cBioPortal's users go by its symbols, though a few of them repeat.
+    elif table.format != "cBioPortal" and not _is_key(first):
+        heading = next(
+            (name for name, column in notes.items() if _could_name(name, column) and _is_key(column)), None
+        )
+    if not heading:
+        return first
+    findings.notices.append(
+        f"The features are named by the column {heading!r}; --feature-column names another."
+    )
+    return notes[heading]
+
+
+def _is_key(column: np.ndarray) -> bool:
+    return len(set(column)) == len(column)
+
+
+def _could_name(heading: str, column: np.ndarray) -> bool:
+    """Whether a column holds IDs, and not prose, row numbers or statistics."""
+    if any(entry.lower() in MISSING for entry in column):
+        return False
+    return is_identifier(heading) or not any(" " in entry or is_number(entry) for entry in column)

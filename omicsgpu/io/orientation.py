@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from omicsgpu.data.columns import ROLE_NAMES, named_columns
-from omicsgpu.data.names import bare
+from omicsgpu.data.names import bare, plain_id
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.sheet import Sheet
 from omicsgpu.io.table import Table
@@ -18,7 +18,6 @@ _FEATURE = re.compile(
 )
 _SYMBOLS = ("A1BG", "A2M", "AAAS", "ACTB", "B2M", "BRCA1", "DPM1", "EGFR", "GAPDH", "MYC", "TP53", "TSPAN6")
 _LANDMARKS = frozenset({*_SYMBOLS, *map(str.capitalize, _SYMBOLS)})
-_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+")
 _ALSO_OF_GENES = {"type", "status", "group", "target"}
 _LOOKED_AT = 2000
 
@@ -85,8 +84,8 @@ def _matching_sheet(table: Table, sheet: Sheet) -> str | None:
 def _known_shares(known: set[str], *sides: np.ndarray) -> list[float]:
     shares = [len(known.intersection(names)) / len(names) for names in sides]
     if not any(shares):
-        known = {_VERSION.sub(r"\1", name) for name in known}
-        shares = [sum(_VERSION.sub(r"\1", name) in known for name in names) / len(names) for names in sides]
+        known = set(map(plain_id, known))
+        shares = [sum(plain_id(name) in known for name in names) / len(names) for names in sides]
     return shares
 
 

@@ -14,7 +14,8 @@ from omicsgpu.data.names import bare, text_of, texts
 from omicsgpu.data.read_options import OPTIONS, ReadOptions
 from omicsgpu.data.roles import require_role
 from omicsgpu.data.store import is_store, open_store
-from omicsgpu.io.assemble import assemble
+from omicsgpu.io.assemble import assemble, roles_of
+from omicsgpu.io.feature_list import FeatureList, read_feature_list
 from omicsgpu.io.opening import table_of, upright
 from omicsgpu.io.readers.lines import reading
 from omicsgpu.io.readers.sheets import read_sheet
@@ -24,11 +25,11 @@ from omicsgpu.io.table import (
     Findings,
     Table,
 )
+from omicsgpu.io.where import conditions_of
 from omicsgpu.messages import InputError, notice, require_choice
 
 __all__ = ["ReadOptions", "examine", "read"]
 
-_ROLES = ("label", "group", "batch", "positive")
 _CHOICES = {**{option.name: option.choices for option in OPTIONS}, "default_scale": SCALES}
 
 
@@ -45,6 +46,9 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
             `"none"` turns groups or batches off.
         positive: the positive class.
         id_column: the sheet's column of sample IDs.
+        where: keep the samples with these entries: `"COLUMN=A,B"`, a list of those, or `{COLUMN: [A, B]}`.
+        features: keep the features of this list or other matrix: a path, a `Cohort`, a DataFrame or IDs.
+        feature_column: the matrix's column that names the features.
         measure: which measure to read where a file has several. The default is the raw count.
         samples_in: `rows` or `columns`.
         dataset: the HDF5 dataset, AnnData layer or worksheet to read.
@@ -52,6 +56,7 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
         known_features: feature IDs by which to tell the orientation where no sheet does.
         default_scale: the scale to use where `scale` would otherwise be needed.
         keep_missing: keep features that have missing values, which only `predict` can use.
+        keep_logs: leave the logs of raw counts as they are, as a model that was trained on logs needs.
 
     Raises:
         InputError: with every problem that was found, one to a line.
@@ -60,7 +65,7 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
     cohort = examine(data, options, findings)
     # Where the sheet could not be joined, that is the problem, and the want of its columns only follows.
     if cohort is not None and (options.get("samples") is None or "sheet" in findings.facts):
-        for role in _roles(options):
+        for role in roles_of(options):
             with findings.gathering():
                 require_role(cohort, role)
     for message in dict.fromkeys(findings.notices):
@@ -87,16 +92,20 @@ def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | Non
     with findings.gathering():
         if options.get("samples") is not None:
             sheet = read_sheet(options["samples"], findings.notices)
+    listed = None
+    with findings.gathering():
+        if options.get("features") is not None:
+            listed = read_feature_list(options["features"])
     with findings.gathering(), reading(data if isinstance(data, str | os.PathLike) else "the data"):
         if isinstance(data, list | tuple) and len(data) == 1:
             data = data[0]
         if isinstance(data, Cohort):
-            return _revised(data, "the cohort", "Cohort", sheet, options, findings)
+            return _revised(data, "the cohort", "Cohort", sheet, listed, options, findings)
         if isinstance(data, str | os.PathLike) and is_store(data):
-            return _revised(open_store(data), str(data), "store", sheet, options, findings)
+            return _revised(open_store(data), str(data), "store", sheet, listed, options, findings)
         table = upright(table_of(data, sheet, options, findings), sheet, options, findings)
-        cohort = assemble(table, sheet, options, findings)
-        return replace(cohort, roles=_roles(options), notices=tuple(dict.fromkeys(findings.notices)))
+        cohort = assemble(table, sheet, listed, options, findings)
+        return replace(cohort, notices=tuple(dict.fromkeys(findings.notices)))
     return None
 
 
@@ -110,7 +119,9 @@ def _checked(name: str, value: Any) -> Any:
     elif name == "known_features":
         if isinstance(value, str) or not isinstance(value, Collection):
             raise InputError(f"{name} must be a collection of feature IDs, not {type(value).__name__}.")
-    elif name not in ("samples", "keep_missing"):
+    elif name == "where":
+        conditions_of(value)
+    elif name not in ("samples", "features", "keep_missing", "keep_logs"):
         is_truth = isinstance(value, bool | np.bool_)
         if not (name == "positive" if is_truth else isinstance(value, str | Real)) or not text_of(value):
             raise InputError(f"{flag} must be one name, as text, not {type(value).__name__}.")
@@ -118,17 +129,19 @@ def _checked(name: str, value: Any) -> Any:
     return value
 
 
-def _roles(options: ReadOptions) -> dict[str, str]:
-    return {name: text_of(value) for name, value in options.items() if name in _ROLES and value is not None}
-
-
 def _revised(
-    cohort: Cohort, source: str, kind: str, sheet: Sheet | None, options: ReadOptions, findings: Findings
+    cohort: Cohort,
+    source: str,
+    kind: str,
+    sheet: Sheet | None,
+    listed: FeatureList | None,
+    options: ReadOptions,
+    findings: Findings,
 ) -> Cohort:
-    """A cohort under new options. Its values are passed over only for a new sheet or a new scale."""
+    """A cohort under new options. Its values are passed over only where those change them."""
     findings.facts.update(format=kind, orientation="as stored", scale=f"{cohort.scale}, as stored")
     roles = dict(cohort.roles)
-    new = _roles(options)
+    new = roles_of(options)
     if sheet is not None:
         # A new sheet brings new classes, but the samples' patients and batches stay what they were.
         roles = {
@@ -142,14 +155,25 @@ def _revised(
         roles.pop("positive", None)
     if options.get("measure"):
         findings.problems.append(f"{source} holds one measure. Give --measure with the original files.")
+    if options.get("feature_column"):
+        raise InputError(
+            f"{source} has one name for each feature. Give --feature-column with the original files."
+        )
     result = cohort
-    if sheet is not None or options.get("scale") not in (None, cohort.scale):
+    is_narrowed = sheet is not None or listed is not None or bool(options.get("where"))
+    has_gaps = cohort.has_missing and not options.get("keep_missing")
+    if is_narrowed or has_gaps or options.get("scale") not in (None, cohort.scale):
         rows = Axis(cohort.feature_ids)
         columns = Axis(cohort.sample_ids, dict(cohort.sheet))
         table = Table(
             source, kind, cohort.values, rows, columns, scale=cohort.scale, denoised=cohort.denoised
         )
-        result = assemble(table, sheet, cast(ReadOptions, {**options, **roles, **new}), findings)
-        result = replace(result, zero_features=texts(sorted([*cohort.zero_features, *result.zero_features])))
+        zeros = cohort.zero_features
+        if listed is not None:
+            is_listed = listed.has(texts([*cohort.feature_ids, *zeros]), source, findings)
+            zeros = zeros[is_listed[cohort.n_features :]]
+            listed = FeatureList(listed.source, [cohort.feature_ids[is_listed[: cohort.n_features]].tolist()])
+        result = assemble(table, sheet, listed, cast(ReadOptions, {**options, **roles, **new}), findings)
+        result = replace(result, zero_features=texts(sorted([*zeros, *result.zero_features])))
     findings.notices[:] = [message for message in findings.notices if message not in cohort.notices]
     return replace(result, roles={**roles, **new}, notices=(*cohort.notices, *findings.notices))

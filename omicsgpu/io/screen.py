@@ -1,17 +1,15 @@
-"""One pass over the values: what is missing, what is zero, and what scale they can be on."""
+"""Looking over the values: what is missing, zero or a total, and what only repeats the classes."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from omicsgpu.data.matrix import BLOCK_VALUES, Matrix, Spool, Subset, blocks, spans
-from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.device.threads import ordered_map
-from omicsgpu.io.table import Findings, Table
+from omicsgpu.io.table import Findings
 from omicsgpu.messages import counted, listing, track
 
-_LARGEST_LOG = 30
-_SMALLEST_UNLOGGED = 100
+_FEWEST_TO_COPY = 10
 
 
 @dataclass
@@ -112,63 +110,28 @@ def report_missing(
         findings.notices.append(f"Left out {findings.dropped[-1]}: {listing(lost)}.")
 
 
-def scale_of(table: Table, seen: Survey, options: ReadOptions, findings: Findings) -> str | None:
-    """The scale that was declared, that the format holds, or that the values show; None with a problem."""
-    span = f"{seen.low:.6g} to {seen.high:.6g}"
-    asked = options.get("scale")
-    shown = "counts" if seen.is_whole and seen.low >= 0 else None
-    reasons = (
-        (asked, "as --scale says"),
-        (table.scale, "as the format has it"),
-        (shown, "being whole numbers"),
-        (options.get("default_scale"), "by default"),
+def copies_of_classes(values: Matrix, labels: np.ndarray) -> np.ndarray:
+    """The rows that have one value in each class, and not the same in all. Unlabelled samples have ""."""
+    labelled = np.flatnonzero(labels != "")
+    _, starts, classes, sizes = np.unique(
+        labels[labelled], return_index=True, return_inverse=True, return_counts=True
     )
-    scale, reason = next((pair for pair in reasons if pair[0]), (None, "not known"))
-    findings.facts["scale"] = f"{scale}, {reason} (values {span})" if scale else f"{reason} (values {span})"
-    if scale is None:
-        findings.problems.append(
-            f"The values of {table.source} run from {span} and are not all whole counts. Say what they are: "
-            "--scale counts (estimated counts), --scale linear (TPM, FPKM, intensities) "
-            "or --scale log (already logged)."
-        )
-    elif table.denoised and scale != "log":
-        findings.problems.append(f"{table.source} was denoised, so its values are logs. Leave out --scale.")
-    elif table.scale == "log" and scale != "log":
-        findings.problems.append(
-            f"{table.source} holds logs, which --scale {scale} would log again. Leave out --scale, or read the "
-            "original file with it."
-        )
-    elif table.scale not in (None, scale):
-        findings.notices.append(f"{table.source} holds {table.scale} values, but --scale says {scale}.")
-    elif scale != "log" and not seen.is_whole and seen.low >= 0 and seen.high < _LARGEST_LOG:
-        findings.notices.append(
-            f"The values run from {span}, as logs do. If they are logs, give --scale log."
-        )
-    elif scale == "log" and seen.high > _SMALLEST_UNLOGGED:
-        findings.notices.append(f"The values run from {span}, too far for logs. Check --scale log.")
-    return scale
+    # With fewer samples, a gene with low counts does that by chance.
+    if len(sizes) < 2 or sizes.min() < 3 or len(labelled) < _FEWEST_TO_COPY:
+        return np.empty(0, np.intp)
+    firsts = labelled[starts]
+    # A few samples rule out nearly all rows.
+    rounds = (slice(-1, None), slice(None, None, len(labelled) // 8), slice(None))
 
+    def part(span: slice) -> np.ndarray:
+        block = values[span]
+        rows = np.arange(len(block))
+        for some in rounds:
+            own = block[np.ix_(rows, labelled[some])]
+            rows = rows[(own == block[np.ix_(rows, firsts[classes[some]])]).all(axis=1)]
+        return span.start + rows[np.ptp(block[np.ix_(rows, firsts)], axis=1) != 0]
 
-def report_negatives(
-    values: Matrix,
-    seen: Survey,
-    features: np.ndarray,
-    samples: np.ndarray,
-    source: str,
-    scale: str,
-    findings: Findings,
-) -> None:
-    rows = np.flatnonzero(seen.has_negative)
-    if scale != "log" and len(rows):
-        profiles = [values[row : row + 1][0] for row in rows[:5]]
-        shown = "; ".join(
-            f"{features[row]!r} in {samples[profile.argmin()]!r} is {profile.min():.6g}"
-            for row, profile in zip(rows, profiles, strict=False)
-        )
-        findings.problems.append(
-            f"{source} has negative values in {counted(len(rows), 'feature')}, which the scale "
-            f"{scale!r} cannot have: {shown}. If the values are logs or centred, give --scale log."
-        )
+    return np.concatenate(list(ordered_map(part, spans(values.shape))))
 
 
 def compact(values: Matrix, seen: Survey) -> Matrix:

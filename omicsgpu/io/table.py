@@ -36,6 +36,10 @@ class Axis:
     notes: dict[str, np.ndarray] = field(default_factory=dict)
     aliases: tuple[np.ndarray, ...] = ()
 
+    def select(self, positions: np.ndarray) -> Axis:
+        notes = {name: column[positions] for name, column in self.notes.items()}
+        return Axis(self.names[positions], notes, tuple(names[positions] for names in self.aliases))
+
 
 @dataclass(frozen=True)
 class Table:
@@ -111,4 +115,4 @@ def too_large(source: str, size: str) -> InputError:
 
 
 def annotations_notice(headings: list[str]) -> str:
-    return f"Left out {counted(len(headings), 'annotation')} of the features: {listing(headings)}."
+    return f"Read as {counted(len(headings), 'annotation')} of the features, not as samples: {listing(headings)}."

@@ -16,7 +16,7 @@ from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.roles import entries_for, labels_of
 from omicsgpu.io.read import examine
 from omicsgpu.io.table import Findings
-from omicsgpu.messages import counted, listing, logger
+from omicsgpu.messages import counted, listing, logger, notice
 
 _USUAL_FOLDS = 5
 _SHALLOW = 0.1
@@ -64,12 +64,13 @@ def check(data: Any, **options: Unpack[ReadOptions]) -> CheckResult:
         )
         findings.facts["dropped"] = "; ".join(findings.dropped or zeros) or "nothing"
     facts = {name: findings.facts.pop(name) for name in _FACTS if name in findings.facts} | findings.facts
-    return CheckResult(facts, tuple(dict.fromkeys(findings.notices)), tuple(dict.fromkeys(findings.problems)))
+    notices = tuple(notice(message) for message in dict.fromkeys(findings.notices))
+    return CheckResult(facts, notices, tuple(dict.fromkeys(findings.problems)))
 
 
 @contextmanager
 def _collecting(notices: list[str]) -> Iterator[None]:
-    """Keep the notices that are logged, in place of showing them."""
+    """Keep the notices that are logged, so that each is shown once, in its place."""
 
     def keep(record: logging.LogRecord) -> bool:
         notices.append(record.getMessage())

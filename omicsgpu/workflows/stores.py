@@ -24,7 +24,8 @@ def convert(
     data: Any, *, out: PathLike, memory: str | int | None = None, **options: Unpack[ReadOptions]
 ) -> Cohort:
     """Write a matrix, with its sheet and scale, as a store that opens at once. Returns the stored cohort."""
-    _prepare(out, [data, options.get("samples")])
+    _prepare(out, [data, options.get("samples"), options.get("features")])
+    options["keep_missing"] = False
     with within(Budget.of(memory)):
         write_store(read(data, **options), out)
     return open_store(out)

@@ -4,9 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from omicsgpu.data.names import bare, texts
+from omicsgpu.data.names import bare
 from omicsgpu.messages import InputError, listing
 
 
@@ -38,7 +36,9 @@ STAR = Format(
 )
 HTSEQ = Format("HTSeq or DEXSeq", one_sample=True, files=r"htseq[._]counts?(?:\.txt)?")
 FIREHOSE = Format("Firehose or legacy TCGA")
-SUFFIXED = Format("several measures for each sample")
+MEASURED = Format("several measures for each sample", fixed=False)
+MAXQUANT = Format("MaxQuant", ("proteinids",), fixed=False)
+ONE_SAMPLE = Format("one sample's measures", ("tpm", "fpkm"), one_sample=True)
 PLAIN = Format("delimited text", fixed=False)
 
 FORMATS = (
@@ -57,7 +57,9 @@ FORMATS = (
     Format("legacy TCGA", ("rawcount",), one_sample=True),
     Format("legacy TCGA", ("rawcounts",), one_sample=True),
     Format("TCGA miRNA", ("readcount",), one_sample=True, files=r"mirnas?\.quantification\.txt"),
-    Format("one sample's measures", ("tpm", "fpkm"), one_sample=True),
+    Format("Cufflinks", ("trackingid", "fpkm"), one_sample=True, files=r"genes\.fpkm_tracking"),
+    MAXQUANT,
+    ONE_SAMPLE,
     Format("nf-core", ("geneid", "genename"), counts=r"merged\.gene_counts", fixed=False),
     Format("nf-core", ("tx", "geneid"), counts=r"merged\.transcript_counts", fixed=False),
     Format("nf-core", ("geneid", "transcriptids"), counts=r"merged\.gene_counts", fixed=False),
@@ -81,6 +83,12 @@ SCALE_OF_MEASURE = {
 }
 """The measures that tools write, the default first."""
 
+INTENSITIES = (
+    *("lfqintensity", "maxlfqintensity", "reporterintensitycorrected", "reporterintensity", "intensity"),
+    *("avgsignal", "signal", "abundance", "quantity", "ibaq", "value"),
+)
+"""Measures that are passed on both as they are and as logs, the default first."""
+
 
 def format_of(first_line: str, header: Sequence[str]) -> Format:
     # Every mark stands within a few columns of either end, and a header can have millions.
@@ -97,7 +105,7 @@ def choose_measure(measures: Sequence[str], asked: str | None, source: object) -
     """The measure that was asked for, by its name or the start of it; by default, the raw count."""
     names = {bare(name): name for name in measures}
     if asked is None:
-        found = [key for key in SCALE_OF_MEASURE if key in names][:1] or list(names)
+        found = [key for key in (*SCALE_OF_MEASURE, *INTENSITIES) if key in names][:1] or list(names)
     else:
         found = (
             [bare(asked)] if bare(asked) in names else [key for key in names if key.startswith(bare(asked))]
@@ -106,24 +114,3 @@ def choose_measure(measures: Sequence[str], asked: str | None, source: object) -
         cause = "holds several measures" if asked is None else f"has no one measure {asked!r}"
         raise InputError(f"{source} {cause}. Give --measure one of {listing(names.values(), 12)}.")
     return names[found[0]]
-
-
-def geo_columns(rows: Sequence[list[str]]) -> dict[str, np.ndarray]:
-    """What a series matrix's `!Sample_` lines say. A characteristic may be on any line for any sample."""
-    lines = [
-        (row[0].removeprefix("!Sample_"), row[1:]) for row in rows if row and row[0].startswith("!Sample_")
-    ]
-    size = max((len(cells) for name, cells in lines if name == "geo_accession"), default=0)
-    columns: dict[str, np.ndarray] = {}
-    for name, cells in lines:
-        for position, cell in enumerate(cells[:size]):
-            key = name.removesuffix("_ch1")
-            entry = cell
-            if name == "characteristics_ch1" and ":" in cell:
-                key, _, entry = cell.partition(":")
-            elif key not in ("geo_accession", "title", "source_name", "characteristics"):
-                break
-            if entry.strip():
-                column = columns.setdefault(key.strip(), texts([""] * size))
-                column[position] = column[position] or entry.strip()
-    return columns

@@ -2,25 +2,26 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import chain, takewhile
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from omicsgpu.data.columns import ROLE_NAMES, is_annotation, is_identifier
+from omicsgpu.data.columns import ROLE_NAMES, is_annotation, is_identifier, named
 from omicsgpu.data.names import bare, distinct, sample_of_path, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.formats import SCALE_OF_MEASURE, Format
+from omicsgpu.io.readers.geo import geo_columns
 from omicsgpu.io.readers.lines import commonest, filled, is_comment, separator_of, split
+from omicsgpu.io.readers.measures import are_measures, samples_and_measures
 from omicsgpu.io.readers.numbers import NO_VALUE, decimal_of, is_number
-from omicsgpu.io.table import Axis, require_within_limits
+from omicsgpu.io.table import Axis, annotations_notice, require_within_limits
 from omicsgpu.messages import InputError, counted, listing
 
 _BLANK, _ABSENT, _NUMBER, _TEXT = range(4)
 _NO_NAME = ("", "x", "x1", "v1", "unnamed0")
 _NO_SAMPLE = (*SCALE_OF_MEASURE, "value", "values", "reads", "expression", "v2", "x")
-_SAMPLE_AND_MEASURE = re.compile(r"(.+?)[-_. ]((?:read_?|raw_?)?counts?|[fr]pkm|tpm|cpm)", re.IGNORECASE)
 
 
 @dataclass
@@ -252,12 +253,14 @@ def _sort_columns(
     if layout.id_column is not None:
         is_value[layout.id_column] = is_note[layout.id_column] = False
     layout.value_columns = np.flatnonzero(is_value)
-    if not len(layout.value_columns):
-        raise _no_values(layout)
     if not layout.format.one_sample:
         notes = np.flatnonzero(is_note).tolist()
         headings = distinct([header[column] or f"column {column + 1}" for column in notes])[0]
         layout.note_columns = dict(zip(headings, notes, strict=True))
+    if asked := options.get("feature_column"):
+        _keep_feature_column(asked, layout)
+    if not len(layout.value_columns):
+        raise _no_values(layout)
 
 
 def _counts_rows(body: list[list[str]], column: int) -> bool:
@@ -288,17 +291,38 @@ def _id_column(body: list[list[str]], is_text: np.ndarray, is_note: np.ndarray, 
     return None
 
 
+def _keep_feature_column(asked: str, layout: Layout) -> None:
+    """Make the column that was asked for the first annotation, which is read in every format."""
+    heading = named(filter(None, layout.header), asked, "--feature-column", f"column of {layout.path}")
+    column = layout.header.index(heading)
+    layout.note_columns = {heading: column, **layout.note_columns}
+    layout.value_columns = layout.value_columns[layout.value_columns != column]
+
+
 def _cut_off_measures(header: np.ndarray, layout: Layout) -> np.ndarray | None:
-    """Where each sample has columns like `A_count` and `A_FPKM`, their measures; the header keeps `A`."""
+    """Where the headings name both samples and measures, the measures; the header keeps the samples."""
     columns = layout.value_columns
-    found = list(takewhile(bool, map(_SAMPLE_AND_MEASURE.fullmatch, header[columns])))
-    samples, kinds = ([match[part] for match in found if match] for part in (1, 2))
-    if len(set(kinds)) < 2 or not len(columns) == len(found) == len(set(samples)) * len(set(kinds)):
+    parts = samples_and_measures(header[columns].tolist(), is_known=layout.format is formats.MAXQUANT)
+    if parts is None:
         return None
     measures = header.copy()
-    header[columns], measures[columns] = samples, kinds
-    layout.format = formats.SUFFIXED
+    header[columns], measures[columns] = parts
+    is_measure = measures[columns] != ""
+    if others := [layout.header[column] for column in columns[~is_measure]]:
+        layout.notices.append(annotations_notice(others))
+    layout.value_columns = columns[is_measure]
+    if layout.format is formats.PLAIN:
+        layout.format = formats.MEASURED
     return measures
+
+
+def _scale_of(measure: str, body: list[list[str]], layout: Layout) -> str | None:
+    if bare(measure) not in formats.INTENSITIES:
+        return SCALE_OF_MEASURE.get(bare(measure))
+    # No log has three digits before its point.
+    cells = (row[column] for row in body for column in layout.value_columns)
+    is_unlogged = bare(measure) != "value" and any(re.match(r"\d{3}", cell) for cell in cells)
+    return "linear" if is_unlogged else None
 
 
 def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, options: ReadOptions) -> None:
@@ -316,14 +340,21 @@ def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, 
         }
     if len(layout.value_columns) == 1 and bare(header[layout.value_columns[0]]) in _NO_SAMPLE:
         measures = header
+    elif measures is None and are_measures(header[layout.value_columns]):
+        layout.format = formats.ONE_SAMPLE
+        measures = header
     elif measures is None:
         measures = _cut_off_measures(header, layout)
     if measures is not None:
         held = measures[layout.value_columns]
         layout.measure = formats.choose_measure(held.tolist(), options.get("measure"), path)
         layout.value_columns = layout.value_columns[held == layout.measure]
+        if layout.format in (formats.MEASURED, formats.MAXQUANT) and len(set(held)) > 1:
+            layout.notices.append(
+                f"Read the measure {layout.measure!r}; --measure picks from {listing(dict.fromkeys(held))}."
+            )
         if layout.format is not formats.HTSEQ and layout.format is not formats.PLAIN:
-            layout.scale = SCALE_OF_MEASURE.get(bare(layout.measure))
+            layout.scale = _scale_of(layout.measure, body, layout)
     elif options.get("measure"):
         raise InputError(f"{path} holds one measure. Leave out --measure.")
     if layout.format.counts is not None and re.search(layout.format.counts, path.name):
@@ -337,6 +368,9 @@ def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, 
         # Legacy TCGA files repeat their sample's barcode down the first column.
         barcodes = {row[0] for row in body} if bare(header[0]) == "barcode" else set()
         names = (texts(barcodes) if len(barcodes) == 1 and layout.id_column else of_file).repeat(len(names))
+    elif layout.format in (formats.MEASURED, formats.MAXQUANT):
+        # A sheet may list the whole headings.
+        aliases = (texts(layout.header)[layout.value_columns], *aliases)
     elif all(name.lower().endswith((".bam", ".sam", ".cram")) for name in names):
         short = texts(map(sample_of_path, names))
         if len(set(short)) == len(short):
@@ -344,7 +378,7 @@ def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, 
             names, aliases = short, (names, *aliases)
     notes = {row[0] or f"row {at + 2}": row[layout.value_columns] for at, row in enumerate(below)}
     if layout.format is formats.GEO:
-        notes = formats.geo_columns(rows)
+        notes = geo_columns(rows)
         position = {name: at for at, name in enumerate(notes.pop("geo_accession", []))}
         order = [position.get(name, -1) for name in names]
         notes = {name: np.append(column, "")[order] for name, column in notes.items()}

@@ -10,6 +10,7 @@ from typing import Any
 from omicsgpu.data.columns import FILE_HEADINGS, ROLE_NAMES, SAMPLE_HEADINGS
 from omicsgpu.data.names import bare, distinct, text_of, texts
 from omicsgpu.io.readers import formats
+from omicsgpu.io.readers.geo import geo_columns
 from omicsgpu.io.readers.lines import (
     commonest,
     filled,
@@ -40,7 +41,7 @@ def read_sheet(samples: Any, notices: list[str]) -> Sheet:
         if not written:
             raise InputError(f"The sample sheet {path} is empty. Export or copy it again.")
         if re.match(formats.GEO.opening, written[0]):
-            return Sheet(str(path), formats.geo_columns([split(line, "\t") for line in written]))
+            return Sheet(str(path), geo_columns([split(line, "\t") for line in written]))
         if ".cls" in map(str.lower, path.suffixes) or re.match(r"\d+\s+\d+\s+1\s*#", "".join(written[:2])):
             return _from_cls(written, path, notices)
         return _from_rows(lines, path, notices)
@@ -104,7 +105,8 @@ def _from_rows(lines: list[str], path: Path, notices: list[str]) -> Sheet:
     for line, row in numbered:
         if any(cell.count("\n") > 1 and cell.count(separator) > 1 for cell in row) and line == len(lines):
             raise InputError(f"A quote in {path} is never closed, in the row of {row[0][:30]!r}. Close it.")
-    if _is_turned([row for _, row in numbered]):
+    is_turned = _is_turned([row for _, row in numbered])
+    if is_turned:
         notices.append(f"Read {path} with a column for each sample.")
         turned = zip_longest(*(row for _, row in numbered), fillvalue="")
         numbered = [(at + 1, list(column)) for at, column in enumerate(turned) if any(column)]
@@ -136,9 +138,8 @@ def _from_rows(lines: list[str], path: Path, notices: list[str]) -> Sheet:
     cells = zip(*((row + [""] * width)[:width] for _, row in body), strict=True)
     names = distinct(header)[0]
     columns = zip(names, header, cells, strict=True)
-    return Sheet(
-        str(path), {name: texts(column) for name, heading, column in columns if heading or any(column)}
-    )
+    filled_columns = {name: texts(column) for name, heading, column in columns if heading or any(column)}
+    return Sheet(str(path), filled_columns, lines=() if is_turned else tuple(line for line, _ in body))
 
 
 def _is_turned(rows: list[list[str]]) -> bool:
