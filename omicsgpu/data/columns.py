@@ -141,6 +141,14 @@ def is_identifier(heading: str) -> bool:
     )
 
 
+def heads_ids(heading: str) -> bool:
+    """Whether a heading stands over IDs of samples or of their sources, such as `ModelID` or `donor`."""
+    key = bare(heading)
+    return key in PATIENT_HEADINGS or (
+        key.endswith(("id", "barcode")) and not key.startswith(("batch", "plate"))
+    )
+
+
 def is_annotation(heading: str, options: ReadOptions) -> bool:
     """Whether a matrix's column describes its rows, even though it may hold numbers."""
     if not heading or any(map(str.isdigit, heading)):

@@ -5,17 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.columns import cleaned, is_annotation, playing
 from omicsgpu.data.matrix import Matrix, Subset
-from omicsgpu.data.names import bare, repeated, tcga_columns, text_of, texts
+from omicsgpu.data.names import text_of, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.roles import known_labels
 from omicsgpu.io import scales, screen
 from omicsgpu.io.feature_list import FeatureList
-from omicsgpu.io.features import TOTALS, sort_rows
-from omicsgpu.io.sheet import Sheet, blanked, join
+from omicsgpu.io.features import sort_rows
+from omicsgpu.io.samples import choose_samples
+from omicsgpu.io.sheet import Sheet, blanked
 from omicsgpu.io.table import Axis, Findings, Table
-from omicsgpu.io.where import report_where, rows_where
 from omicsgpu.messages import InputError, counted, listing
 
 _ROLES = ("label", "group", "batch", "positive")
@@ -29,7 +28,7 @@ def assemble(
     names, is_feature, described = sort_rows(table, options, findings)
     notes = {names[row]: texts(map(text_of, table.values[row : row + 1][0])) for row in described}
     own = Axis(table.columns.names, {**table.columns.notes, **notes}, table.columns.aliases)
-    columns, samples = _choose_samples(table, own, sheet, options, findings)
+    columns, samples = choose_samples(table, own, sheet, options, findings)
     if listed is not None:
         is_unlisted = is_feature & ~listed.has(names, source, findings)
         is_feature &= ~is_unlisted
@@ -143,87 +142,6 @@ def _screened(cohort: Cohort, table: Table, options: ReadOptions, findings: Find
         library_size=seen.totals,
         zero_features=texts(sorted(zero)),
         has_missing=gapped,
-    )
-
-
-def _choose_samples(
-    table: Table, own: Axis, sheet: Sheet | None, options: ReadOptions, findings: Findings
-) -> tuple[np.ndarray, Axis]:
-    """The positions of the columns to keep, with their IDs and what is known of them."""
-    listed = set() if sheet is None else {name for key in sheet.id_keys for name in sheet.columns[key]}
-    # GC is a gene as well as an annotation, so it is judged only now that the samples' side is known.
-    others = {name for name in own.names if bare(name) in (*TOTALS, "gc") or is_annotation(name, {})} - listed
-    is_sample = np.array([len(own.names) == 1 or name not in others for name in own.names], bool)
-    if not is_sample.all():
-        findings.notices.append(
-            f"Left out totals and annotations among the samples: {listing(own.names[~is_sample])}."
-        )
-    columns = np.flatnonzero(is_sample)
-    own = own.select(columns)
-    if worded := sorted(listed.intersection(table.rows.notes)):
-        findings.problems.append(
-            f"{table.source} has no numbers under {counted(len(worded), 'sample')} of the sheet: "
-            f"{listing(worded)}. Correct the values, or remove the samples from the sheet."
-        )
-    if repeats := [name for name in repeated(own.names) if name]:
-        findings.problems.append(
-            f"{table.source} repeats {counted(len(repeats), 'sample ID')}: {listing(repeats)}. "
-            "Rename the samples, or keep one of each."
-        )
-    if sheet is not None:
-        with findings.gathering():
-            kept, samples, shared = join(sheet, own, table.source, options, findings)
-            samples = _with_patients(samples, own, kept, table.source, options, findings)
-            if any(shared):
-                samples = _grouped(samples, shared)
-            findings.facts["sheet"] = sheet.source
-            if not sheet.by_position:
-                return columns[kept], samples
-            own = samples
-    if nameless := np.flatnonzero(own.names == "").tolist():
-        findings.problems.append(
-            f"{table.source} has {counted(len(nameless), 'sample')} with no ID, at position "
-            f"{listing([at + 1 for at in nameless])}. Name them, or remove them."
-        )
-    if options.get("where") and (sheet is None or sheet.by_position):
-        kept = np.flatnonzero(
-            rows_where({"sample": own.names, **tcga_columns(own.names), **own.notes}, options["where"])
-        )
-        report_where(len(own.names), len(kept), findings)
-        return columns[kept], own.select(kept)
-    return columns, own
-
-
-def _with_patients(
-    samples: Axis, own: Axis, kept: np.ndarray, source: str, options: ReadOptions, findings: Findings
-) -> Axis:
-    """The joined samples, with the patients and batches that the data has and the sheet lacks."""
-    notes = own.notes
-    # Losing the patients in silence would let one patient's samples fall into different folds.
-    if "patient" in (coded := tcga_columns(own.names)) and not tcga_columns(samples.names):
-        notes = notes if playing(notes, "group", None) else {**notes, "patient": coded["patient"]}
-    carried = {
-        name: notes[name][kept]
-        for role, asked in (("group", options.get("group")), ("batch", options.get("batch")))
-        if not playing(samples.notes, role, asked)
-        for name in playing(notes, role, asked)
-    }
-    if carried:
-        findings.notices.append(f"Kept {listing(carried)} from {source}, as the sheet has none.")
-    return Axis(samples.names, {**samples.notes, **carried})
-
-
-def _grouped(samples: Axis, shared: np.ndarray) -> Axis:
-    """The samples, with one patient for those that share an ID of the sheet, unless they have one already."""
-    coded = tcga_columns(samples.names).get("patient", [""] * len(shared))
-    found = playing(samples.notes, "group", None)
-    if not found and all(coded):
-        return samples
-    heading = found[0] if found else "patient"
-    patients = cleaned(samples.notes[heading]) if found else coded
-    fallbacks = zip(patients, coded, shared, samples.names, strict=True)
-    return Axis(
-        samples.names, {**samples.notes, heading: texts(next(filter(None, names)) for names in fallbacks)}
     )
 
 

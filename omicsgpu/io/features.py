@@ -113,46 +113,49 @@ def _name_the_nameless(
 def _naming_column(table: Table, options: ReadOptions, findings: Findings) -> np.ndarray:
     """The column that was asked for; or that has the known features; or the first that does not repeat itself."""
     first = table.rows.names
-    notes = table.rows.notes
     if asked := options.get("feature_column"):
-        if not notes and bare(asked) != bare(table.corner):
-            raise InputError(
-                f"{table.source} has only one name for each feature. Leave out --feature-column."
-            )
-        columns = {table.corner: first, **notes} if table.corner not in ("", *table.columns.notes) else notes
-        return columns[
-            named(columns, asked, "--feature-column", f"column of feature names in {table.source}")
-        ]
-    if not notes:
-        return first
+        return _asked_column(table, asked)
+    others = {
+        heading: column for heading, column in table.rows.notes.items() if not _is_numeric(heading, column)
+    }
+    known = options.get("known_features")
     heading = None
-    if (known := options.get("known_features")) is not None:
+    if others and known is not None:
         keys = set(map(plain_id, known))
-        if len(keys.intersection(map(plain_id, first))) < len(keys):
-            columns = {"": first, **notes}
-            heading = max(
-                columns,
-                key=lambda name: len(keys.intersection(map(plain_id, distinct(columns[name].tolist())[0]))),
-            )
+        shared = {
+            name: len(keys.intersection(map(plain_id, column)))
+            for name, column in {"": first, **others}.items()
+        }
+        heading = max(shared, key=shared.__getitem__)
     # cBioPortal's users go by its symbols, though a few of them repeat.
-    elif table.format != "cBioPortal" and not _is_key(first):
-        heading = next(
-            (name for name, column in notes.items() if _could_name(name, column) and _is_key(column)), None
-        )
+    elif others and table.format != "cBioPortal" and len(set(first)) < len(first):
+        unique = [name for name, column in others.items() if _holds_ids(column)]
+        heading = max(unique, key=is_identifier, default=None)
     if not heading:
         return first
     findings.notices.append(
         f"The features are named by the column {heading!r}; --feature-column names another."
     )
-    return notes[heading]
+    return others[heading]
 
 
-def _is_key(column: np.ndarray) -> bool:
-    return len(set(column)) == len(column)
+def _asked_column(table: Table, asked: str) -> np.ndarray:
+    columns = table.rows.notes
+    if bare(asked) == bare(table.corner) and table.corner not in table.columns.notes:
+        return table.rows.names
+    if not columns:
+        raise InputError(f"{table.source} has only one name for each feature. Leave out --feature-column.")
+    return columns[named(columns, asked, "--feature-column", f"column of feature names in {table.source}")]
 
 
-def _could_name(heading: str, column: np.ndarray) -> bool:
-    """Whether a column holds IDs, and not prose, row numbers or statistics."""
-    if any(entry.lower() in MISSING for entry in column):
-        return False
-    return is_identifier(heading) or not any(" " in entry or is_number(entry) for entry in column)
+def _is_numeric(heading: str, column: np.ndarray) -> bool:
+    """Whether a column holds lengths, statistics or row numbers, as opposed to IDs such as Entrez's."""
+    is_of_ids = is_identifier(heading) and bare(heading) not in ("index", "row")
+    return not is_of_ids and all(is_number(entry) for entry in column if entry.lower() not in MISSING)
+
+
+def _holds_ids(column: np.ndarray) -> bool:
+    """Whether each row has an entry of its own, which is not prose."""
+    return len(set(column)) == len(column) and not any(
+        " " in entry or entry.lower() in MISSING for entry in column
+    )

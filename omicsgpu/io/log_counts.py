@@ -14,15 +14,17 @@ _TELLING_CHANCE = 0.25
 _LEAST_SHARE = 0.6
 """Of estimated counts, such as RSEM's, some are fractional."""
 _LEAST_EVIDENCE = 25
+_LEAST_IF_EXPECTED = 8
 
 
 class Logarithm(NamedTuple):
-    """log(count + offset) to some base, written to within `rounding`."""
+    """log(count + offset) to some base, written to within `rounding`, of counts of which some share are whole."""
 
     name: str
     base: float
     offset: float
     rounding: float = 0.0
+    whole_share: float = 0.0
 
     def counts(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The counts, and which of them are whole as far as the rounding lets one tell."""
@@ -45,8 +47,12 @@ _LOGARITHMS = (
 )
 
 
-def logarithm_of(values: Matrix, low: float, high: float) -> Logarithm | None:
-    """The logarithm under which values from `low` to `high` are whole counts, far beyond chance."""
+def logarithm_of(values: Matrix, low: float, high: float, *, is_expected: bool) -> Logarithm | None:
+    """The logarithm under which values from `low` to `high` are whole counts, far beyond chance.
+
+    Args:
+        is_expected: whether the values are said to stand for counts, so that one sample's few are proof enough.
+    """
     possible = [
         kind
         for kind in _LOGARITHMS
@@ -60,8 +66,12 @@ def logarithm_of(values: Matrix, low: float, high: float) -> Logarithm | None:
     # A whole log is that of a whole number anyway, and the lowest may be a floor that many values share.
     logs = logs[np.isfinite(logs) & (logs != np.rint(logs)) & (logs > low)]
     rounding = 0.5 * 10.0 ** -_decimals_of(logs) + _FLOAT32_ERROR
-    fitting = (kind._replace(rounding=rounding) for kind in possible)
-    return next((kind for kind in fitting if _fits(kind, logs)), None)
+    for kind in possible:
+        kind = kind._replace(rounding=rounding)
+        share, evidence = _fit(kind, logs)
+        if share >= _LEAST_SHARE and evidence >= (_LEAST_IF_EXPECTED if is_expected else _LEAST_EVIDENCE):
+            return kind._replace(whole_share=share)
+    return None
 
 
 def unlogged(values: Matrix, logarithm: Logarithm) -> Matrix:
@@ -79,10 +89,13 @@ def _decimals_of(logs: np.ndarray) -> int:
     return _MOST_DECIMALS
 
 
-def _fits(logarithm: Logarithm, logs: np.ndarray) -> bool:
-    """Only low counts tell: the logs of high ones lie so close together that any number is near one."""
+def _fit(logarithm: Logarithm, logs: np.ndarray) -> tuple[float, float]:
+    """The share of the counts that are whole, and minus the log of the chance of that.
+
+    Only low counts tell: the logs of high ones lie so close together that any number is near one.
+    """
     chances = 2 * logarithm.reach(logarithm.base**logs)
     is_telling = chances <= _TELLING_CHANCE
     is_whole = logarithm.counts(logs[is_telling])[1]
     evidence = -np.log(np.unique(chances[is_telling][is_whole])).sum()
-    return bool(evidence >= _LEAST_EVIDENCE and is_whole.mean() >= _LEAST_SHARE)
+    return is_whole.sum() / max(1, len(is_whole)), evidence

@@ -5,13 +5,15 @@ import numpy as np
 from omicsgpu.data.matrix import Matrix, Spool, blocks
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.log_counts import logarithm_of, unlogged
-from omicsgpu.io.screen import Survey
+from omicsgpu.io.screen import Survey, survey
 from omicsgpu.io.table import Findings, Table
 from omicsgpu.messages import counted
 
 _LARGEST_LOG = 30
 _SMALLEST_UNLOGGED = 100
 _LARGEST_LOG_INTENSITY = 50
+_ALL_WHOLE = 0.98
+_LEVEL_TOTALS = 0.1
 _LEAST_DISPERSION = 0.5
 _FEWEST_JUDGED = 100
 _MOST_NEGATIVES = 0.45
@@ -24,15 +26,22 @@ def counts_behind(
     """The counts of which the values are the logs, if they are."""
     if seen.is_whole or table.scale or options.get("keep_logs") or options.get("scale") == "linear":
         return None
-    logarithm = logarithm_of(values, seen.low, seen.high)
+    is_expected = options.get("scale") == "counts"
+    logarithm = logarithm_of(values, seen.low, seen.high, is_expected=is_expected)
     if logarithm is None:
         return None
+    counts = unlogged(values, logarithm)
+    if logarithm.whole_share < _ALL_WHOLE and not is_expected:
+        # An array's whole intensities, averaged over some probes, look like estimated counts but have no depth.
+        totals = survey(counts).totals
+        if totals.std() < _LEVEL_TOTALS * totals.mean():
+            return None
     findings.facts["scale"] = f"counts, from {logarithm.name} (values {_span(seen)})"
     findings.notices.append(
         f"The values of {table.source} are {logarithm.name}. They were turned back into counts, so that "
         "sequencing depth is allowed for."
     )
-    return unlogged(values, logarithm)
+    return counts
 
 
 def scale_of(

@@ -13,6 +13,7 @@ from omicsgpu.data.columns import (
     PATIENT_HEADINGS,
     ROLE_NAMES,
     SAMPLE_HEADINGS,
+    heads_ids,
     named,
     named_columns,
 )
@@ -27,8 +28,8 @@ from omicsgpu.data.names import (
     tcga_columns,
     texts,
 )
-from omicsgpu.data.polarity import is_normal
 from omicsgpu.data.read_options import ReadOptions
+from omicsgpu.io.patients import matched_by_patient, normals_among
 from omicsgpu.io.repeated_rows import merged_rows
 from omicsgpu.io.table import Axis, Findings
 from omicsgpu.io.where import report_where, rows_where
@@ -36,7 +37,6 @@ from omicsgpu.messages import InputError, counted, listing
 
 _FEW_CLASSES = 5
 _BY_START = "by the start of their names"
-_NORMAL_ENDING = re.compile(r"[-_. \d](?:n|nt|nat|adj|adjacent)[-_. ]?\d*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Sheet:
             # Ages and row numbers would match numeric IDs by accident.
             numeric = all(entry.lstrip("-").replace(".", "").isdigit() for entry in entries)
             # IDs repeat where the sheet has a row for each file or treatment.
-            is_repeated_id = len(entries) > 1 and (len(entries) > _FEW_CLASSES or _heads_ids(name))
+            is_repeated_id = len(entries) > 1 and (len(entries) > _FEW_CLASSES or heads_ids(name))
             varied = at == 0 or 2 * len(entries) > np.count_nonzero(column) or is_repeated_id
             accidental = numeric and bool(headed or (at > 0 and len(entries) < len(column)))
             if name not in keys and varied and not accidental:
@@ -102,8 +102,8 @@ def join(
     if not any(ids):
         raise _no_overlap(sheet, listing(dict.fromkeys(sheet.columns[heading]), 3), names, source)
     _report_matches(ids, ways, names, sheet, heading, findings)
-    is_patient = _is_patient(ids, samples.names, heading)
-    ids[_normals_among(is_patient, samples.names, sheet, findings)] = ""
+    is_patient = matched_by_patient(ids, samples.names, heading)
+    ids[normals_among(is_patient, ids, samples, sheet.source, findings)] = ""
 
     rows_of = defaultdict(list)
     where = options.get("where")
@@ -195,42 +195,6 @@ def _report_matches(
         )
 
 
-def _is_patient(ids: np.ndarray, names: np.ndarray, heading: str) -> np.ndarray:
-    """Which samples were matched to the row of their patient, and not to one of their own."""
-    coded = tcga_columns(names).get("patient", names)
-    is_patient = [
-        bool(theirs)
-        and bare(ours) != bare(theirs)
-        and (bare(heading) in PATIENT_HEADINGS or bare(code) == bare(theirs))
-        for ours, code, theirs in zip(names, coded, ids, strict=True)
-    ]
-    return np.array(is_patient, bool)
-
-
-def _normals_among(is_patient: np.ndarray, names: np.ndarray, sheet: Sheet, findings: Findings) -> np.ndarray:
-    """Which samples are normal tissue, of which a row about the patient's tumour says nothing."""
-    kinds = tcga_columns(names).get("label", [""] * len(names))
-    is_left_out = is_patient & np.array(
-        [
-            kind == "normal" if kind else is_normal(name) or bool(_NORMAL_ENDING.search(name))
-            for name, kind in zip(names, kinds, strict=True)
-        ]
-    )
-    if not is_left_out.any():
-        return is_left_out
-    if np.array_equal(is_left_out, is_patient):
-        findings.notices.append(
-            f"The samples are normal tissue, and take their patients' rows of {sheet.source}."
-        )
-        return np.zeros(len(names), bool)
-    findings.dropped.append(f"{counted(int(is_left_out.sum()), 'sample')} of normal tissue")
-    findings.notices.append(
-        f"Left out {findings.dropped[-1]}, as {sheet.source} describes patients: "
-        f"{listing(sorted(names[is_left_out]))}. To use them, give a sheet with a row for each sample."
-    )
-    return is_left_out
-
-
 def blanked(column: np.ndarray) -> np.ndarray:
     """A sheet's column with "" for `NA` and its like."""
     return texts("" if entry.lower() in MISSING else entry for entry in column)
@@ -252,7 +216,7 @@ def _id_column(sheet: Sheet, samples: Axis, source: str, options: ReadOptions) -
         }
     if not any(scores.values()):
         # Several profiles may be of one cell line or patient, by which the sheet goes.
-        choices += [names for name, names in samples.notes.items() if _heads_ids(name) or _are_names(names)]
+        choices += [names for name, names in samples.notes.items() if heads_ids(name) or _are_names(names)]
         scores = _scores(choices, keys)
     heading, at = max(scores, key=scores.__getitem__)
     rivals = [name for name in keys if scores[name, at] == scores[heading, at] > 0]
@@ -274,13 +238,6 @@ def _scores(choices: list[np.ndarray], keys: dict[str, set[str]]) -> dict[tuple[
         for at, ours in enumerate(map(loose_keys, choices))
         for heading, theirs in keys.items()
     }
-
-
-def _heads_ids(heading: str) -> bool:
-    key = bare(heading)
-    return key in PATIENT_HEADINGS or (
-        key.endswith(("id", "barcode")) and not key.startswith(("batch", "plate"))
-    )
 
 
 def _are_names(entries: np.ndarray) -> bool:

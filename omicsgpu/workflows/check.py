@@ -106,6 +106,7 @@ def _describe_design(cohort: Cohort, options: ReadOptions, findings: Findings) -
         sizes = Counter(label for label in labels_of(cohort) if label)
         facts["classes"] = ", ".join(f"{name} ({size:,})" for name, size in sorted(sizes.items())[:20])
         design = design_of(cohort)
+        findings.notices += design.notices
         facts["classes"] += f", from {design.columns['label']!r}"
         if design.positive is not None:
             facts["positive"] = design.classes[design.positive]

@@ -44,11 +44,84 @@ def test_file_order_is_forgotten():
         ("abnormal", "normal", "abnormal"),
         ("LUAD", "LUSC", "LUSC"),
         ("ER-", "ER+", "ER+"),
+        ("non-responder", "control", "non-responder"),
     ],
 )
 def test_positive_class(common, rare, positive):
     design = designed({"label": [common] * 4 + [rare] * 2})
     assert design.classes[design.positive] == positive
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *(
+            "0/1",
+            "0.0/1.0",
+            "-1/1",
+            "M0/M1",
+            "no/yes",
+            "N/Y",
+            "FALSE/TRUE",
+            "F/T",
+            "negative/positive",
+            "ERneg/ERpos",
+        ),
+        *(
+            "-/+",
+            "HPV-/HPV+",
+            "WT/KO",
+            "wild_type/mutant",
+            "untreated/treated",
+            "vehicle/drug",
+            "benign/malignant",
+        ),
+        *(
+            "not_active/active",
+            "inactive/active",
+            "NR/R",
+            "asymptomatic/symptomatic",
+            "alive/dead",
+            "low/high",
+        ),
+    ],
+)
+@pytest.mark.parametrize("n_negative", [2, 3, 4])
+def test_a_class_named_as_negative_is_never_the_positive_one(pair, n_negative):
+    negative, positive = pair.split("/")
+    design = designed({"label": [negative] * n_negative + [positive] * (6 - n_negative)})
+    assert design.classes[design.positive] == positive
+    assert not noticed(design, "--positive")
+
+
+def test_a_positive_class_chosen_by_size_gets_a_notice():
+    assert noticed(
+        designed({"label": ["luminal"] * 4 + ["triple negative"] * 2}), "'triple negative', only for"
+    )
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "'--",
+        "-",
+        "?",
+        "[Not Available]",
+        "[Discrepancy]",
+        "not reported",
+        "Not_Applicable",
+        "Unknown",
+        "N.A.",
+        "-999",
+    ],
+)
+def test_codes_for_missing_are_no_class_and_no_patient(code):
+    design = designed(
+        {"label": ["None", code, "None", "x", "x", "x"], "patient": ["p", "q", code, code, "p", "r"]}
+    )
+    assert design.classes == ("None", "x")
+    assert design.groups.tolist() == [0, 1, 2, 0, 3]
+    assert noticed(design, f"no label: {code!r}")
 
 
 def test_positive_class_in_a_tie_when_asked_for_and_with_three():
@@ -121,7 +194,7 @@ def test_check_describes_what_was_read(write, caplog):
     sheet = pd.DataFrame({"condition": LABELS, "patient": list("pqrpqr")}, SAMPLES)
     result = check(write("m.tsv", rows), samples=sheet)
     assert not result.problems
-    assert not caplog.records
+    assert caplog.messages == list(result.notices)
     assert result.facts["shape"] == "6 samples × 12 features"
     assert result.facts["classes"] == "normal (3), tumor (3), from 'condition'"
     assert (result.facts["groups"], result.facts["batches"]) == ("3, from 'patient'", "none")

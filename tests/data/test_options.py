@@ -73,3 +73,97 @@ def test_a_store_keeps_its_names_and_roles_under_a_new_scale(write, tmp_path):
 def test_samples_with_no_patient_are_named():
     sheet = pd.DataFrame({"label": LABELS, "patient": ["p", "", "q", "q", "r", "r"]}, SAMPLES)
     assert noticed(design_of(read(frame(), samples=sheet)), "unrelated to all others: 'a2'")
+
+
+SITES = FAMILIES.assign(site=["Breast, NOS", "Breast", "Lung", "lung ", "Skin", "Breast, NOS"])
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("label=Tumor", [3, 4, 5]),
+        ("site=lung,Skin", [2, 3, 4]),
+        ("site=Breast, NOS,Skin", [0, 4, 5]),
+        (["family=p,q", "Plate=x,y"], [0, 1, 3]),
+        ({"site": ["Breast", "Skin"], "family": "q"}, [1, 4]),
+    ],
+)
+def test_where_equals_a_shorter_sheet(where, kept, tmp_path):
+    table = frame()
+    table.loc[table.index[kept], "g2"] = 0
+    stored = convert(table, samples=SITES, out=tmp_path / "m.h5")
+    expected = read(table, samples=SITES.iloc[kept])
+    for data, sheet in ((table, SITES), (table.join(SITES), None), (stored, None), (tmp_path / "m.h5", None)):
+        cohort = read(data, samples=sheet, where=where)
+        assert_holds(cohort, expected.values[:], expected.feature_ids, expected.sample_ids)
+        assert list(cohort.sheet["label"]) == [LABELS[at] for at in kept]
+        assert noticed(cohort, "by --where")
+
+
+@pytest.mark.parametrize(
+    ("where", "cause"),
+    [
+        *(
+            (where, "COLUMN=A,B")
+            for where in ("label", "=tumor", "label=", 3, ["label=tumor", "label=normal"])
+        ),
+        ("stage=1", "'stage' is no column"),
+        ("label=tumor,nromal", "'nromal' in 'label'. Choose from 'normal', 'tumor'"),
+    ],
+)
+def test_a_mistaken_where_is_refused(where, cause):
+    for data, sheet in ((frame(), SITES), (read(frame(), samples=SITES), None)):
+        with pytest.raises(InputError, match=cause):
+            read(data, samples=sheet, where=where)
+
+
+def test_features_equals_a_shorter_matrix(write, tmp_path):
+    wanted = ["g7", "g2", "absent", "g3"]
+    other = pd.DataFrame(np.arange(1, 161).reshape(40, 4), [f"s{at}" for at in range(40)], wanted)
+    table = frame().assign(g3=0, g4=0)
+    stored = convert(table, out=tmp_path / "m.h5")
+    other.T.to_parquet(tmp_path / "other.parquet")
+    convert(other, out=tmp_path / "other.h5")
+    lists = [
+        *(
+            wanted,
+            set(wanted),
+            pd.Series(wanted),
+            other,
+            read(other),
+            tmp_path / "other.h5",
+            tmp_path / "other.parquet",
+        ),
+        write("plain.txt", "\r\n".join(wanted)),
+        write("headed.csv", "# a panel\ngene\n" + "\n".join(wanted)),
+        write("line.txt", ", ".join(wanted)),
+        write(
+            "markers.tsv", [["rank", "feature", "fdr"], *([at, name, 0.1] for at, name in enumerate(wanted))]
+        ),
+        write("wide.csv", other.T.to_csv()),
+        write("turned.csv", other.to_csv()),
+    ]
+    for features in lists:
+        for data in (table, stored):
+            cohort = read(data, features=features)
+            assert_holds(cohort, COUNTS[[2, 7]], ["g2", "g7"])
+            assert list(cohort.zero_features) == ["g3"]
+            assert noticed(cohort, "lacks 1 name of --features: 'absent'")
+
+
+def test_features_match_whatever_their_versions_and_repeats():
+    genes = ["ENSG00000000001.4", "A", "A", *GENES[3:]]
+    cohort = read(frame().set_axis(genes, axis=1), features=["ENSG00000000001", "A"])
+    assert_holds(cohort, COUNTS[:3], [*genes[:2], "A#2"])
+
+
+def test_a_useless_list_of_features_is_refused(write, tmp_path):
+    for features, cause in (
+        (["x"], "names no feature"),
+        ([], "names no feature"),
+        (3, "must be a file"),
+        (write("empty.txt", "\n"), "is empty"),
+        (tmp_path / "absent.txt", "Cannot read"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            read(frame(), features=features)

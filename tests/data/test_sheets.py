@@ -3,10 +3,11 @@
 import pandas as pd
 import pytest
 
+from omicsgpu.data.design import design_of
 from omicsgpu.data.roles import labels_of
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError
-from tests.data.tables import COUNTS, LABELS, SAMPLES, SHEET, assert_holds, frame, lines_of, noticed
+from tests.data.tables import COUNTS, GENES, LABELS, SAMPLES, SHEET, assert_holds, frame, lines_of, noticed
 
 BODY = SHEET[:0:-1]
 SHEETS = {
@@ -110,3 +111,92 @@ def test_bad_sheet_is_named_with_its_cause(write, content, cause):
     with pytest.raises(InputError, match=cause) as caught:
         read(frame(), samples=write("s.csv", content))
     assert "s.csv" in str(caught.value)
+
+
+def test_rows_that_agree_are_one(write):
+    rows = [["project", "cases.submitter_id", "label", "therapy"]]
+    for sample, label in BODY:
+        rows += [
+            ["x", sample, entry, therapy] for entry, therapy in (("'--", "a"), (label, "b"), (label, "c"))
+        ]
+    cohort = read(frame(), samples=write("s.tsv", rows))
+    assert_holds(cohort)
+    assert {name: list(column) for name, column in cohort.sheet.items()} == {
+        "project": ["x"] * 6,
+        "label": LABELS,
+    }
+    with pytest.raises(InputError, match=r"'therapy' \(line 17 has 'a'; line 18 has 'b'"):
+        read(frame(), samples=write("s.tsv", rows), label="therapy")
+    assert list(read(frame(), samples=write("s.tsv", rows), where="therapy=b").sheet["therapy"]) == ["b"] * 6
+
+
+@pytest.mark.parametrize("heading", ["label", "arm", "patient", "batch"])
+def test_rows_that_disagree_in_a_column_in_use_are_named(write, heading):
+    rows = [["sample", heading, "sex"], *([*row, sex] for row, sex in zip(BODY, "FMFMFM", strict=True))]
+    with pytest.raises(InputError, match="line 2 has 'tumor'; line 8 has 'normal'"):
+        read(frame(), samples=write("s.tsv", [*rows, ["b3", "normal", "F"]]))
+
+
+@pytest.mark.parametrize(
+    ("patient", "heading", "endings"),
+    [
+        ("TCGA-AB-000{}", "sample", ("-01A-11R", "-06", "-11A")),
+        ("P{}", "Patient ID", ("-T", "_met", "-N")),
+        ("P{}", "donor", ("T1", "T2", "_normal")),
+    ],
+)
+def test_a_sheet_of_patients_labels_all_but_their_normal_tissue(patient, heading, endings):
+    patients = [patient.format(at) for at in (1, 2)]
+    names = [name + ending for name in patients for ending in endings]
+    cohort = read(frame().set_axis(names), samples=pd.DataFrame({heading: patients, "subtype": ["A", "B"]}))
+    kept = [0, 1, 3, 4]
+    assert_holds(cohort, COUNTS[:, kept], samples=[names[at] for at in kept])
+    assert list(labels_of(cohort)) == list("AABB")
+    assert design_of(cohort).groups.tolist() == [0, 0, 1, 1]
+    assert noticed(cohort, "2 samples of normal tissue")
+
+
+def test_the_samples_of_a_control_person_are_kept():
+    names = [f"{person}_{visit}" for person in ("Control1", "Case1", "Case10") for visit in "ab"]
+    sheet = pd.DataFrame({"subject": ["Case10", "Case1", "Control1"], "label": list("zyx")})
+    assert list(labels_of(read(frame().set_axis(names), samples=sheet))) == list("xxyyzz")
+
+
+def test_a_longer_name_does_not_take_another_sample_s_row(write):
+    cohort = read(frame().rename(index={"b3": "b2_redo"}), samples=write("s.tsv", SHEET))
+    assert list(cohort.sample_ids) == SAMPLES[:5]
+
+
+def test_aliquots_of_one_sample_are_kept_in_one_group():
+    ids = [f"TCGA-AB-000{at}-01" for at in range(5)]
+    names = [f"{ids[0]}A-11R", f"{ids[0]}A-21R", *(f"{name}A-11R" for name in ids[1:])]
+    design = design_of(read(frame().set_axis(names), samples=pd.Series(list("xxyyy"), ids)))
+    assert_holds(design.cohort, samples=[*names[:2], *ids[1:]])
+    assert design.groups.tolist() == [0, 0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("order", [["ProfileID", "ModelID"], ["ModelID", "ProfileID"]])
+def test_profiles_of_one_model_are_kept_in_one_group(write, order):
+    models = ["m1", "m2", "m3", "m4", "m5", "m1"]
+    table = frame().assign(ProfileID=SAMPLES, ModelID=models)[[*order, *GENES]]
+    sheet = pd.DataFrame({"ModelID": models[:5], "label": list("xxyyy")})
+    cohort = read(write("m.csv", table.to_csv(index=False)), samples=sheet)
+    assert_holds(cohort, samples=["a1", *models[1:5], "b3"])
+    assert list(labels_of(cohort)) == list("xxyyyx")
+    assert design_of(cohort).groups.tolist() == [0, 0, 1, 2, 3, 4]
+
+
+def test_geo_s_descriptions_and_second_channel_are_columns(write):
+    lines = [
+        ["!Sample_geo_accession", *(f"GSM{at}" for at in range(6))],
+        ["!Sample_characteristics_ch1", *["disease: pool"] * 6],
+        ["!Sample_label_ch1", *["Cy3"] * 6],
+        ["!Sample_characteristics_ch2", *(f"disease: {label}" for label in LABELS)],
+        ["!Sample_description", *"uvuvuv"],
+        ["!Sample_description", *(f"Library name: {sample}" for sample in SAMPLES)],
+    ]
+    cohort = read(frame(), samples=write("series_matrix.txt", lines))
+    assert_holds(cohort)
+    assert list(labels_of(cohort)) == LABELS
+    assert list(cohort.sheet["description"]) == list("uvuvuv")
+    assert list(cohort.sheet["disease_ch1"]) == ["pool"] * 6

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from omicsgpu import convert
 from omicsgpu.data.read_options import OPTIONS, ReadOptions
 from omicsgpu.data.store import write_store
 from omicsgpu.io.read import read
@@ -39,12 +40,11 @@ def test_scale_is_asked_for_unless_values_are_whole(write):
         read(path, scale="tpm")
 
 
-@pytest.mark.parametrize("scale", ["counts", "linear"])
-def test_negative_values_are_located(scale):
+def test_negative_counts_are_located():
     table = frame()
     table.loc["b1", "g7"] = -3
     with pytest.raises(InputError, match="'g7' in 'b1' is -3"):
-        read(table, scale=scale)
+        read(table, scale="counts")
     assert_holds(read(table, scale="log"), table.T.to_numpy())
 
 
@@ -81,6 +81,19 @@ def test_text_for_a_number_is_located(write, cell, row):
         read(write("t.tsv", turned(rows)), samples_in="rows")
     with pytest.raises(InputError, match=f"'{cell}'"):
         read(write("one.tsv", [row[:2] for row in rows]))
+
+
+def test_missing_values_that_were_kept_are_dropped_by_the_next_reading(tmp_path):
+    table = frame().astype(float)
+    table.loc["a2", "g3"] = np.nan
+    gapped = read(table, keep_missing=True)
+    assert np.isnan(read(gapped, keep_missing=True).values[:]).sum() == 1
+    stores = [
+        convert(data, keep_missing=True, out=tmp_path / f"{at}.h5") for at, data in enumerate((table, gapped))
+    ]
+    for cohort in (read(gapped), *stores):
+        assert_holds(cohort, np.delete(COUNTS, 3, 0), np.delete(GENES, 3))
+        assert noticed(cohort, "missing or infinite values: 'g3'")
 
 
 def test_zero_features_leave_and_a_zero_sample_is_an_error():
@@ -131,7 +144,7 @@ def test_store_with_a_new_sheet_or_scale_equals_the_file(write, tmp_path):
 
 
 def test_store_of_logs_is_never_logged_again():
-    logs = read(np.log2(frame()), scale="log")
+    logs = read(np.log2(frame() / 7), scale="log")
     with pytest.raises(InputError, match="would log again"):
         read(logs, scale="counts")
     with pytest.raises(InputError, match="negative"):
@@ -157,7 +170,12 @@ def test_stores_and_counts_are_read_without_pandas_or_pyarrow(write, tmp_path):
 
 def test_every_flag_is_a_keyword():
     flags = {option.name for option in OPTIONS}
-    assert set(ReadOptions.__annotations__) == flags | {"known_features", "default_scale", "keep_missing"}
+    assert set(ReadOptions.__annotations__) == flags | {
+        "known_features",
+        "default_scale",
+        "keep_missing",
+        "keep_logs",
+    }
     with pytest.raises(TypeError, match="'sheet'"):
         read(frame(), sheet="s.tsv")
 

@@ -44,7 +44,7 @@ def _channel(lines: Fields, ending: str, size: int) -> Fields:
                 column = named.setdefault(key.strip(), [""] * size) if entry else None
                 if column is not None and not column[position]:
                     column[position] = entry.strip()
-    return _numbered([*named.items(), *fields])
+    return _numbered([*fields, *named.items()])
 
 
 def _descriptions(lines: Fields) -> Fields:
