@@ -22,7 +22,8 @@ _CONTROLS = (
     r"(?i:(?:inc(?:ubation)?|det(?:ection)?|ext(?:ension)?|amp(?:lification)?)[-_. ](?:ctrl|control)(?:[-_. ]?\d+)?)",
     r"(?i:QC(?:[-_. ].*)?)",
 )
-_CONTROL = re.compile(rf"\n({'|'.join(_CONTROLS)})(?=\n)")
+# The commonest IDs are passed over at once.
+_CONTROL = re.compile(rf"\n(?!ENS|chr|\d)({'|'.join(_CONTROLS)})(?=\n)")
 # BCR and EFS are also genes, so they count only with an ending.
 _ENDPOINT = (
     r"(?:os|dss|dfi|pfi|pfs|dfs|rfs|dmfs|drfs|bcr(?=.)|efs(?=.)"

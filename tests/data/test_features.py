@@ -154,6 +154,7 @@ def test_one_measure_is_read_for_each_sample(write, wanted, others, measure):
     assert_holds(read(path))
     assert read(path).scale == ("counts" if wanted == "{}" else "linear")
     assert_holds(read(path, measure=measure), COUNTS + 7)
+    assert_holds(read(write("cut.txt", table_of(columns[:-1]))))
 
 
 def test_cufflinks_bounds_are_no_samples(write, tmp_path):

@@ -348,7 +348,10 @@ def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, 
     if measures is not None:
         held = measures[layout.value_columns]
         layout.measure = formats.choose_measure(held.tolist(), options.get("measure"), path)
+        samples = set(header[layout.value_columns])
         layout.value_columns = layout.value_columns[held == layout.measure]
+        if measures is not header and (lacking := sorted(samples - set(header[layout.value_columns]))):
+            layout.notices.append(f"Left out the samples with no {layout.measure!r}: {listing(lacking)}.")
         if layout.format in (formats.MEASURED, formats.MAXQUANT) and len(set(held)) > 1:
             layout.notices.append(
                 f"Read the measure {layout.measure!r}; --measure picks from {listing(dict.fromkeys(held))}."

@@ -1,7 +1,7 @@
 """Headings that name a measure, with or without a sample: `A_FPKM`, `LFQ intensity A`, `Detection Pval`."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +16,8 @@ _MEASURE = (
     r"|(?:(?:max )?lfq |unique |total )?intensity|reporter intensity(?: corrected| count)?|ibaq|abundance|quantity"
     r"|(?:avg |min |max )?signal|detection(?: p val(?:ue)?| call)?|p val(?:ue)?|value|(?:abs )?call"
     r"|(?:avg )?nbeads|narrays|(?:bead |array )?std(?:err|ev)"
-    r"|(?:razor unique |unique )?peptides|(?:sequence )?coverage|identification type"
+    r"|(?:razor unique |unique |ibaq )?peptides|identification type"
+    r"|(?:(?:unique razor |unique )?sequence )?coverage"
 ).replace(" ", r"[\W_]{0,3}")
 # R numbers the repeats of a heading, and MaxQuant gives a unit.
 _ALONE = re.compile(rf"(?P<measure>{_MEASURE})(?P<sample>)(?: \[%\])?", re.IGNORECASE)
@@ -52,10 +53,14 @@ def samples_and_measures(headings: Sequence[str], *, is_known: bool) -> tuple[li
     plain = samples_of.pop("", [])
     named = {measure: frozenset(samples) - {""} for measure, samples in samples_of.items()}
     expressed = [samples for measure, samples in named.items() if samples and bare(measure) in _OF_EXPRESSION]
-    shared = [samples for samples in expressed if list(named.values()).count(samples) > 1]
-    if (is_known and expressed) or any(len(samples) > 1 or not plain for samples in shared):
+    n_measures = Counter(sample for samples in named.values() for sample in samples)
+    n_shared = max((sum(n_measures[sample] > 1 for sample in samples) for samples in expressed), default=0)
+    if (is_known and expressed) or n_shared > (1 if plain else 0):
         return [sample for sample, _ in parts], [measure if sample else "" for sample, measure in parts]
-    if plain and any(samples in (plain, [""] * len(plain)) for samples in samples_of.values()):
+    n_beside = max(
+        (sum(map({"", *plain}.__contains__, samples)) for samples in samples_of.values()), default=0
+    )
+    if plain and 2 * n_beside > len(plain):
         return _beside_plain_columns(parts)
     # Whole intensities would pass for counts, so their name matters even where it is the only one.
     if not plain and len(named) == 1 == len(expressed) and "intensity" in bare(next(iter(named))):
