@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, with real processes and signals; and progress."""
+"""Ctrl-C, SIGTERM and hang-ups, with real processes and signals; and progress."""
 
 import io
 import os
@@ -74,8 +74,13 @@ sys.exit(main())
 
 
 @contextmanager
-def busy_process(folder, code):
+def busy_process(folder, code, on_hang_up=signal.SIG_DFL):
     """A process in the middle of its work, and all the processes of its family."""
+
+    def listen():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGHUP, on_hang_up)
+
     (folder / "scratch").mkdir()
     environment = os.environ | {"TMPDIR": str(folder / "scratch"), "PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(
@@ -85,7 +90,7 @@ def busy_process(folder, code):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=listen,
     ) as process:
         try:
             while not (folder / "started").exists():
@@ -118,6 +123,7 @@ def assert_all_end(family):
         ("in_a_thread(fitting)", os.kill, "SIGTERM"),
         ("on_a_cluster(holding_the_gil)", os.killpg, "SIGINT"),
         ("on_a_cluster(fitting)", os.killpg, "SIGTERM"),
+        ("in_a_thread(fitting)", os.killpg, "SIGHUP"),
     ],
 )
 def test_a_command_ends_within_two_seconds_and_leaves_nothing(tmp_path, work, send, name):
@@ -128,6 +134,14 @@ def test_a_command_ends_within_two_seconds_and_leaves_nothing(tmp_path, work, se
         assert_all_end(family)
         assert process.stderr.read() == "omicsgpu: error: Interrupted.\n"
     assert not [*(tmp_path / "out").iterdir(), *(tmp_path / "scratch").iterdir()]
+
+
+@posix_only
+def test_under_nohup_a_hang_up_changes_nothing(tmp_path):
+    work = "started(); time.sleep(1); os._exit(7)"
+    with busy_process(tmp_path, COMMAND.format(work), signal.SIG_IGN) as (process, _):
+        os.killpg(process.pid, signal.SIGHUP)
+        assert process.wait(10) == 7
 
 
 @posix_only

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import omicsgpu as og
-from omicsgpu.data import matrix, store
+from omicsgpu.data import checksums, matrix, store
 from tests import cohorts
 
 
@@ -91,11 +91,25 @@ def test_the_simulator_has_what_real_counts_have(tmp_path):
     assert not counts.equals(og.simulate(n_samples=120, n_features=6000, seed=4).to_frame())
 
 
-@pytest.fixture
-def small_store(tmp_path, monkeypatch):
-    """Its chunks are so many that HDF5 puts parts of their index among them."""
+def as_format_1(path, **layout):
+    """Write a store's values anew, the later half first, and with no checksums."""
+    with h5py.File(path, "r+") as file:
+        values = file.pop("values")[:]
+        file.attrs["format_version"] = 1
+        dataset = file.create_dataset("values", values.shape, **{"dtype": values.dtype, **layout})
+        dataset[500:] = values[500:]
+        file.flush()
+        dataset[:500] = values[:500]
+
+
+@pytest.fixture(params=[1, 2], ids=["format 1", "format 2"])
+def small_store(request, tmp_path, monkeypatch):
+    """It has many chunks, and many checksums whose blocks end in the middle of a row."""
     monkeypatch.setattr(store, "_CHUNK_VALUES", 3 * 20)
+    monkeypatch.setattr(checksums, "BLOCK_BYTES", 501)
     og.simulate(n_samples=20, n_features=1000, out=tmp_path / "s.h5")
+    if request.param == 1:
+        as_format_1(tmp_path / "s.h5", chunks=(3, 20))
     with h5py.File(tmp_path / "s.h5") as file:
         return tmp_path / "s.h5", file["values"][:]
 
@@ -106,7 +120,6 @@ def test_any_rows_of_a_store_read_as_h5py_reads_them(small_store, rows):
     np.testing.assert_array_equal(store.open_store(path).values[rows], expected[rows], strict=True)
 
 
-@pytest.mark.skipif(not hasattr(os, "preadv"), reason="needs preadv")
 def test_a_store_is_read_without_the_lock_of_h5py(small_store):
     path, expected = small_store
     values = store.open_store(path).values
@@ -124,18 +137,19 @@ def test_a_store_is_read_without_the_lock_of_h5py(small_store):
         {"chunks": (7, 20)},
     ],
 )
-def test_a_store_that_another_program_has_repacked_reads_the_same(small_store, layout):
+@pytest.mark.parametrize("small_store", [2], indirect=True)
+def test_a_store_of_format_1_that_another_program_has_repacked_reads_the_same(small_store, layout):
     path, expected = small_store
-    with h5py.File(path, "r+") as file:
-        del file["values"]
-        dataset = file.create_dataset("values", expected.shape, ">u4", **layout)
-        dataset[500:] = expected[500:]
-        file.flush()
-        dataset[:500] = expected[:500]
+    as_format_1(path, dtype=">u4", **layout)
     np.testing.assert_array_equal(store.open_store(path).values[3:990], expected[3:990])
 
 
-@pytest.mark.skipif(not hasattr(os, "preadv"), reason="needs preadv")
+def test_a_store_is_read_where_there_is_no_preadv(small_store, monkeypatch):
+    path, expected = small_store
+    monkeypatch.delattr(os, "preadv", raising=False)
+    np.testing.assert_array_equal(store.open_store(path).values[3:990], expected[3:990])
+
+
 def test_a_store_cut_short_while_it_is_open_is_an_error(small_store):
     path, _ = small_store
     values = store.open_store(path).values
@@ -167,14 +181,18 @@ def command(*words):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 def test_a_kill_spoils_no_earlier_output(tmp_path, name):
     og.simulate(n_samples=200, n_features=30_000, out=tmp_path / "in.h5")
     out = tmp_path / "out" / "denoised.tsv.gz"
     out.parent.mkdir()
     out.write_text("earlier")
     with subprocess.Popen(
-        command("denoise", tmp_path / "in.h5", "--out", out), stderr=subprocess.PIPE
+        command("denoise", tmp_path / "in.h5", "--out", out),
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: [
+            signal.signal(number, signal.SIG_DFL) for number in (signal.SIGINT, signal.SIGHUP)
+        ],
     ) as process:
         while process.poll() is None and not any(
             path.stat().st_size for path in out.parent.glob(".partial*")

@@ -5,9 +5,11 @@ import gc
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 
 import omicsgpu
 from omicsgpu.cli.arguments import parser
+from omicsgpu.cli.streams import harden_streams, is_stdout
 from omicsgpu.cli.supervisor import INTERRUPTED, supervise
 from omicsgpu.messages import OmicsgpuError
 
@@ -44,7 +46,9 @@ def _run(argv: Sequence[str] | None) -> int:
     try:
         with reporting(command):
             result = getattr(omicsgpu, command)(**options)
-        return show(command, result, options)
+        # Nothing else may go where the result itself has gone.
+        with redirect_stdout(sys.stderr if is_stdout(options.get("out")) else sys.stdout):
+            return show(command, result, options)
     except OmicsgpuError as error:
         return _fail(str(error))
     except OSError as error:
@@ -65,8 +69,10 @@ def _unwind(*_: object) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code. With no `argv` the process is ours, and is supervised."""
-    is_supervised = argv is None and supervise()
+    is_supervised = False
     if argv is None:
+        harden_streams()
+        is_supervised = supervise()
         # The libraries make many objects that live to the end. Looking for cycles among them, while they load
         # and again at exit, would take over half a second.
         gc.set_threshold(_OBJECTS_PER_COLLECTION)

@@ -1,4 +1,4 @@
-"""Ending a command promptly on Ctrl-C or SIGTERM, whatever it is doing.
+"""Ending a command promptly on Ctrl-C, SIGTERM or a hang-up, whatever it is doing.
 
 Python handles a signal only between two steps of its main thread. One call into LAPACK can take minutes, and
 SciPy's holds the interpreter's lock meanwhile, so not even another thread could end it. So the command runs
@@ -32,18 +32,20 @@ def supervise() -> bool:
     """
     if not hasattr(os, "fork"):
         return False
-    signals = {signal.SIGTERM}
-    # A shell starts its background jobs deaf to Ctrl-C, and they should stay so.
-    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
-        signals.add(signal.SIGINT)
+    # A shell starts its background jobs deaf to Ctrl-C, and nohup deaf to a hang-up. They should stay so.
+    from_terminal = {
+        number for number in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN
+    }
+    signals = {signal.SIGTERM, *from_terminal}
     parents_end, childs_end = socket.socketpair()
     signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     if child := os.fork():
         childs_end.close()
         _watch(child, parents_end, signals)
     parents_end.close()
-    # A terminal sends Ctrl-C to every process of the job. The child and its workers leave it to the parent.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A terminal signals every process of the job. The child and its workers leave that to the parent.
+    for number in from_terminal:
+        signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, signals)
     # Passed on to the resource tracker, which would otherwise report what it clears up after a kill.
     sys.warnoptions.append("ignore:resource_tracker")
@@ -113,6 +115,5 @@ def _remove(path: Path) -> None:
 
 
 def _exit(code: int, message: str) -> NoReturn:
-    with suppress(OSError):
-        print(f"omicsgpu: error: {message}", file=sys.stderr, flush=True)  # noqa: T201
+    print(f"omicsgpu: error: {message}", file=sys.stderr, flush=True)  # noqa: T201
     os._exit(code)

@@ -12,17 +12,19 @@ from typing import Any
 import h5py
 import numpy as np
 
+from omicsgpu.data.checksums import CheckedFile, append_checksums
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.files import PathLike, replacing
-from omicsgpu.data.matrix import spans
+from omicsgpu.data.matrix import Subset, spans
 from omicsgpu.data.stored_rows import RowReader
+from omicsgpu.data.versioned import STORE, is_versioned, open_hdf5, open_versioned, stamp
 from omicsgpu.device.memory import size_text
 from omicsgpu.device.threads import ordered_map
-from omicsgpu.messages import InputError, track
-from omicsgpu.version import __version__
+from omicsgpu.messages import InputError, notice, track
 
-STORE, MODEL = "store", "model"
-FORMAT_VERSION = 1
+__all__ = ["StoredMatrix", "is_store", "open_hdf5", "open_store", "verify_store", "write_store"]
+
+FORMAT_VERSION = 2
 _NAMES = ("feature_ids", "sample_ids", "zero_features")
 _CHUNK_VALUES = 1 << 18
 
@@ -46,26 +48,39 @@ def write_store(cohort: Cohort, path: PathLike, values: Iterable[np.ndarray] | N
     texts = {"about": json.dumps(about)} | {name: getattr(cohort, name) for name in _NAMES}
     text_bytes = sum(len("".join(text).encode()) + 64 * np.size(text) for text in texts.values())
     n_bytes = (shape[0] + chunks[0]) * shape[1] * dtype.itemsize + text_bytes
-    with replacing(path) as temporary, _created(temporary, n_bytes + n_bytes // 500 + (1 << 17)) as file:
-        stamp(file, STORE, FORMAT_VERSION)
-        dataset = file.create_dataset("values", shape, dtype, chunks=chunks, fill_time="never")
-        start = 0
-        library_size = cohort.library_size * (values is None)
-        for block in stored:
-            dataset[start : start + len(block)] = block
-            if values is not None:
-                library_size += block.sum(axis=0)
-            start += len(block)
-        file["library_size"] = library_size
-        for name, text in texts.items():
-            file.create_dataset(name, data=text, dtype=h5py.string_dtype())
+    with replacing(path) as temporary:
+        with _created(temporary, n_bytes + n_bytes // 500 + (1 << 17)) as file:
+            stamp(file, STORE, FORMAT_VERSION)
+            dataset = _end_to_end(file, shape, dtype, chunks)
+            start = 0
+            library_size = cohort.library_size * (values is None)
+            for block in stored:
+                dataset[start : start + len(block)] = block
+                if values is not None:
+                    library_size += block.sum(axis=0)
+                start += len(block)
+            file["library_size"] = library_size
+            for name, text in texts.items():
+                file.create_dataset(name, data=text, dtype=h5py.string_dtype())
+            offset = dataset.id.get_chunk_info(0).byte_offset
+            value_bytes = range(offset, offset + dataset.nbytes)
+        append_checksums(temporary, value_bytes)
+
+
+def _end_to_end(
+    file: h5py.File, shape: tuple[int, ...], dtype: np.dtype[Any], chunks: tuple[int, int]
+) -> h5py.Dataset:
+    """The dataset of values. Chunks that are all placed at once have no index, and lie in one run of bytes."""
+    placing = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    placing.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    return file.create_dataset("values", shape, dtype, chunks=chunks, fill_time="never", dcpl=placing)
 
 
 @contextmanager
 def _created(path: Path, n_bytes: int) -> Iterator[h5py.File]:
     """A new HDF5 file with its disk space claimed in advance, since HDF5 does not survive a failed write."""
     # No other process knows this name, and some network file systems have no locks.
-    with h5py.File(path, "w", rdcc_nbytes=0, locking=False) as file:
+    with h5py.File(path, "w", libver=("v110", "v110"), rdcc_nbytes=0, locking=False) as file:
         if shutil.disk_usage(path).free < n_bytes:
             raise OSError(errno.ENOSPC, f"The store needs {size_text(n_bytes)} of free disk space")
         if hasattr(os, "posix_fallocate"):
@@ -76,69 +91,21 @@ def _created(path: Path, n_bytes: int) -> Iterator[h5py.File]:
     os.truncate(path, end)
 
 
-def open_hdf5(path: PathLike) -> h5py.File:
-    """Open any HDF5 file for streaming. Reads bypass HDF5's chunk cache, which would only add a copy."""
-    try:
-        try:
-            # HDF5 refuses to open one file both with and without a lock, and the caller may open it too.
-            return h5py.File(path, "r", rdcc_nbytes=0)
-        except BlockingIOError:
-            raise  # A writer holds the lock.
-        except OSError:
-            # Some network file systems have no locks, and a reader needs none.
-            return h5py.File(path, "r", rdcc_nbytes=0, locking=False)
-    except OSError as error:
-        raise InputError(
-            f"{path} is truncated, damaged or in use ({error}). Copy or make it again."
-        ) from error
-
-
-def stamp(file: h5py.File, kind: str, version: int) -> None:
-    file.attrs.update(kind=f"omicsgpu-{kind}", format_version=version, written_by=__version__)
-
-
-def _kind_of(path: PathLike) -> str | None:
-    """`store` or `model`, for this package's own files."""
-    if not Path(path).is_file() or not h5py.is_hdf5(path):
-        return None
-    with open_hdf5(path) as file:
-        return {f"omicsgpu-{kind}": kind for kind in (STORE, MODEL)}.get(str(file.attrs.get("kind")))
-
-
 def is_store(path: PathLike) -> bool:
     """Whether `open_store` is what should open this file, if only to say that it is a model."""
-    return _kind_of(path) is not None
-
-
-def open_versioned(path: PathLike, kind: str, newest: int) -> h5py.File:
-    found = _kind_of(path)
-    if found != kind:
-        if found:
-            what = f"is a {found}, not a {kind}"
-        else:
-            what = f"is not a {kind}" if Path(path).exists() else "does not exist"
-        raise InputError(f"{path} {what}. A model is written by train, and a store by convert.")
-    file = open_hdf5(path)
-    version = file.attrs.get("format_version")
-    if version not in range(1, newest + 1):
-        file.close()
-        raise InputError(
-            f"{path} is a {kind} of format {version}, and omicsgpu {__version__} reads formats up to {newest}. "
-            "Upgrade omicsgpu."
-        )
-    return file
+    return is_versioned(path)
 
 
 class StoredMatrix:
     """A store's values. It is pickled as its path, so that a worker opens the store for itself."""
 
-    def __init__(self, file: h5py.File) -> None:
+    def __init__(self, file: h5py.File, reader: RowReader) -> None:
         dataset = file["values"]
         self.path = str(Path(file.filename).resolve())
         self.shape = dataset.shape
         self.dtype = dataset.dtype
         self._library_size = file["library_size"][:]
-        self._reader: RowReader | None = RowReader(dataset)
+        self._reader: RowReader | None = reader
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_reader": None}
@@ -158,12 +125,12 @@ class StoredMatrix:
 
     def _reopened(self) -> RowReader:
         """A worker may have its own copy of the store, which must hold the same cohort."""
-        if _kind_of(self.path) == STORE:
-            file = open_hdf5(self.path)
-            dataset = file["values"]
-            same_layout = (dataset.shape, dataset.dtype) == (self.shape, self.dtype)
-            if same_layout and np.array_equal(file["library_size"][:], self._library_size):
-                return RowReader(dataset)
+        if is_store(self.path):
+            with open_versioned(self.path, STORE, FORMAT_VERSION) as (file, content):
+                dataset = file["values"]
+                same_layout = (dataset.shape, dataset.dtype) == (self.shape, self.dtype)
+                if same_layout and np.array_equal(file["library_size"][:], self._library_size):
+                    return RowReader(dataset, content)
         raise InputError(
             f"A worker cannot see {self.path}, or finds another file there. Convert the data to a store, "
             "and put it where every worker has it under the same path."
@@ -180,11 +147,10 @@ def _packed(names: h5py.Dataset) -> np.ndarray:
 
 def open_store(path: PathLike) -> Cohort:
     """Open a store. Its values stay on disk, and the file stays open while the cohort lives."""
-    file = open_versioned(path, STORE, FORMAT_VERSION)
-    try:
+    with open_versioned(path, STORE, FORMAT_VERSION) as (file, content):
         about = json.loads(file["about"][()])
         return Cohort(
-            values=StoredMatrix(file),
+            values=StoredMatrix(file, RowReader(file["values"], content)),
             scale=about["scale"],
             library_size=file["library_size"][:],
             sheet={name: np.array(column, object) for name, column in about["sheet"].items()},
@@ -195,5 +161,21 @@ def open_store(path: PathLike) -> Cohort:
             sample_ids=file["sample_ids"].asstr()[:],
             zero_features=file["zero_features"].asstr()[:],
         )
-    except (KeyError, OSError, RuntimeError, json.JSONDecodeError) as error:
-        raise InputError(f"{path} is a damaged store ({error}). Make it again with convert.") from error
+
+
+def verify_store(data: object) -> None:
+    """Read every byte of the store that a path names, or that a cohort reads from. Other data is passed over."""
+    if isinstance(data, list | tuple) and len(data) == 1:
+        verify_store(data[0])
+    elif isinstance(data, Cohort):
+        verify_store(data.values)
+    elif isinstance(data, Subset):
+        verify_store(data.matrix)
+    elif isinstance(data, StoredMatrix):
+        verify_store(data.path)
+    elif isinstance(data, str | os.PathLike) and is_store(data):
+        with open_versioned(data, STORE, FORMAT_VERSION) as (_, content):
+            if isinstance(content, CheckedFile):
+                content.verify_all()
+            else:
+                notice(f"{data} is of format 1, which has no checksums to show damage. Convert it again.")

@@ -4,65 +4,63 @@ h5py lets one thread read at a time. A store's chunks are whole rows, uncompress
 the file are known any number of threads can read them at once, into any buffer.
 """
 
-import os
 from bisect import bisect_right
 from typing import Any
 
 import h5py
 import numpy as np
 
-from omicsgpu.messages import InputError
+from omicsgpu.data.checksums import CheckedFile, PlainFile, damaged
+from omicsgpu.data.versioned import open_hdf5
 
 
 class RowReader:
-    """Reads runs of a matrix's rows. A file that another program has compressed or rechunked goes through h5py."""
+    """Reads runs of a matrix's rows, and needs the dataset no longer once it is made.
 
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        self._dataset = dataset
-        self._descriptor = dataset.file.id.get_vfd_handle()
+    A store of format 1 that another program has compressed or rechunked goes through h5py.
+    """
+
+    def __init__(self, dataset: h5py.Dataset, file: CheckedFile | PlainFile) -> None:
+        self._file = file
         self._row_bytes = dataset.shape[1] * dataset.dtype.itemsize
-        # An extent is a run of rows that lie end to end in the file.
-        self._first_rows: list[int] = []
-        self._offsets: list[int] = []
-        end = None
-        for chunk in _plain_chunks(dataset):
-            if chunk.byte_offset != end:
-                self._first_rows.append(chunk.chunk_offset[0])
-                self._offsets.append(chunk.byte_offset)
-            end = chunk.byte_offset + chunk.size
-        self._first_rows.append(dataset.shape[0])
+        extents = {0: file.values.start} if isinstance(file, CheckedFile) else _extents(dataset)
+        self._first_rows = [*extents, dataset.shape[0]]
+        self._offsets = list(extents.values())
+        self._repacked = None if extents else open_hdf5(dataset.file.filename)[dataset.name]
 
     def read(self, start: int, out: np.ndarray) -> None:
         """Fill a C-contiguous array of the dataset's dtype with the rows from `start` on."""
         stop = start + len(out)
-        if not self._offsets:
-            out[...] = self._dataset[start:stop]
+        if self._repacked is not None:
+            try:
+                out[...] = self._repacked[start:stop]
+            except OSError as error:
+                raise damaged(self._repacked.file.filename, error) from error
             return
         row = start
         while row < stop:
             extent = bisect_right(self._first_rows, row) - 1
             end = min(stop, self._first_rows[extent + 1])
             offset = self._offsets[extent] + (row - self._first_rows[extent]) * self._row_bytes
-            self._read_bytes(offset, out[row - start : end - start].view(np.uint8).data.cast("B"))
+            self._file.read_into(offset, out[row - start : end - start].view(np.uint8).data.cast("B"))
             row = end
 
-    def _read_bytes(self, offset: int, buffer: memoryview) -> None:
-        done = 0
-        while done < len(buffer):
-            n_bytes = os.preadv(self._descriptor, [buffer[done:]], offset + done)
-            if not n_bytes:
-                raise InputError(
-                    f"{self._dataset.file.filename} was cut short while it was being read. Copy or make it again."
-                )
-            done += n_bytes
+
+def _extents(dataset: h5py.Dataset) -> dict[int, int]:
+    """The runs of rows that lie end to end in the file: each one's first row, and its offset."""
+    extents = {}
+    end = None
+    for chunk in _plain_chunks(dataset):
+        if chunk.byte_offset != end:
+            extents[chunk.chunk_offset[0]] = chunk.byte_offset
+        end = chunk.byte_offset + chunk.size
+    return extents
 
 
 def _plain_chunks(dataset: h5py.Dataset) -> list[Any]:
     """All the chunks in order, or none unless they hold the rows just as memory does."""
     is_plain = (
-        hasattr(os, "preadv")
-        and hasattr(dataset.id, "chunk_iter")
-        and dataset.file.driver == "sec2"
+        hasattr(dataset.id, "chunk_iter")
         and dataset.file.userblock_size == 0
         and dataset.chunks is not None
         and dataset.chunks[1] == dataset.shape[1]

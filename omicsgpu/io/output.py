@@ -6,8 +6,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -75,18 +74,13 @@ def _plain(value: Any) -> Any:
 
 def json_text(content: Mapping[str, Any]) -> str:
     """Strict JSON: an undefined number is null."""
-    return json.dumps(_plain(content), indent=2, ensure_ascii=False) + "\n"
+    text = json.dumps(_plain(content), indent=2, ensure_ascii=False) + "\n"
+    # A file's name keeps the bytes that the locale could not decode.
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def write_json(content: Mapping[str, Any], path: Path) -> None:
     path.write_text(json_text(content), encoding="utf-8")
-
-
-def write_together(folder: PathLike, writers: Mapping[str, Callable[[Path], object]]) -> None:
-    """Write some files of a folder. None takes its final name until all are complete."""
-    with ExitStack() as stack:
-        for name, write in writers.items():
-            write(stack.enter_context(replacing(Path(folder) / name)))
 
 
 def write_matrix(

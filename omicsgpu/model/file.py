@@ -11,8 +11,9 @@ from typing import Any
 import h5py
 import numpy as np
 
+from omicsgpu.data.checksums import append_checksums
 from omicsgpu.data.files import PathLike, replacing
-from omicsgpu.data.store import MODEL, open_versioned, stamp
+from omicsgpu.data.versioned import MODEL, open_versioned, stamp
 from omicsgpu.messages import InputError
 from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.model.calibration import Calibration
@@ -20,7 +21,7 @@ from omicsgpu.model.novelty import Novelty
 from omicsgpu.model.preparation import Preparation
 from omicsgpu.transforms.scaling import Scaling
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METHODS_TYPES = [kind for spec in CATALOGUE.values() for kind in spec.saved_types]
 _TYPES = {kind.__name__: kind for kind in (Calibration, Novelty, Preparation, Scaling, *_METHODS_TYPES)}
 
@@ -67,15 +68,11 @@ def write_model(path: PathLike, about: str, parts: dict[str, Any]) -> None:
         file["parts"] = json.dumps({name: _encoded(part, arrays) for name, part in parts.items()})
     with replacing(path) as temporary:
         temporary.write_bytes(image.getbuffer())
+        append_checksums(temporary)
 
 
 def read_model(path: PathLike, names: tuple[str, ...]) -> tuple[dict[str, Any], list[Any]]:
     """The file's description, and its parts of these names."""
-    with open_versioned(path, MODEL, FORMAT_VERSION) as file:
-        try:
-            parts = json.loads(file["parts"][()])
-            return json.loads(file["about"][()]), [_decoded(parts[name], file["arrays"]) for name in names]
-        except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{path} is a damaged model ({error!r}). Copy it again, or train anew."
-            ) from error
+    with open_versioned(path, MODEL, FORMAT_VERSION) as (file, _):
+        parts = json.loads(file["parts"][()])
+        return json.loads(file["about"][()]), [_decoded(parts[name], file["arrays"]) for name in names]

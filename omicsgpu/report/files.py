@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from omicsgpu.data.files import PathLike, prepare_folder
-from omicsgpu.io.output import write_together
+from omicsgpu.data.files import Draft, PathLike, drafting, holding, prepare_folder
 from omicsgpu.messages import notice
 
 if TYPE_CHECKING:
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
 
     from omicsgpu.report.page import Page
 
-PAGE, FIGURES = "report.html", "figures"
+Writers = Mapping[str, Callable[[Path], object]]
+
+PAGE = "report.html"
+FIGURES = "figures"
 _STAMP = re.compile(rb"<!-- omicsgpu ([a-z]+): (\S+) -->")
 
 
@@ -37,6 +41,8 @@ def _stamped(document: str, command: str, name: str) -> bytes:
 
 def _author(path: Path) -> str | None:
     """The command that wrote a file under this name. A copy under another name is the user's."""
+    if not path.is_file():
+        return None
     try:
         with path.open("rb") as file:
             found = _STAMP.search(file.read(256))
@@ -56,6 +62,55 @@ def _displaced(folder: Path, names: Iterable[str]) -> dict[str, str]:
             numbered = (Path(name).with_stem(f"{Path(name).stem}-{number}") for number in count(1))
             spare[name] = str(next(path for path in numbered if not (folder / path).exists()))
     return spare
+
+
+def _copies(documents: Mapping[str, bytes]) -> Writers:
+    return {name: partial(Path.write_bytes, data=data) for name, data in documents.items()}
+
+
+def _drafts(folder: Path, writers: Writers, stack: ExitStack) -> dict[str, Draft]:
+    """Write some files of a folder under temporary names, which last as long as the stack."""
+    drafts = {name: stack.enter_context(drafting(folder / name)) for name in writers}
+    for name, write in writers.items():
+        write(drafts[name].temporary)
+    return drafts
+
+
+def _publish(drafts: Iterable[Draft], stale: Iterable[Path]) -> None:
+    for draft in drafts:
+        draft.publish()
+    for path in stale:
+        path.unlink()
+
+
+def _write_run(folder: Path, command: str, writers: Writers) -> None:
+    """Write a run's files, and remove what an earlier run of the command left.
+
+    None takes its name until all are complete, and then all do, with no other run's in between.
+    """
+    folder.resolve().mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        drafts = _drafts(folder, writers, stack)
+        # A FIFO waits for its reader, which other runs must not do.
+        _publish([draft for draft in drafts.values() if draft.is_stream], [])
+        stack.enter_context(holding(folder))
+
+        kept = {}
+        if (earlier := _author(folder / PAGE)) not in (None, command):
+            kept[f"{earlier}-{PAGE}"] = (folder / PAGE).read_bytes()
+        spare = _displaced(folder, [name for name in [*drafts, *kept] if name.endswith((".html", ".svg"))])
+        kept |= {new: (folder / old).read_bytes() for old, new in spare.items()}
+        drafts = _drafts(folder, _copies(kept), stack) | drafts
+        reports = [folder / PAGE, folder / f"{command}-{PAGE}", *folder.glob(f"{FIGURES}/{command}-*.svg")]
+        stale = [
+            path for path in reports if path.relative_to(folder).as_posix() not in drafts and _author(path)
+        ]
+
+        # Ctrl-C reaches the main thread only, so it cannot stop another halfway.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(_publish, [draft for draft in drafts.values() if not draft.is_stream], stale).result()
+    for old, new in spare.items():
+        notice(f"{folder / old} was not written by omicsgpu, and is kept as {new}.")
 
 
 class Reported(ABC):
@@ -85,21 +140,7 @@ class Reported(ABC):
             for name, image in images.items()
         }
 
-    def _write(self, out: PathLike, writers: Mapping[str, Callable[[Path], object]], report: bool) -> None:
-        """Write the result's own files with the report's, then remove what an earlier run of the command left."""
-        folder = Path(out)
-        command = self._command
+    def _write(self, out: PathLike, writers: Writers, report: bool) -> None:
+        """Write the result's own files with the report's."""
         documents = self._documents() if report else {}
-        if (earlier := _author(folder / PAGE)) not in (None, command):
-            documents[f"{earlier}-{PAGE}"] = (folder / PAGE).read_bytes()
-        spare = _displaced(folder, documents)
-        documents |= {new: (folder / old).read_bytes() for old, new in spare.items()}
-        write_together(
-            folder,
-            {**writers, **{name: partial(Path.write_bytes, data=data) for name, data in documents.items()}},
-        )
-        for old, new in spare.items():
-            notice(f"{folder / old} was not written by omicsgpu, and is kept as {new}.")
-        for path in [folder / PAGE, folder / f"{command}-{PAGE}", *folder.glob(f"{FIGURES}/{command}-*.svg")]:
-            if path.relative_to(folder).as_posix() not in documents and _author(path):
-                path.unlink()
+        _write_run(Path(out), self._command, {**writers, **_copies(documents)})

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from omicsgpu.data.cohort import DENOISED_MARK
-from omicsgpu.data.files import PathLike, prepare_file
+from omicsgpu.data.files import PathLike, is_stream, prepare_file
 from omicsgpu.data.store import write_store
 from omicsgpu.engine.running import Options, running, sorted_options
 from omicsgpu.engine.source import Source
@@ -39,7 +39,7 @@ def denoise(
     reading, engine_options, dca = sorted_options(options)
     settings = DCASettings(**dca)
     require_choice("order", order, ORDERS)
-    if not str(out).lower().endswith(STORE_SUFFIXES + _TABLES):
+    if not (str(out).lower().endswith(STORE_SUFFIXES + _TABLES) or is_stream(out)):
         raise InputError(
             f"Cannot tell the format of {out}. End --out with .h5, .tsv or .csv (or .tsv.gz, .csv.gz)."
         )
