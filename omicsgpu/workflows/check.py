@@ -14,6 +14,7 @@ from omicsgpu.data.design import design_of
 from omicsgpu.data.names import tcga_columns
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.roles import entries_for, labels_of
+from omicsgpu.data.store import verify_store
 from omicsgpu.io.read import examine
 from omicsgpu.io.table import Findings
 from omicsgpu.messages import counted, listing, logger
@@ -47,6 +48,8 @@ def check(data: Any, **options: Unpack[ReadOptions]) -> CheckResult:
     cohort = examine(data, options, findings)
     if cohort is not None:
         findings.notices[:0] = cohort.notices
+        with findings.gathering(), _collecting(findings.notices):
+            verify_store(data)
         findings.facts["shape"] = (
             f"{counted(cohort.n_samples, 'sample')} × {counted(cohort.n_features, 'feature')}"
         )
