@@ -1,5 +1,6 @@
 """Where results go: links, FIFOs, devices, shared folders, and streams that are closed."""
 
+import gzip
 import json
 import os
 import signal
@@ -129,14 +130,29 @@ def test_a_result_that_cannot_reach_stdout_is_an_error():
     assert result.stderr.startswith(b"omicsgpu: error: Could not write all of /dev/stdout")
 
 
-def test_an_ascii_locale_shows_any_name(tmp_path):
+def test_an_ascii_locale_takes_any_name(tmp_path):
+    values, sheet = cohorts.frames(counts=True)
+    data = cohorts.files(tmp_path / "é", values, sheet.replace("tumor", "tümor"))
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = run("check", *data, "--positive", "tümor", env=ascii_only)
+    assert result.returncode == 0
+    assert "positive: tümor" in result.stdout.decode()
+
+
+def test_a_stream_that_lacks_a_character_gets_a_spelling_of_it(tmp_path):
     values, sheet = cohorts.frames(counts=True)
     data = cohorts.files(tmp_path, values, sheet.replace("tumor", "tümor"))
-    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    result = run("check", *data, env=ascii_only)
+    result = run("check", *data, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert result.returncode == 0
     assert b"40 samples x 300 features" in result.stdout
     assert rb"t\xfcmor" in result.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that takes any bytes in a name")
+def test_a_path_need_not_be_utf_8(tmp_path, table):
+    path = tmp_path / os.fsdecode(b"\xe9.tsv.gz")
+    og.predict(MODEL, STORE, out=path)
+    assert gzip.decompress(path.read_bytes()) == table
 
 
 def test_json_takes_a_file_name_that_the_locale_could_not_decode(tmp_path):

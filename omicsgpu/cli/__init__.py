@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -67,10 +68,17 @@ def _unwind(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+def _leave_ascii_locale() -> None:
+    """Start again in Python's UTF-8 mode. Otherwise a name in a path or an option would not equal that in a file."""
+    if sys.getfilesystemencoding() == "ascii":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code. With no `argv` the process is ours, and is supervised."""
     is_supervised = False
     if argv is None:
+        _leave_ascii_locale()
         harden_streams()
         is_supervised = supervise()
         # The libraries make many objects that live to the end. Looking for cycles among them, while they load

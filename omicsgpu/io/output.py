@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _BATCH_CELLS = 1 << 19
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 _FORMULA = re.compile(r"=|\s*[-+@=](?![\d.]*$|[-+/]*$)")
 
 
@@ -42,7 +44,9 @@ def _write_rows(path: Path, header: Iterable[str], batches: Iterable[Sequence[np
     separator = "," if path.name.lower().removesuffix(".gz").endswith(".csv") else "\t"
     first = io.StringIO()
     csv.writer(first, delimiter=separator, lineterminator="\n").writerow(map(as_text, header))
-    with pa.output_stream(path) as stream:
+    # Arrow takes a path that is not UTF-8 only as bytes.
+    file = pa.OSFile(os.fsencode(path), "wb")
+    with pa.output_stream(file, compression=_COMPRESSIONS.get(path.suffix.lower())) as stream:
         stream.write(first.getvalue().encode())
         for batch in batches:
             words = {
