@@ -36,8 +36,8 @@ _LARGEST_MEAN_SIZE = 6
 _LARGEST_SIZE = 12
 _MOST_TESTED = 200
 _MOST_TRENDS = 5
-_NEAR_SHARE = 0.2
-"""The most that the geometric mean of a replicate's rank may be, as a share of the samples."""
+_NEAR_SHARE = 0.08
+"""A column's replicates may rank this far down each other's neighbours. A stem, being a guess, gets no such slack."""
 _LEVEL = 1e-3
 _MOST_WORDS = 8
 
@@ -77,7 +77,7 @@ def _has_small_groups(codes: np.ndarray) -> bool:
     )
 
 
-def _are_near(directions: np.ndarray, sets: list[np.ndarray], groups: np.ndarray) -> bool:
+def _are_near(directions: np.ndarray, sets: list[np.ndarray], groups: np.ndarray, slack: float) -> bool:
     """Whether the members of these sets are among each other's nearest samples, far beyond chance.
 
     Samples that are in one of `groups` already are no evidence.
@@ -93,7 +93,8 @@ def _are_near(directions: np.ndarray, sets: list[np.ndarray], groups: np.ndarray
         n_joins = len(np.unique(groups[members])) - 1
         evidence -= n_joins * np.log(ranks / apart.sum(axis=1, keepdims=True))[apart[:, members]].mean()
         n_comparisons += n_joins
-    if np.exp(-evidence / n_comparisons) > _NEAR_SHARE:
+    typical_rank = np.exp(-evidence / n_comparisons) * len(groups)
+    if typical_rank > max(ends[-1] / len(sets), slack * len(groups)):
         return False
 
     from scipy.special import gammaincc
@@ -137,8 +138,8 @@ class _Profiles:
         both = (self.values, self.values - trends @ (trends.T @ self.values))
         return [own / np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-30) for own in both]
 
-    def are_alike(self, sets: list[np.ndarray], groups: np.ndarray) -> bool:
-        return bool(sets) and any(_are_near(own, sets[:_MOST_TESTED], groups) for own in self._directions)
+    def are_alike(self, sets: list[np.ndarray], groups: np.ndarray, slack: float) -> bool:
+        return bool(sets) and any(_are_near(own, sets[:_MOST_TESTED], groups, slack) for own in self._directions)
 
     def _neighbours(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Samples × `count`: each sample itself and then its nearest, and the distances to them."""
@@ -210,7 +211,7 @@ def find_replicates(
     # The finest come first, so that a cage does not take the credit for its mice.
     for name, codes in sorted(distinct.values(), key=lambda guess: -guess[1].max()):
         sets = new(shared_sets(codes))
-        if profiles.are_alike(sets, groups):
+        if profiles.are_alike(sets, groups, 0.0 if name == SAMPLE_IDS else _NEAR_SHARE):
             found.setdefault(name, []).extend(sets)
             groups = merged(groups, sets)
     if sets := new(profiles.near_duplicates(labels)):

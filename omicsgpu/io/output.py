@@ -5,9 +5,9 @@ from __future__ import annotations
 import csv
 import io
 import json
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _BATCH_CELLS = 1 << 19
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 _FORMULA = re.compile(r"=|\s*[-+@=](?![\d.]*$|[-+/]*$)")
 
 
@@ -43,7 +44,9 @@ def _write_rows(path: Path, header: Iterable[str], batches: Iterable[Sequence[np
     separator = "," if path.name.lower().removesuffix(".gz").endswith(".csv") else "\t"
     first = io.StringIO()
     csv.writer(first, delimiter=separator, lineterminator="\n").writerow(map(as_text, header))
-    with pa.output_stream(path) as stream:
+    # Arrow takes a path that is not UTF-8 only as bytes.
+    file = pa.OSFile(os.fsencode(path), "wb")
+    with pa.output_stream(file, compression=_COMPRESSIONS.get(path.suffix.lower())) as stream:
         stream.write(first.getvalue().encode())
         for batch in batches:
             words = {
@@ -75,18 +78,13 @@ def _plain(value: Any) -> Any:
 
 def json_text(content: Mapping[str, Any]) -> str:
     """Strict JSON: an undefined number is null."""
-    return json.dumps(_plain(content), indent=2, ensure_ascii=False) + "\n"
+    text = json.dumps(_plain(content), indent=2, ensure_ascii=False) + "\n"
+    # A file's name keeps the bytes that the locale could not decode.
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def write_json(content: Mapping[str, Any], path: Path) -> None:
     path.write_text(json_text(content), encoding="utf-8")
-
-
-def write_together(folder: PathLike, writers: Mapping[str, Callable[[Path], object]]) -> None:
-    """Write some files of a folder. None takes its final name until all are complete."""
-    with ExitStack() as stack:
-        for name, write in writers.items():
-            write(stack.enter_context(replacing(Path(folder) / name)))
 
 
 def write_matrix(
