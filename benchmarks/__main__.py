@@ -13,7 +13,7 @@ import traceback
 import warnings
 from pathlib import Path
 
-from benchmarks import gpu, jobs, pipelines, primitives, reading, results, scale
+from benchmarks import gpu, jobs, pipelines, primitives, reading, results, scale, verifying
 from benchmarks.harness import EXONS, FIVE_CLASSES, GENES, MANY, MEDIUM, ODD_TALL, ODD_WIDE, SMALL, Case, Data
 from omicsgpu.device.choice import choose_device
 from omicsgpu.messages import OmicsgpuError
@@ -42,6 +42,7 @@ CASES = [
     Case(reading.convert, [GENES], [SMALL, EXONS]),
     Case(reading.formats, [SMALL], [GENES]),
     Case(reading.per_sample_files, [], [(875, 60_000)]),
+    Case(verifying.checksums, [GENES], [SMALL, EXONS]),
     Case(scale.workers, [], [EXONS]),
     Case(scale.many_samples, [], [(8_750, 24_000)]),
     Case(scale.under_a_cap, [], [(875, 2_500_000)]),

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 
 import omicsgpu as og
+from omicsgpu.data.batches import batch_codes
 from omicsgpu.data.design import design_of
 from omicsgpu.device.arrays import Device
 from omicsgpu.engine import stream
 from omicsgpu.engine.source import Source
 from omicsgpu.methods.catalogue import CATALOGUE
-from omicsgpu.study.folds import Folds
-from omicsgpu.transforms.normalisation import prepared_study, transform_named
+from omicsgpu.transforms.normalisation import prepared_study
+from omicsgpu.transforms.preprocessing import Preprocessing
 
 SAVED_METHODS = [name for name, spec in CATALOGUE.items() if spec.saved_types]
 
@@ -40,12 +41,14 @@ def read(values, sheet):
     return og.read(values, samples=sheet, scale="counts" if values.to_numpy().dtype.kind == "i" else "log")
 
 
-def folds_of(cohort, train=None, normalize="cpm", device="cpu"):
+def folds_of(cohort, train=None, normalize="cpm", device="cpu", *, thins=False):
     """A problem for each row of `train`, over the samples in the order of their IDs; by default one with them all."""
     design = design_of(cohort)
     train = np.ones((1, cohort.n_samples), bool) if train is None else train
     study = prepared_study(Source.of(design.cohort), stream.Engine(Device(device)), normalize)
-    return Folds.of(study, transform_named(normalize), design.labels, design.groups, train)
+    batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
+    [folds] = Preprocessing(normalize, thins, batches).fit(study, design.labels, design.groups, train).parts
+    return folds
 
 
 def files(folder, values, sheet):

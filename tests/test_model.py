@@ -150,10 +150,10 @@ def test_a_wrong_file_gets_a_clear_error(tmp_path, name, other, opener):
     og.train(og.convert(halves()[0], out=tmp_path / "c.h5"), method="svm", out=tmp_path / "m.h5")
     (tmp_path / "cut.h5").write_bytes((tmp_path / name).read_bytes()[:9000])
     with h5py.File(shutil.copy(tmp_path / name, tmp_path / "newer.h5"), "a") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 99
     for path, message in (
         ("cut.h5", "truncated"),
-        ("newer.h5", "format 2.*Upgrade"),
+        ("newer.h5", "format 99.*Upgrade"),
         (other, r"is a \w+, not a"),
     ):
         with pytest.raises(og.InputError, match=message):

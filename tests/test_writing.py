@@ -85,6 +85,7 @@ def test_a_link_to_an_input_or_to_itself_is_refused(tmp_path):
     [
         ("p.csv", lambda out: og.predict(MODEL, STORE, out=out)),
         ("d.h5", lambda out: og.denoise(cohorts.cohort(), out=out)),
+        ("s.h5", lambda out: og.convert(STORE, out=out)),
         ("m", lambda out: og.load_model(MODEL).save(out)),
     ],
 )

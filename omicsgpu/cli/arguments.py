@@ -37,6 +37,7 @@ _READING: Flags = {
         "metavar": option.metavar,
         "choices": option.choices,
         "help": option.help,
+        "action": "append" if option.repeatable else "store",
     }
     for option in OPTIONS
 }

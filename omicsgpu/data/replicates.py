@@ -139,7 +139,9 @@ class _Profiles:
         return [own / np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-30) for own in both]
 
     def are_alike(self, sets: list[np.ndarray], groups: np.ndarray, slack: float) -> bool:
-        return bool(sets) and any(_are_near(own, sets[:_MOST_TESTED], groups, slack) for own in self._directions)
+        return bool(sets) and any(
+            _are_near(own, sets[:_MOST_TESTED], groups, slack) for own in self._directions
+        )
 
     def _neighbours(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Samples × `count`: each sample itself and then its nearest, and the distances to them."""

@@ -5,6 +5,7 @@ import json
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.matrix import blocks
 from omicsgpu.device.arrays import to_host
+from omicsgpu.messages import InputError
 
 _SMALL = 1 << 25
 """Inputs of up to this many bytes take some hundredths of a second, and are always hashed."""
@@ -67,11 +69,15 @@ class InputHashes:
     ) -> None:
         record = {"role": role, "file": file, "bytes": size, "sha256": None}
         self._records.append(record)
+
+        def work() -> None:
+            # The run itself reports a damaged store.
+            with suppress(InputError):
+                record["sha256"] = hash_of(item)
+
         if self._large or size <= _SMALL:
             # A daemon, so that a run which fails does not wait for it.
-            self._threads.append(
-                threading.Thread(target=lambda: record.update(sha256=hash_of(item)), daemon=True)
-            )
+            self._threads.append(threading.Thread(target=work, daemon=True))
             self._threads[-1].start()
 
     def records(self) -> list[dict[str, Any]]:

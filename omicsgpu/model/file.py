@@ -24,7 +24,10 @@ from omicsgpu.transforms.scaling import Scaling
 
 FORMAT_VERSION = 2
 _METHODS_TYPES = [kind for spec in CATALOGUE.values() for kind in spec.saved_types]
-_TYPES = {kind.__name__: kind for kind in (BatchOffsets, Calibration, Novelty, Preparation, Scaling, *_METHODS_TYPES)}
+_TYPES = {
+    kind.__name__: kind
+    for kind in (BatchOffsets, Calibration, Novelty, Preparation, Scaling, *_METHODS_TYPES)
+}
 
 
 def _encoded(value: Any, arrays: h5py.Group) -> Any:

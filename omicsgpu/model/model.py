@@ -105,13 +105,17 @@ class Model:
         )
 
     def _read(self, data: Any, reading: dict[str, Any]) -> Cohort:
-        """Files are taken to be on the training scale, so that no other sample's values decide a sample's."""
+        """Files are taken to be on the training scale, so that no other sample's values decide a sample's.
+
+        After training on whole counts, `read` finds whole counts by itself, and asks what fractions are.
+        """
         knows_scale = isinstance(data, Cohort) or (isinstance(data, str | os.PathLike) and is_store(data))
         if self.preparation.normalize == "rank":
             reading = {"default_scale": "log", **reading}
-        elif not knows_scale:
+        elif not knows_scale and not self.about["cohort"].get("whole_counts"):
             reading = {**reading, "scale": reading.get("scale") or self.preparation.scale}
-        reading = {**reading, "known_features": self.features, "keep_missing": True}
+        keep_logs = self.preparation.scale == "log"
+        reading = {**reading, "known_features": self.features, "keep_missing": True, "keep_logs": keep_logs}
         if measure := not knows_scale and not reading.get("measure") and self.about["settings"]["measure"]:
             # Files that offer the measure used in training are read by it. Others have only one to offer.
             with suppress(InputError):

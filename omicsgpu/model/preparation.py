@@ -22,6 +22,10 @@ from omicsgpu.transforms.ranks import ranked
 from omicsgpu.transforms.scaling import Scaling
 
 _BLOCK_BYTES = 1 << 28
+_LARGEST_LOG = 40
+"""No measurement reaches 2 to this power."""
+_USUAL_LOG = 25
+_TOP_SHARE = 0.01
 
 
 def require_counts(source: Source) -> None:
@@ -90,7 +94,30 @@ class Preparation:
                         f"{listing(names[start:stop])} has no value for any feature. Leave it out."
                     )
                 run = values[usable[:, start], start:stop]
+                self._require_scale(run, names[start:stop], cohort.scale, present)
                 yield self._normalised(run, names[start:stop], cohort.scale, present, engine), present
+
+    def _require_scale(self, values: np.ndarray, names: np.ndarray, scale: str, present: np.ndarray) -> None:
+        """Refuse samples that are plainly not logs where they are taken for logs, and the other way round."""
+        if self.normalize == "rank":
+            return
+        means = self.means[present]
+        if scale == "log":
+            # A few values of a z-score can be huge, but not one in a hundred.
+            limit = max(_LARGEST_LOG, 3 * np.abs(means).max())
+            wrong = np.count_nonzero(values > limit, axis=0) > max(_TOP_SHARE * len(values), 1)
+            cause = (
+                f"are taken for logs, but reach {values.max():,.6g}. Give --scale linear or --scale counts"
+            )
+        else:
+            wrong = values.max(axis=0) < _USUAL_LOG
+            wrong[wrong] = (values[:, wrong] % 1 > 0).any(axis=0)
+            wrong &= self.scale != "log" and means.max() > np.log2(8 * _USUAL_LOG)
+            cause = f"are taken to be on the {scale} scale, but stay below {_USUAL_LOG}, as logs do. Give --scale log"
+        if wrong.any():
+            raise InputError(
+                f"The values of {listing(names[wrong])} {cause}, or values on the model's scale, {self.scale}."
+            )
 
     def _normalised(
         self, values: np.ndarray, names: np.ndarray, scale: str, present: np.ndarray, engine: Engine

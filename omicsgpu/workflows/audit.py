@@ -124,7 +124,7 @@ def audit(
     methods = request.built(specs)
     require_whole("permutations", permutations, 1)
     if out is not None:
-        prepare_results(out, FILES, request.inputs, report=report)
+        prepare_results(out, FILES, request.files, report=report)
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         splits = scheme.splits(design)

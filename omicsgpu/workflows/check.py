@@ -111,6 +111,8 @@ def _describe_design(cohort: Cohort, options: ReadOptions, findings: Findings) -
         design = design_of(cohort)
         findings.notices += design.notices
         facts["classes"] += f", from {design.columns['label']!r}"
+        if design.columns["group"] is not None:
+            facts["groups"] = f"{len(set(design.groups)):,}, from {design.columns['group']!r}"
         if design.positive is not None:
             facts["positive"] = design.classes[design.positive]
         n_groups = {

@@ -43,9 +43,9 @@ def denoise(
         raise InputError(
             f"Cannot tell the format of {out}. End --out with .h5, .tsv or .csv (or .tsv.gz, .csv.gz)."
         )
-    prepare_file(out, [data, reading.get("samples")])
+    prepare_file(out, [data, reading.get("samples"), reading.get("features")])
     with running(**engine_options) as resources:
-        cohort = read(data, **reading)
+        cohort = read(data, **{**reading, "keep_missing": False})
         normalize = normalisation_for(cohort.scale, normalize)
         engine = resources.engine(DENOISING.work(cohort.n_samples, cohort.n_features, 1))
         engine.require_squares(cohort.n_samples)

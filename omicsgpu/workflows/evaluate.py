@@ -86,7 +86,9 @@ class Evaluation(Reported):
 
 def _read_test(data: Any, design: Design, **reading: Any) -> Cohort:
     try:
-        cohort = read(data, known_features=design.cohort.feature_ids, **reading)
+        cohort = read(
+            data, known_features=design.cohort.feature_ids, keep_logs=design.cohort.scale == "log", **reading
+        )
     except InputError as error:
         message = re.sub(r"--(samples|scale|label)(?![-\w])", r"--test-\1", str(error))
         raise InputError(f"In the test cohort: {message}") from error
@@ -166,7 +168,7 @@ def evaluate(
             "--test trains on all the samples, and does not go with folds of your own. Leave one out."
         )
     if out is not None:
-        prepare_results(out, FILES, [*request.inputs, test, test_samples], report=report)
+        prepare_results(out, FILES, [*request.files, test, test_samples], report=report)
     tests: dict[str, PermutationTest] = {}
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):

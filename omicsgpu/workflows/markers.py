@@ -126,7 +126,7 @@ def markers(
     for size in panel_sizes:
         require_whole("A panel size", size, 1)
     if out is not None:
-        prepare_results(out, FILES, request.inputs, report=report)
+        prepare_results(out, FILES, request.files, report=report)
     selector = MARKER_RANKINGS[criterion].build(request.methods)
     specs = [MARKER_RANKINGS[criterion], *(PANEL_CLASSIFIERS["gp"] for _ in panel_sizes)]
     hashes = InputHashes(large=report and out is not None)

@@ -20,7 +20,7 @@ def predict(
 ) -> pd.DataFrame:
     """`Model.predict`, for a model or its file. Writes the table if `out` is given."""
     if out is not None:
-        prepare_file(out, [model, data, options.get("samples")])
+        prepare_file(out, [model, data, options.get("samples"), options.get("features")])
     table = (model if isinstance(model, Model) else load_model(model)).predict(
         data, allow_missing=allow_missing, **options
     )

@@ -14,7 +14,6 @@ from omicsgpu.data.design import Design, design_of
 from omicsgpu.engine.running import Options, Resources, running, sorted_options
 from omicsgpu.engine.source import Source
 from omicsgpu.io.read import read
-from omicsgpu.messages import InputError
 from omicsgpu.methods.base import Method
 from omicsgpu.methods.spec import Cost, MethodSettings, MethodSpec
 from omicsgpu.study.folds import Folds
@@ -58,13 +57,17 @@ class Request:
     def of(cls, data: Any, options: Options, *, normalize: str | None, **settings: Any) -> "Request":
         """`settings` are those of `MethodSettings` but `dca`, which comes from the options."""
         reading, resources, dca = sorted_options(options)
-        if reading.get("keep_missing"):
-            raise InputError("keep_missing is for predict, which can fill in a missing value. Leave it out.")
+        reading.pop("keep_missing", None)  # Only `predict` can fill in a missing value.
         return cls(data, reading, resources, MethodSettings(dca=DCASettings(**dca), **settings), normalize)
 
     @property
     def inputs(self) -> list[Any]:
         return [self.data, self.reading.get("samples")]
+
+    @property
+    def files(self) -> list[Any]:
+        """All that is read, and must not be written over."""
+        return [*self.inputs, self.reading.get("features")]
 
     def built(self, specs: Mapping[str, MethodSpec]) -> dict[str, Method]:
         return {title: spec.build(self.methods) for title, spec in specs.items()}
@@ -167,6 +170,7 @@ class Run:
                 "n_features": cohort.n_features,
                 "n_groups": len(np.unique(design.groups)),
                 "scale": cohort.scale,
+                "whole_counts": cohort.scale == "counts" and cohort.values.dtype.kind in "iu",
                 "classes": dict(zip(design.classes, np.bincount(design.labels).tolist(), strict=True)),
                 "positive": None if design.positive is None else design.classes[design.positive],
                 "columns": design.columns,

@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.files import PathLike, prepare_file
+from omicsgpu.data.files import PathLike, is_stream, prepare_file
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.simulate import simulated_cohort
 from omicsgpu.data.store import open_store, write_store
@@ -15,9 +15,15 @@ STORE_SUFFIXES = (".h5", ".hdf5")
 
 
 def _prepare(out: PathLike, inputs: list[Any]) -> None:
-    if not str(out).lower().endswith(STORE_SUFFIXES):
+    if not (str(out).lower().endswith(STORE_SUFFIXES) or is_stream(out)):
         raise InputError(f"A store is an HDF5 file, and {out} is not named as one. End --out with .h5.")
     prepare_file(out, inputs)
+
+
+def _stored(cohort: Cohort, out: PathLike) -> Cohort:
+    """What has gone into a FIFO or a device cannot be opened again."""
+    write_store(cohort, out)
+    return cohort if is_stream(out) else open_store(out)
 
 
 def convert(
@@ -27,8 +33,7 @@ def convert(
     _prepare(out, [data, options.get("samples"), options.get("features")])
     options["keep_missing"] = False
     with within(Budget.of(memory)):
-        write_store(read(data, **options), out)
-    return open_store(out)
+        return _stored(read(data, **options), out)
 
 
 def simulate(*, n_samples: int, n_features: int, out: PathLike | None = None, **options: Any) -> Cohort:
@@ -40,7 +45,4 @@ def simulate(*, n_samples: int, n_features: int, out: PathLike | None = None, **
     if out is not None:
         _prepare(out, [])
     cohort = simulated_cohort(n_samples=n_samples, n_features=n_features, **options)
-    if out is None:
-        return cohort
-    write_store(cohort, out)
-    return open_store(out)
+    return cohort if out is None else _stored(cohort, out)

@@ -93,7 +93,7 @@ def train(
     method = spec.name
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
     if out is not None:
-        prepare_file(out, request.inputs)
+        prepare_file(out, request.files)
     with request.opened() as (design, resources):
         splits = _training_splits(design, seed)
         run = Run.of(request, design, resources, [spec], len(splits) + 1)
