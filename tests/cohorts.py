@@ -41,7 +41,7 @@ def read(values, sheet):
     return og.read(values, samples=sheet, scale="counts" if values.to_numpy().dtype.kind == "i" else "log")
 
 
-def folds_of(cohort, train=None, normalize="cpm", device="cpu", *, thins=False):
+def folds_of(cohort, train=None, normalize="cpm", device="cpu", *, thins=True):
     """A problem for each row of `train`, over the samples in the order of their IDs; by default one with them all."""
     design = design_of(cohort)
     train = np.ones((1, cohort.n_samples), bool) if train is None else train

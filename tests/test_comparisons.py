@@ -139,10 +139,10 @@ def test_names_have_other_spellings():
     for name, selector, build in [
         ("ReliefF_kNN", ReliefF(), peers.knn),
         ("ig-rbf", InformationGain(), peers.rbf_svm),
-        ("information-gain+linear-svm", InformationGain(), peers.linear_svm),
     ]:
-        method = spec_named(name).build(MethodSettings())
+        method = spec_named(name).build(MethodSettings(priors="training"))
         assert (method.selector, method.classifier.build) == (selector, build)
+    assert spec_named("information-gain+linear-svm").name == "infogain-svm"
     assert spec_named("PLS-LLR").name == "pls-lr"
 
 
@@ -185,7 +185,7 @@ def test_an_estimator_gets_its_folds_log_values_and_is_not_changed():
 
     (values, sheet), spy = cohorts.frames(20, 30, counts=True), Spy()
     cohort = cohorts.read(values.iloc[:, ::-1], sheet)
-    rows = og.evaluate(cohort, methods=spy, **QUICK).predictions
+    rows = og.evaluate(cohort, methods=spy, filter="none", **QUICK).predictions
     logs = np.log2((values + 0.5).div(values.sum(axis=1) + 1, axis=0) * 1e6)
     for (X, y), (_, test) in zip(seen, rows.groupby("fold"), strict=True):
         assert_allclose(X, logs.drop(test["sample"]), rtol=0, atol=1e-12)

@@ -133,8 +133,8 @@ def test_the_fitted_transform_is_the_literal_subspace(device, mode):
         fitted.inverse_transform(fitted.transform(new)), mean + (new - mean) @ axes.T @ axes, atol=1e-7
     )
 
-    literal = og.LinearSVM(device="cpu").fit((train - mean) @ axes.T, labels)
-    margins = og.DCASVM(mode=mode, device=device).fit(train, labels).decision_function(new)
+    literal = og.LinearSVM(priors="training", device="cpu").fit((train - mean) @ axes.T, labels)
+    margins = og.DCASVM(mode=mode, priors="training", device=device).fit(train, labels).decision_function(new)
     assert_allclose(margins, literal.decision_function((new - mean) @ axes.T), rtol=0, atol=1e-6)
 
 

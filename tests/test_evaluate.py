@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import omicsgpu as og
-from omicsgpu.engine import stream
+from omicsgpu.engine.source import Source
 from omicsgpu.options import NORMALIZATIONS
 from tests import cohorts
 
@@ -69,7 +69,9 @@ def test_a_fold_equals_the_estimator_fitted_on_it(normalize, n_classes):
     }
     for (method, _), rows in result.predictions.groupby(["method", "fold"]):
         train, test = values.drop(rows["sample"]).sample(frac=1, random_state=0), values.loc[rows["sample"]]
-        pipeline = make_pipeline(og.Voom(normalize), *steps[method]).fit(train, labels[train.index])
+        pipeline = make_pipeline(og.Voom(normalize, filter="none"), *steps[method]).fit(
+            train, labels[train.index]
+        )
         assert list(pipeline.predict(test)) == list(rows["predicted"])
         if method == "gra-gp":
             assert_allclose(pipeline.predict_proba(test), rows.filter(regex="^p_"), rtol=0, atol=1e-6)
@@ -91,9 +93,9 @@ def test_cuda_gives_the_cpus_predictions(cuda, monkeypatch, normalize, n_classes
 
 
 def test_the_svms_stream_the_matrix_once_however_many_folds(monkeypatch):
-    streamed, chunk = [], stream.Chunk
+    streamed, chunk = [], Source.chunk
     monkeypatch.setattr(
-        stream, "Chunk", lambda span, raw, scale: streamed.append(len(raw)) or chunk(span, raw, scale)
+        Source, "chunk", lambda source, span, raw: streamed.append(len(raw)) or chunk(source, span, raw)
     )
     cohorts.small_chunks(monkeypatch, 700)
     og.evaluate(cohorts.cohort(40, 3000), methods=["svm", "dca-svm"], repeats=3, device="cpu")
@@ -119,7 +121,7 @@ def test_linear_values_are_logged_once():
 def test_the_svm_on_real_cohorts_is_scikit_learns(shared, name, scale):
     cohort = cohorts.real(shared, name, scale=scale)
     values = cohort.to_frame() if scale == "log" else np.log2(cohort.to_frame() + 1)
-    rows = og.evaluate(cohort, methods="svm", repeats=1).predictions
+    rows = og.evaluate(cohort, methods="svm", repeats=1, batch="none", priors="training").predictions
     for fold, test in rows.groupby("fold"):
         train = rows[rows["fold"] != fold]
         peer = SVC(kernel="linear", class_weight="balanced", tol=1e-8, break_ties=True)

@@ -8,7 +8,6 @@ import pytest
 
 import omicsgpu as og
 from tests import cohorts
-from tests.cohorts import SAVED_METHODS
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -23,7 +22,7 @@ def test_a_store_of_format_1():
     assert list(cohort.sheet["patient"]) == [f"p{i}" for i in range(6)] * 3
 
 
-@pytest.mark.parametrize("method", SAVED_METHODS)
+@pytest.mark.parametrize("method", ["svm", "dca-svm", "gra-gp", "plda", "auto"])
 def test_a_model_of_format_1(method):
     model = og.load_model(FORMAT_1 / f"{method}.h5")
     expected = pd.read_csv(FORMAT_1 / f"{method}.tsv", sep="\t", keep_default_na=False)

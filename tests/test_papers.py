@@ -43,7 +43,7 @@ def test_missing_input_is_named(monkeypatch, capsys, words, message):
 
 def test_a_poisson_panel_is_plda_with_that_many_features():
     with trial(cohorts.cohort(30, 320, counts=True), 2, 1) as probes:
-        first, test = probes.folds.take(slice(0, 1)), probes.splits[0].test
+        first, test = probes.sets.parts[0].take(slice(0, 1)), probes.splits[0].test
         actual, low, high = gra_gp._poisson_panels(probes, "median-ratio", False)[10][0].scores, 0.0, 1e3
         for _ in range(45):
             rho = (low + high) / 2

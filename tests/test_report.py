@@ -77,8 +77,8 @@ def awkward(tmp_path_factory):
 
 def test_the_page_opens_with_the_answer_and_shows_only_what_applies(plain, tmp_path):
     text = words(with_notices(plain, "Mind the gap."), tmp_path)
-    best = max(["svm", "auto"], key=lambda method: mean(plain, method))
-    answer = f"{best}, had a balanced accuracy of {mean(plain, best):.1%}"
+    assert mean(plain, "auto") > mean(plain, "svm")
+    answer = f"svm had a balanced accuracy of {mean(plain, 'svm'):.1%}"
     assert text.index(answer) < text.index("Mind the gap.") < text.index("Performance")
     assert "The probabilities of auto assume equal priors" in text
     assert not re.search("above chance|DCA|by batch|low-count|patient", text)
@@ -90,7 +90,7 @@ def test_the_page_opens_with_the_answer_and_shows_only_what_applies(plain, tmp_p
 @pytest.mark.parametrize(
     ("size", "verdict"), [(99, "it is above chance"), (19, "it has not been shown to be above chance")]
 )
-def test_the_best_method_is_above_chance_only_after_allowing_for_the_others(plain, tmp_path, size, verdict):
+def test_above_chance_rests_on_the_first_methods_own_p(plain, tmp_path, size, verdict):
     tests = dict.fromkeys(["svm", "auto"], PermutationTest(0.9, np.full(size, 0.5)))
     assert verdict in words(replace(plain, permutations=tests), tmp_path)
 

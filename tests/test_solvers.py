@@ -95,16 +95,16 @@ def test_platt_scaling_finds_scipys_minimum(device, n_classes, prior_sd):
     scores[-1, :, 0] *= -300
     targets, weights = 0.95 * members + 0.05 / n_classes, rng.random((6, 40))
     arrays = scores, np.tile(targets, (6, 1, 1)), weights
-    slopes, offsets = map(to_host, platt(*map(put, arrays), slopes=(1e-4, 1e3), prior_sd=prior_sd))
+    slopes = platt(*map(put, arrays), slopes=(1e-4, 1e3), prior_sd=prior_sd)
 
     def loss(point, problem):
-        logs = log_softmax(np.exp(point[0]) * scores[problem] + (point[1:, None] if prior_sd else 0), axis=0)
+        logs = log_softmax(np.exp(point[0]) * scores[problem], axis=0)
         return -(weights[problem] * targets * logs).sum() + (
             point @ point / 2 / prior_sd**2 if prior_sd else 0
         )
 
     for problem in range(6):
-        ours = np.r_[np.log(slopes[problem]), offsets[problem]]
-        bounds = [np.log([1e-4, 1e3])] + [(None, None)] * offsets.shape[1]
+        ours = np.log(slopes[problem : problem + 1])
+        bounds = [np.log([1e-4, 1e3])]
         peer = minimize(loss, np.zeros(len(ours)), (problem,), bounds=bounds, tol=1e-14)
         assert loss(ours, problem) <= peer.fun + 1e-9

@@ -45,7 +45,7 @@ def assert_optimal(kernel, limits, duals, intercept, tolerance=1e-8):
 @pytest.mark.parametrize("n_features", [3, 60, 200])
 def test_equals_libsvm(device, n_classes, n_features):
     X, y = problem(120, n_features, n_classes)
-    ours = og.LinearSVM(device=device).fit(X[:80], y[:80])
+    ours = og.LinearSVM(priors="training", device=device).fit(X[:80], y[:80])
     peer = SVC(kernel="linear", class_weight="balanced", tol=1e-9, break_ties=True).fit(X[:80], y[:80])
     # libsvm keeps its kernel in float32.
     assert_allclose(ours.decision_function(X[80:]), peer.decision_function(X[80:]), atol=1e-4)

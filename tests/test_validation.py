@@ -31,9 +31,12 @@ def test_an_external_test_trains_on_the_shared_features(normalize):
         test=test,
         test_samples=sheet.assign(label=sheet["label"].str.upper()),
         normalize=normalize,
+        filter="none",
     )
     shared, labels = train.columns.intersection(test.columns), sheet.set_index("sample")["label"]
-    pipeline = make_pipeline(og.Voom(normalize), og.DCASVM()).fit(train[shared], labels[train.index])
+    pipeline = make_pipeline(og.Voom(normalize, filter="none"), og.DCASVM()).fit(
+        train[shared], labels[train.index]
+    )
     rows = result.predictions.query("method == 'dca-svm'")
     assert list(rows["sample"]) == list(values.index[1:60:2])
     assert_allclose(rows["score"], pipeline.decision_function(test.loc[rows["sample"], shared]), atol=1e-6)
@@ -42,7 +45,7 @@ def test_an_external_test_trains_on_the_shared_features(normalize):
 
 def test_other_units_are_ranked_by_default():
     values, sheet = cohorts.frames(80, effect=2, counts=True)
-    other = {"test": np.log2(values[1::2] + 1) * 3, "test_samples": sheet}
+    other = {"test": np.log2(values[1::2] / 7 + 1) * 3, "test_samples": sheet}
     result = og.evaluate(values[::2], samples=sheet, test_scale="log", **other)
     assert result.about["settings"]["normalize"] == "rank"
     assert cohorts.mean(result, "auto") > 0.9
@@ -64,13 +67,15 @@ def test_the_real_external_pairs(shared, train, test, target):
 def test_holding_out_a_batch_holds_out_its_patients():
     values, sheet = cohorts.frames(paired=True)
     sheet["batch"] = np.array(list("abc"))[np.arange(40) // 3 % 3]
-    rows = og.evaluate(values, samples=sheet, scale="log", methods="svm", folds="batch").predictions.merge(
-        sheet
-    )
+    rows = og.evaluate(
+        values, samples=sheet, scale="log", methods="svm", folds="batch", priors="training"
+    ).predictions.merge(sheet)
     assert len(rows) == 40
     for _, test in rows.groupby("fold"):
         train = sheet[~sheet["patient"].isin(test["patient"])]
-        fitted = og.LinearSVM().fit(values.loc[train["sample"]], train["label"])
+        own = values.loc[train["sample"]]
+        centred = own - own.groupby(train["batch"].to_numpy()).transform("mean") + own.mean()
+        fitted = og.LinearSVM(priors="training").fit(centred, train["label"])
         assert test["batch"].nunique() == 1
         assert_allclose(test["score"], fitted.decision_function(values.loc[test["sample"]]), atol=1e-6)
     with pytest.raises(og.InputError, match="leaves no sample of 'normal'"):
@@ -175,7 +180,8 @@ def test_the_audit_finds_duplicates_and_depth():
     values, sheet = cohorts.frames(counts=True)
     values.iloc[20:] *= 3
     values.iloc[1], values.iloc[31] = values.iloc[0], values.iloc[30] + 1
-    result = og.audit(cohorts.read(values, sheet), repeats=1, permutations=19)
+    assert og.audit(cohorts.read(values, sheet), repeats=1, permutations=1).duplicates["kept_together"].all()
+    result = og.audit(cohorts.read(values, sheet), group="none", repeats=1, permutations=19)
     assert result.duplicates[["sample", "twin", "kept_together"]].to_numpy().tolist() == [
         ["s000", "s001", True],
         ["s030", "s031", False],

@@ -28,9 +28,8 @@ def _in_mixed_batch(batches: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def is_confounded(batches: np.ndarray, labels: np.ndarray, notices: list[str]) -> bool:
     """Whether no batch holds two classes. A few samples without a batch do not change that."""
-    batches = pooled(batches)
-    named = batches != NO_BATCH
-    mixed = _in_mixed_batch(batches, labels)
+    named = pooled(batches) != NO_BATCH
+    mixed = _in_mixed_batch(pooled(batches), labels)
     if mixed[named].any() or (mixed.any() and (named.mean() < 0.5 or len(set(labels[named])) < 2)):
         return False
     table = Counter(zip(batches, labels, strict=True))

@@ -82,7 +82,7 @@ def design_of(cohort: Cohort) -> Design:
     groups = _join_twins(cohort, np.arange(len(order)) if patients is None else patients, notices)
     confounded = runs is not None and is_confounded(runs, names, notices)
     centred = None if runs is None or confounded else centred_batches(runs, names, notices)
-    if "group" not in cohort.roles:
+    if "group" not in cohort.roles and cohort.n_features:
         groups = _join_replicates(cohort, labels, groups, centred, columns, notices)
     return Design(
         cohort,

@@ -118,7 +118,7 @@ class _Profiles:
         rows = take_features(cohort.values, np.sort(features))[np.argsort(np.argsort(features))]
         values = rows.T.astype(np.float64)
         if cohort.scale == "counts":
-            values *= (np.median(cohort.library_size) / cohort.library_size)[:, None]
+            values *= (np.median(cohort.library_size) / np.maximum(cohort.library_size, 1e-9))[:, None]
         if cohort.scale != "log":
             values = np.log2(values + (_PRIOR_COUNT if cohort.scale == "counts" else 1))
         values -= values.mean(axis=1, keepdims=True)

@@ -18,9 +18,9 @@ _AT_ZERO = float(np.exp(-np.euler_gamma))
 _REACH = 10.25
 """u × exp(E₁(u)) is u + `_AT_ZERO` × (1 − u / `_REACH`)⁸ to within 0.003, and u itself beyond."""
 _CACHED_VALUES = 1 << 16
-_SHALLOW_QUANTILE = 0.05
+_DEVIATIONS = 2
 _MARGIN = 1.5
-_MOST_BELOW_MEDIAN = 16
+_MOST_BELOW_MEAN = 16
 _STEP = 4
 
 
@@ -30,13 +30,13 @@ def common_depths(library_size: np.ndarray, train: np.ndarray) -> np.ndarray:
     It is a power of four, so that nearly always all the folds of a cohort agree, and share one Gram matrix.
 
     >>> common_depths(np.array([2000.0, 3000.0, 9000.0]), np.array([[True, True, True], [False, False, True]]))
-    array([1024., 4096.])
+    array([ 256., 4096.])
     """
-    rising = np.sort(np.where(train, library_size, np.inf), axis=1)
-    places = (train.sum(axis=1, keepdims=True) - 1) * np.array([_SHALLOW_QUANTILE, 0.5])
-    shallow, median = np.take_along_axis(rising, places.astype(int), axis=1).T
-    depths = np.maximum(shallow / _MARGIN, median / _MOST_BELOW_MEDIAN)
-    return float(_STEP) ** np.floor(np.log(depths) / np.log(_STEP))
+    logs = np.broadcast_to(np.log(library_size), train.shape)
+    below = np.minimum(
+        _DEVIATIONS * logs.std(axis=1, where=train) + np.log(_MARGIN), np.log(_MOST_BELOW_MEAN)
+    )
+    return float(_STEP) ** np.floor((logs.mean(axis=1, where=train) - below) / np.log(_STEP))
 
 
 def thinning_rates(library_size: np.ndarray, depth: float) -> np.ndarray:

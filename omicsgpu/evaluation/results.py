@@ -142,6 +142,7 @@ class Validation:
         for name, predictions in self.predictions.items():
             joined = Prediction.joined(predictions)
             probabilities = joined.scores if joined.probabilistic else np.full(joined.scores.shape, np.nan)
+            scores = joined.scores if joined.margins is None else joined.margins
             columns = {
                 "method": name,
                 "repeat": np.repeat([split.repeat for split in self.splits], sizes),
@@ -149,7 +150,7 @@ class Validation:
                 "sample": self.sample_ids[samples],
                 "label": classes[self.labels[samples]],
                 "predicted": classes[joined.predicted],
-                "score": np.nan if self.positive is None else joined.scores[:, self.positive],
+                "score": np.nan if self.positive is None else scores[:, self.positive],
             }
             tables.append(
                 pd.DataFrame(columns | {f"p_{c}": p for c, p in zip(classes, probabilities.T, strict=True)})

@@ -22,13 +22,17 @@ class Prediction:
     Attributes:
         scores: samples × classes, on the host; the largest in a row names the predicted class.
         probabilistic: whether the scores are probabilities.
+        margins: the scores that those were calibrated from, where these were none.
     """
 
     scores: np.ndarray
     probabilistic: bool = False
+    margins: np.ndarray | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Prediction"]) -> "Prediction":
+        if len(parts) == 1:
+            return parts[0]
         return cls(np.vstack([part.scores for part in parts]), parts[0].probabilistic)
 
     @classmethod

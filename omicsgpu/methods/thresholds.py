@@ -5,7 +5,7 @@ class, however the fit was weighted. The lean shows only in held-out scores, so 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -45,9 +45,32 @@ def shifted(prediction: Prediction, offsets: np.ndarray) -> Prediction:
     return Prediction(odds / odds.sum(axis=1, keepdims=True), probabilistic=True)
 
 
-def _inner_folds(folds: Folds, problems: np.ndarray, seed: int) -> InnerFolds:
-    """The commands put the samples in the order of their IDs, so their places do not depend on the file's order."""
-    return inner_folds(folds.take(problems).apart(), np.arange(folds.n_samples)[None], seed)
+def _with_inner_folds(folds: Folds, problems: np.ndarray, seed: int) -> tuple[InnerFolds, Folds]:
+    """The inner folds of some problems; and all the problems, followed by those inner folds, as one batch.
+
+    The commands put the samples in the order of their IDs, so their places do not depend on the file's order.
+    """
+    inner = inner_folds(folds.take(problems), np.arange(folds.n_samples)[None], seed)
+    inner = replace(inner, parents=problems[inner.parents])
+    parents = np.r_[np.arange(len(folds)), inner.parents]
+    return inner, folds.within(parents, np.vstack([folds.labels, inner.folds.labels])).apart()
+
+
+def _offsets(folds: Folds, inner: InnerFolds, prediction: Prediction) -> np.ndarray:
+    """Problems × classes, from the inner folds' held-out scores."""
+    offsets = np.zeros((len(folds), folds.n_classes))
+    tuned, rows = np.unique(inner.parents, return_inverse=True)
+    if not len(tuned):
+        return offsets
+    evidence = prediction.scores[inner.test[~inner.folds.train]]
+    if prediction.probabilistic:
+        evidence = np.log(np.maximum(evidence, _LEAST_PROBABILITY))
+    scores = np.zeros((len(tuned), 1, folds.n_classes, folds.n_samples))
+    sets, samples = np.nonzero(inner.test)
+    scores[rows[sets], 0, :, samples] = evidence
+    members = folds.labels[tuned, None, :] == np.arange(folds.n_classes)[:, None]
+    offsets[tuned] = fit_offsets(scores, Truth(members.astype(np.float64)))[:, 0]
+    return offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,35 +93,29 @@ class Thresholded:
     def summaries(self, folds: Folds) -> list[Summary[Any]]:
         return self.method.summaries(folds)
 
-    def _offsets(self, folds: Folds) -> np.ndarray:
-        """Problems × classes."""
-        offsets = np.zeros((len(folds), folds.n_classes))
+    def _plan(self, folds: Folds) -> tuple[InnerFolds, Folds]:
+        """Methods that select alike get the same batch, and so share their panels."""
         needy = np.flatnonzero(self.need(folds))
-        if not len(needy):
-            return offsets
-        # Methods that select alike can then share their inner panels too.
-        inner = folds.once(
-            (InnerFolds, needy.tobytes(), self.seed), partial(_inner_folds, folds, needy, self.seed)
+        return folds.once(
+            (InnerFolds, needy.tobytes(), self.seed), partial(_with_inner_folds, folds, needy, self.seed)
         )
-        tuned, rows = np.unique(needy[inner.parents], return_inverse=True)
-        if not len(tuned):
-            return offsets
-        prediction = self.method.held_out(inner.folds)
-        evidence = prediction.scores[inner.test[~inner.folds.train]]
-        if prediction.probabilistic:
-            evidence = np.log(np.maximum(evidence, _LEAST_PROBABILITY))
-        scores = np.zeros((len(tuned), 1, folds.n_classes, folds.n_samples))
-        sets, samples = np.nonzero(inner.test)
-        scores[rows[sets], 0, :, samples] = evidence
-        members = folds.labels[tuned, None, :] == np.arange(folds.n_classes)[:, None]
-        offsets[tuned] = fit_offsets(scores, Truth(members.astype(np.float64)))[:, 0]
-        return offsets
 
     def held_out(self, folds: Folds) -> Prediction:
-        prediction = self.method.held_out(folds)
-        return shifted(prediction, folds.for_held_out(self._offsets(folds)))
+        if not self.need(folds).any():
+            return self.method.held_out(folds)
+        inner, both = self._plan(folds)
+        together = self.method.held_out(both)
+        outer, of_inner = (
+            Prediction(scores, together.probabilistic)
+            for scores in np.split(together.scores, [np.count_nonzero(~folds.train)])
+        )
+        return shifted(outer, folds.for_held_out(_offsets(folds, inner, of_inner)))
 
     def fit(self, folds: Folds) -> Classifier:
         classifier = self.method.fit(folds)
-        [offsets] = self._offsets(folds)
-        return Shifted(classifier, offsets) if offsets.any() else classifier
+        if not self.need(folds).any():
+            return classifier
+        inner, _ = self._plan(folds)
+        if not len(inner.folds):
+            return classifier
+        return Shifted(classifier, _offsets(folds, inner, self.method.held_out(inner.folds.apart()))[0])

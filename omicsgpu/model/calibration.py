@@ -1,6 +1,6 @@
 """Probabilities from a classifier's out-of-fold scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,4 +42,5 @@ class Calibration:
         return cls(float(slopes[0]), np.zeros(n_classes), 1 / float(n_independent.sum() + n_classes))
 
     def apply(self, prediction: Prediction) -> Prediction:
-        return hedged(self.slope * _evidence(prediction) + self.offsets, self.least)
+        calibrated = hedged(self.slope * _evidence(prediction) + self.offsets, self.least)
+        return calibrated if prediction.probabilistic else replace(calibrated, margins=prediction.scores)

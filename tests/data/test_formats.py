@@ -225,7 +225,7 @@ def put_matrix(file, name, values, encoding):
 @pytest.mark.parametrize("encoding", ["dense", "csr", "csc"])
 def test_h5ad(tmp_path, encoding):
     with h5py.File(path := tmp_path / "a.h5ad", "w") as file:
-        put_matrix(file, "X", np.log2(COUNTS.T), encoding)
+        put_matrix(file, "X", np.log2(COUNTS.T / 7), encoding)
         put_matrix(file, "layers/counts", COUNTS.T.astype(np.float32), encoding)
         file.update({"obs/_index": SAMPLES, "var/_index": GENES, "obsm/pca": np.ones((6, 2))})
         file.update({"obs/label/categories": ["normal", "tumor"], "obs/label/codes": [0, 0, 0, 1, 1, -1]})
@@ -236,7 +236,7 @@ def test_h5ad(tmp_path, encoding):
     assert_holds(cohort)
     assert list(labels_of(cohort)) == [*LABELS[:5], ""]
     assert list(cohort.sheet["batch"]) == ["", "2", "1", "2", "1", "2"]
-    assert_holds(read(path, scale="log"), np.log2(COUNTS))
+    assert_holds(read(path, scale="log"), np.log2(COUNTS / 7))
     assert_holds(read(path, samples=pd.Series("x", GENES)), COUNTS.T, SAMPLES, GENES)
 
 
