@@ -59,6 +59,10 @@ class Cohort:
     def __repr__(self) -> str:
         return f"Cohort({self.n_samples:,} samples × {self.n_features:,} features, scale={self.scale!r})"
 
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle carries the values themselves, since their file may be gone when it is loaded."""
+        return {**vars(self), "values": self.values[:]}
+
     def to_frame(self) -> pd.DataFrame:
         """Samples × the features that were kept, before any normalisation, as int64 or float64."""
         import pandas as pd
