@@ -12,7 +12,7 @@ from omicsgpu.data.names import bare, distinct, sample_of_path, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.formats import SCALE_OF_MEASURE, Format
-from omicsgpu.io.readers.lines import commonest, filled, is_comment, separator_of, split
+from omicsgpu.io.readers.lines import commonest, filled, is_comment
 from omicsgpu.io.readers.numbers import NO_VALUE, decimal_of, is_number
 from omicsgpu.io.table import Axis, require_within_limits
 from omicsgpu.messages import InputError, counted, listing
@@ -54,14 +54,13 @@ class Layout:
     notices: list[str] = field(default_factory=list)
 
 
-def layout_of(head: list[str], path: Path, options: ReadOptions) -> Layout:
-    layout = Layout(path, separator_of(head))
-    rows = [split(line, layout.separator) for line in head]
+def layout_of(rows: list[list[str]], separator: str, path: Path, options: ReadOptions) -> Layout:
+    layout = Layout(path, separator)
     require_within_limits(str(path), 0, max(map(len, rows), default=1) - 1)
     if not any(map(any, rows)):
         raise InputError(f"{path} is empty. Export or copy it again.")
     kind_of = {cell: _kind(cell) for cell in {"", *chain.from_iterable(rows)}}
-    layout.format = formats.format_of(head[0], [])
+    layout.format = formats.format_of(separator.join(rows[0]), [])
     n_annotations = _read_gct(rows, layout) if layout.format is formats.GCT else 0
     if not layout.header:
         _find_header(rows, kind_of, layout)

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ from omicsgpu.data.columns import FILE_HEADINGS, ROLE_NAMES, SAMPLE_HEADINGS
 from omicsgpu.data.names import bare, distinct, text_of, texts
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.lines import (
+    R_ENDINGS,
     commonest,
+    ending,
     filled,
     is_comment,
     open_text,
@@ -19,6 +22,7 @@ from omicsgpu.io.readers.lines import (
     separator_of,
     split,
 )
+from omicsgpu.io.readers.workbooks import cell_text, is_workbook, worksheet_cells
 from omicsgpu.io.sheet import Sheet
 from omicsgpu.io.table import MAX_SAMPLES
 from omicsgpu.messages import InputError, counted, listing
@@ -30,8 +34,16 @@ def read_sheet(samples: Any, notices: list[str]) -> Sheet:
     if not isinstance(samples, str | os.PathLike):
         return _from_pandas(samples)
     path = Path(samples)
+    if is_workbook(path):
+        cells = worksheet_cells(path, notices, usual="sample|meta|pheno|clinic|label")
+        rows = [(line, list(map(cell_text, row))) for line, row in enumerate(cells, 1)]
+        return _from_cells([(line, row) for line, row in rows if any(row)], "\t", path, notices)
+    if ending(path) in R_ENDINGS:
+        from omicsgpu.io.readers.r_data import sample_table_in
+
+        return replace(_from_pandas(sample_table_in(path)), source=str(path))
     lines: list[str] = []
-    with open_text(path, notices, usual="sample|meta|pheno|clinic|label") as stream:
+    with open_text(path) as stream:
         while (line := read_line(stream, path)) and not line.startswith("!series_matrix_table_begin"):
             lines.append(line.replace("\0", ""))
             if len(lines) > _MAX_LINES:
@@ -104,6 +116,13 @@ def _from_rows(lines: list[str], path: Path, notices: list[str]) -> Sheet:
     for line, row in numbered:
         if any(cell.count("\n") > 1 and cell.count(separator) > 1 for cell in row) and line == len(lines):
             raise InputError(f"A quote in {path} is never closed, in the row of {row[0][:30]!r}. Close it.")
+    return _from_cells(numbered, separator, path, notices)
+
+
+def _from_cells(
+    numbered: list[tuple[int, list[str]]], separator: str, path: Path, notices: list[str]
+) -> Sheet:
+    """A sheet from the rows that are not blank, each with its line."""
     if _is_turned([row for _, row in numbered]):
         notices.append(f"Read {path} with a column for each sample.")
         turned = zip_longest(*(row for _, row in numbered), fillvalue="")
