@@ -3,13 +3,17 @@
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
-from tempfile import SpooledTemporaryFile
+from io import BufferedRandom
+from tempfile import TemporaryFile
 from typing import Any, Protocol
 
 import numpy as np
 
 BLOCK_VALUES = 1 << 21
 _SPOOL_IN_MEMORY = 1 << 26
+_TILE_ROWS = 256
+"""Rows that are turned together: few enough for a cache line of each to stay in the cache."""
+_TILE_VALUES = 1 << 14
 
 
 class Matrix(Protocol):
@@ -30,24 +34,37 @@ def spans(shape: tuple[int, ...], n_values: int = BLOCK_VALUES) -> list[slice]:
     return [slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step)]
 
 
-def narrowed(block: np.ndarray) -> np.ndarray:
-    """The same values in the smallest dtype that holds them exactly."""
+def narrowest(block: np.ndarray) -> np.dtype[Any]:
+    """The smallest dtype that holds these values exactly."""
     if block.size == 0:
-        return block.astype(np.uint8)
-    low, high = block.min(), block.max()
+        return np.dtype(np.uint8)
+    high = block.max()
+    low = 0 if block.dtype.kind == "u" else block.min()
     candidates = [np.min_scalar_type(int(high))] if 0 <= low <= high < 2**32 else []
     if candidates and block.dtype.kind in "iu":
-        return block.astype(candidates[0], copy=False)
+        return candidates[0]
     for dtype in [*candidates, np.dtype(np.float32)]:
         with np.errstate(over="ignore"):
             small = block.astype(dtype, copy=False)
         if np.array_equal(small, block, equal_nan=bool(np.isnan(low))):
-            return small
-    return block.astype(np.float64, copy=False)
+            return dtype
+    return np.dtype(np.float64)
+
+
+def narrowed(block: np.ndarray) -> np.ndarray:
+    """The same values in the smallest dtype that holds them exactly."""
+    return block.astype(narrowest(block), copy=False)
+
+
+def copy_turned(rows: np.ndarray, target: np.ndarray) -> None:
+    """Write the transpose of `rows` into `target`, in tiles that stay in the cache."""
+    step = max(_TILE_ROWS, _TILE_VALUES // max(1, rows.shape[1]))
+    for start in range(0, len(rows), step):
+        target[:, start : start + step] = rows[start : start + step].T
 
 
 class Spool:
-    """A matrix that grows by blocks of features, held in a nameless temporary file once it is large.
+    """A matrix that grows by blocks of features. The first stay in memory; the rest go to a nameless file.
 
     Each block is kept in its own smallest dtype, since the whole matrix's is known only at the end.
     """
@@ -55,24 +72,37 @@ class Spool:
     def __init__(self, n_samples: int) -> None:
         self.shape: tuple[int, ...] = (0, n_samples)
         self.dtype: np.dtype[Any] = np.dtype(np.uint8)
-        self._file = SpooledTemporaryFile(_SPOOL_IN_MEMORY)  # noqa: SIM115
+        self._file: BufferedRandom | None = None
         self._lock = threading.Lock()
+        self._n_bytes = 0
         self._starts = [0]
-        self._blocks: list[tuple[int, np.dtype[Any]]] = []
+        self._held: list[np.ndarray] = []
+        self._written: list[tuple[int, np.dtype[Any]]] = []
 
     def __del__(self) -> None:
-        self._file.close()
+        if self._file is not None:
+            self._file.close()
 
     def append(self, block: np.ndarray) -> None:
+        """Add a copy of some features."""
         if not len(block):
             return
-        block = np.ascontiguousarray(narrowed(block))
+        kept = np.empty(block.shape, narrowest(block))
+        if abs(block.strides[0]) < abs(block.strides[1]):
+            copy_turned(block.T, kept)
+        else:
+            kept[...] = block
         with self._lock:
-            self._blocks.append((self._file.seek(0, 2), block.dtype))
-            self._file.write(block.data)
-            self.shape = (self.shape[0] + len(block), self.shape[1])
+            self._n_bytes += kept.nbytes
+            if self._n_bytes <= _SPOOL_IN_MEMORY:
+                self._held.append(kept)
+            else:
+                self._file = self._file or TemporaryFile()  # noqa: SIM115
+                self._written.append((self._file.seek(0, 2), kept.dtype))
+                self._file.write(kept.data)
+            self.shape = (self.shape[0] + len(kept), self.shape[1])
             self._starts.append(self.shape[0])
-            self.dtype = np.promote_types(self.dtype, block.dtype)
+            self.dtype = np.promote_types(self.dtype, kept.dtype)
 
     def __getitem__(self, features: slice, /) -> np.ndarray:
         start, stop, _ = features.indices(self.shape[0])
@@ -80,14 +110,38 @@ class Spool:
         row = start
         while row < stop:
             index = bisect_right(self._starts, row) - 1
-            offset, dtype = self._blocks[index]
-            piece = np.empty((min(stop, self._starts[index + 1]) - row, self.shape[1]), dtype)
-            with self._lock:
-                self._file.seek(offset + (row - self._starts[index]) * piece[0].nbytes)
-                self._file.readinto(piece.data)
-            out[row - start : row - start + len(piece)] = piece
-            row += len(piece)
+            end = min(stop, self._starts[index + 1])
+            out[row - start : end - start] = self._rows_of(index, row - self._starts[index], end - row)
+            row = end
         return out
+
+    def _rows_of(self, index: int, first: int, n_rows: int) -> np.ndarray:
+        """Some rows of one block."""
+        if self._file is None or index < len(self._held):
+            return self._held[index][first : first + n_rows]
+        offset, dtype = self._written[index - len(self._held)]
+        rows = np.empty((n_rows, self.shape[1]), dtype)
+        with self._lock:
+            self._file.seek(offset + first * rows[0].nbytes)
+            self._file.readinto(rows.data)
+        return rows
+
+
+class Densified:
+    """A SciPy sparse matrix, which stays sparse and is made dense a block at a time."""
+
+    def __init__(self, sparse: Any) -> None:
+        from scipy.sparse import csr_array
+
+        rows = csr_array(sparse, dtype=np.float64, copy=True)
+        rows.sum_duplicates()
+        rows.data = narrowed(rows.data)
+        self._rows = rows
+        self.shape: tuple[int, ...] = rows.shape
+        self.dtype: np.dtype[Any] = rows.dtype
+
+    def __getitem__(self, features: slice, /) -> np.ndarray:
+        return self._rows[features].toarray()
 
 
 class Subset:

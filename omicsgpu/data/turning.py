@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from omicsgpu.data.matrix import Matrix, spans
+from omicsgpu.data.matrix import Matrix, copy_turned, spans
 from omicsgpu.device.arrays import to_host
 from omicsgpu.device.memory import allowance
 from omicsgpu.device.threads import ordered_map
@@ -20,8 +20,6 @@ _THREADS = 3
 _MISFITS_BYTES = 1 << 25
 _BYTES_PER_MISFIT = 48
 """Its place and its value, and their copies while they are put in order."""
-_TILE_ROWS = 256
-"""Rows that are turned together: few enough for a cache line of each to stay in the cache."""
 
 
 def turned(matrix: Matrix, description: str = "Turning the matrix") -> Matrix:
@@ -38,9 +36,7 @@ def _turned_band(matrix: Matrix, band: slice) -> np.ndarray:
     for piece in spans(result.shape[::-1]):
         checkpoint()
         rows = to_host(matrix[band.start + piece.start : band.start + piece.stop])
-        target = result[:, piece]
-        for start in range(0, len(rows), _TILE_ROWS):
-            target[:, start : start + _TILE_ROWS] = rows[start : start + _TILE_ROWS].T
+        copy_turned(rows, result[:, piece])
     return result
 
 

@@ -1,6 +1,8 @@
 """Choosing the reader for some data, and turning its table so that the samples are columns."""
 
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,13 @@ from omicsgpu.data.names import bare
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.orientation import orientation_of
 from omicsgpu.io.readers.annotated import read_anndata, read_hdf5
-from omicsgpu.io.readers.folder import files_in, read_files
-from omicsgpu.io.readers.lines import WORKBOOKS
+from omicsgpu.io.readers.folder import read_files
+from omicsgpu.io.readers.gathering import gathered
+from omicsgpu.io.readers.lines import R_ENDINGS, ending, first_bytes
+from omicsgpu.io.readers.sparse import read_market, read_sparse
 from omicsgpu.io.readers.text import read_text
+from omicsgpu.io.readers.unsupported import refuse_long_table, refuse_other_format
+from omicsgpu.io.readers.workbooks import is_workbook, read_workbook
 from omicsgpu.io.sheet import Sheet
 from omicsgpu.io.table import (
     MAX_FEATURES,
@@ -32,47 +38,72 @@ def table_of(data: Any, sheet: Sheet | None, options: ReadOptions, findings: Fin
     if hasattr(data, "iloc"):
         from omicsgpu.io.readers.frames import read_frame
 
-        return read_frame(data if data.ndim == 2 else data.to_frame().T, options)
+        table = read_frame(data if data.ndim == 2 else data.to_frame().T, options)
+        refuse_long_table(table)
+        return table
+    if hasattr(data, "tocsr"):
+        return read_sparse(data)
     given = list(data) if isinstance(data, list | tuple) else [data]
     if not given or not all(isinstance(item, str | os.PathLike) for item in given):
         raise InputError(
-            "The data must be a path, a list of paths, a Cohort, a DataFrame or an AnnData, "
+            "The data must be a path, a list of paths, a Cohort, a DataFrame, an AnnData or a sparse matrix, "
             f"not {'an empty list' if not given else type(given[0]).__name__}."
         )
     if "" in given:
         raise InputError("The path of the data is empty. Name a file or a folder.")
-    paths = [
-        file
-        for path in map(Path, given)
-        for file in (files_in(path, options.get("samples"), findings.notices) if path.is_dir() else [path])
-    ]
-    if len(paths) == 1:
-        return _read_file(paths[0], options)
-
-    def load(path: Path) -> Table:
-        table = _read_file(path, options, quiet=True)
-        own = Findings()
-        if table.values.shape[1] == 1:
-            return table
-        return replace(upright(table, sheet, options, own), notices=tuple(own.notices))
-
-    source = str(given[0]) if len(given) == 1 else f"the list of {counted(len(paths), 'file')}"
-    return read_files(paths, source, load)
+    with gathered(map(Path, given), options.get("samples")) as files:
+        if len(files.paths) == 1:
+            table = _reader_of(files.paths[0], options)(files.paths[0], options)
+            refuse_long_table(table)
+        else:
+            source = str(given[0]) if len(given) == 1 else f"the list of {counted(len(files.paths), 'file')}"
+            table = _read_several(files.paths, source, sheet, options)
+    notices = tuple(map(files.as_given, (*files.notices, *table.notices)))
+    return replace(table, source=files.as_given(table.source), notices=notices)
 
 
-def _read_file(path: Path, options: ReadOptions, *, quiet: bool = False) -> Table:
+def _reader_of(path: Path, options: ReadOptions) -> Callable[[Path, ReadOptions], Table]:
     suffix = path.suffix.lower()
     if path.is_file() and (suffix in (".h5", ".hdf5", ".h5ad", ".loom") or h5py.is_hdf5(path)):
-        table = read_hdf5(path, options)
-    elif options.get("dataset") and path.exists() and suffix not in WORKBOOKS:
-        raise InputError(f"{path} is no HDF5 file or workbook. Leave out --dataset.")
-    elif suffix in (".parquet", ".pq"):
+        return read_hdf5
+    if is_workbook(path):
+        return read_workbook
+    if ending(path) in R_ENDINGS:
+        from omicsgpu.io.readers.r_data import read_r_data
+
+        return read_r_data
+    if options.get("dataset") and path.exists():
+        raise InputError(f"{path} is no HDF5 file, R data or workbook. Leave out --dataset.")
+    if ending(path) == ".mtx":
+        return read_market
+    if suffix in (".parquet", ".pq"):
         from omicsgpu.io.readers.frames import read_parquet
 
-        table = read_parquet(path, options)
-    else:
-        table = read_text(path, options, quiet=quiet)
-    return table
+        return read_parquet
+    refuse_other_format(path, first_bytes(path))
+    return read_text
+
+
+def _read_several(paths: list[Path], source: str, sheet: Sheet | None, options: ReadOptions) -> Table:
+    from omicsgpu.io.readers.alike import example_of
+
+    example = None
+
+    def load(path: Path) -> Table:
+        if example is not None and (table := example.read(path, options)):
+            return table
+        reader = _reader_of(path, options)
+        table = read_text(path, options, quiet=True) if reader is read_text else reader(path, options)
+        if table.values.shape[1] == 1:
+            return table
+        own = Findings()
+        return replace(upright(table, sheet, options, own), notices=tuple(own.notices))
+
+    # A fault in the first file is told below, with those of the others.
+    with suppress(InputError):
+        if paths[0].is_file() and _reader_of(paths[0], options) is read_text:
+            example = example_of(paths[0], options)
+    return read_files(paths, source, load)
 
 
 def upright(table: Table, sheet: Sheet | None, options: ReadOptions, findings: Findings) -> Table:

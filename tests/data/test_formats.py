@@ -1,17 +1,25 @@
 """The tools' formats, on files that the tests write."""
 
+import csv
+import gzip
+import io
+import pickle
 from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import sparse
 
-from omicsgpu import train
+from omicsgpu import convert, train
+from omicsgpu.data import matrix, turning
 from omicsgpu.data.design import design_of
 from omicsgpu.data.roles import labels_of
 from omicsgpu.io.read import read
+from omicsgpu.io.readers import alike, text
 from omicsgpu.messages import InputError
 from tests import cohorts
 from tests.data.tables import (
@@ -366,3 +374,130 @@ def test_per_sample_files_are_predicted_as_the_matrix_is(write):
             table = model.predict(paths[:size], **options)
             assert list(table["sample"]) == list(BARCODES[:size])
             np.testing.assert_allclose(table.filter(like="p_"), expected[:size], rtol=1e-12)
+
+
+@pytest.mark.parametrize("tool", ["HTSeq", "HTSeq with a header", "DEXSeq", "STAR", "GDC", "salmon", "RSEM"])
+def test_files_like_the_first_are_read_the_quick_way(write, tool):
+    paths = write_tool(write, tool)
+    quick = alike.example_of(paths[0], {}).read(paths[3], {})
+    careful = text.read_text(paths[3], {})
+    np.testing.assert_array_equal(quick.values[:], careful.values[:])
+    assert list(quick.columns.names) == list(careful.columns.names) == ["b1"]
+    assert (quick.scale, quick.format, quick.notices) == (careful.scale, careful.format, careful.notices)
+
+
+@pytest.mark.parametrize("cell", ["7.5", "5000000000", '"7"', " 7", "7e0", "-7"])
+@pytest.mark.parametrize("odd", [0, 3])
+def test_a_file_unlike_the_others_is_read_with_care(write, cell, odd):
+    paths = write_tool(write, "HTSeq")
+    paths[odd].write_text(paths[odd].read_text().replace(f"g11\t{COUNTS[11, odd]}", f"g11\t{cell}"))
+    expected = COUNTS.astype(float)
+    expected[11, odd] = float(cell.strip('"'))
+    assert_holds(read(paths, scale="log"), expected)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "UInt16", "Float32", "int64[pyarrow]", "double[pyarrow]"])
+def test_nullable_numbers(tmp_path, dtype):
+    table = frame().astype(dtype)
+    table.iloc[2, 11] = pd.NA
+    table.T.astype(dtype).to_parquet(tmp_path / "m.parquet")
+    for data in (table, table.astype(object), table.astype({"g0": int}), tmp_path / "m.parquet"):
+        cohort = read(data)
+        assert_holds(cohort, COUNTS[:11], GENES[:11])
+        assert cohort.scale == "counts"
+
+
+@pytest.mark.parametrize("source", ["columns", "rows", "store"])
+def test_a_pickled_cohort_carries_its_values(write, tmp_path, monkeypatch, source):
+    monkeypatch.setattr(matrix, "_SPOOL_IN_MEMORY", 0)
+    monkeypatch.setattr(turning, "_IN_MEMORY_BYTES", 0)
+    path = write("m.tsv", turned(rows_of()) if source == "rows" else rows_of())
+    if source == "store":
+        convert(path, out=(path := tmp_path / "store.h5"))
+    pickled = pickle.dumps(read(path, samples=pd.Series(LABELS, SAMPLES)))
+    path.unlink()
+    cohort = pickle.loads(pickled)
+    assert_holds(cohort)
+    assert list(labels_of(cohort)) == LABELS
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    st.sets(st.integers(0, 299), max_size=9),
+    st.sampled_from(["\n", "\n\n", ' "x",\ny ', " 1\n"]),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC]),
+)
+def test_quoted_line_breaks_in_names(tmp_path_factory, broken, middle, separator, quoting):
+    genes = [f"g{at}{middle}z" if at in broken else f"g{at}" for at in range(300)]
+    samples = [f"s{at}{middle}z" if at in broken else f"s{at}" for at in range(6)]
+    values = np.tile(COUNTS, (25, 1))
+    rows = rows_of(values, genes, samples)
+    path = tmp_path_factory.mktemp("breaks") / "m.csv"
+
+    def save():
+        stream = io.StringIO()
+        csv.writer(stream, delimiter=separator, quoting=quoting).writerows(rows)
+        path.write_bytes(stream.getvalue().encode())
+        return stream.getvalue()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "PIECE_CHARACTERS", 50)
+        save()
+        assert_holds(read(path), values, genes, samples)
+        rows[-1][-1] = "oops"
+        last_line = save().count("\n") - genes[-1].count("\n")
+        with pytest.raises(InputError, match=rf"\(line {last_line}\)"):
+            read(path)
+
+
+def test_stray_quotes_swallow_no_rows(write):
+    rows = [[row[0], "about", *row[1:]] for row in rows_of()]
+    rows[0][1], rows[2][1], rows[5][1] = "description", '"5 prime', '3 inch"'
+    with pytest.raises(InputError, match="line 3 has"):
+        read(write("m.tsv", rows))
+
+
+@pytest.mark.parametrize("line", ["\n", "\t" * 6 + "\n", "# a comment\n", " " * 100_000 + "\n"], ids=range(4))
+def test_blank_lines_have_a_limit(write, tmp_path, monkeypatch, line):
+    monkeypatch.setattr(text, "MAX_SKIPPED_LINES", 50_000)
+    monkeypatch.setattr(text, "MAX_SKIPPED_CHARACTERS", 1 << 20)
+    table = write("m.tsv", rows_of(np.tile(COUNTS, (25, 1)), [f"g{at}" for at in range(300)])).read_text()
+    assert read(write("few.tsv", table + line * 5)).n_features == 300
+    # The end is damaged, so that a reader that went on to it would give another message.
+    filler = gzip.compress(line.encode() * ((1 << 20) // len(line))) * 50 + b"damage"
+    for start in (gzip.compress(table.encode()), b"")[: 2 if line[0] != "\t" else 1]:
+        (tmp_path / "m.tsv.gz").write_bytes(start + filler)
+        with pytest.raises(InputError, match="limit"):
+            read(tmp_path / "m.tsv.gz")
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (b"<Header>\r\nFileVersion,1.7\r\n</Header>\r\n<Code_Summary>\r\nA,B,1\r\n", "NanoString RCC"),
+        (b"@\0\0\0\x04\0\0\0\xff", "Affymetrix CEL"),
+        (b"@read1\nACGTACGTACGTAC\n+\nIIIIIIIIIIIIII\n", "FASTQ"),
+        (b'#!genome\nchr1\tHAVANA\tgene\t11\t99\t.\t+\t.\tgene_id "g";\n', "GTF"),
+        (b"<!DOCTYPE html>\n<html>", "web page"),
+        (pickle.dumps([1]), "pickle"),
+        (b"RDX3\nX\n", "R data"),
+    ],
+    ids=range(7),
+)
+def test_other_formats_are_named(tmp_path, content, name):
+    for file, packed in (("data.txt", content), ("data.gz", gzip.compress(content))):
+        (tmp_path / file).write_bytes(packed)
+        with pytest.raises(InputError, match=name):
+            read(tmp_path / file)
+
+
+@pytest.mark.parametrize("measures", [["count"], ["NPX", "LOD"], ["tpm", "fpkm"], ["anything"]])
+@pytest.mark.parametrize("n_genes", [12, 300])
+@pytest.mark.parametrize("order", ["sample", "gene"])
+def test_a_long_table_is_named(write, measures, n_genes, order):
+    rows = [[sample, f"g{at}", *[at + 1] * len(measures)] for sample in SAMPLES for at in range(n_genes)]
+    long = pd.DataFrame(rows, columns=["sample", "gene", *measures]).sort_values(order, ignore_index=True)
+    for data in (long, write("a.csv", long.to_csv(index=False)), write("b.csv", long.to_csv())):
+        with pytest.raises(InputError, match="is a long table"):
+            read(data, scale="linear")

@@ -42,7 +42,7 @@ def read_anndata(data: Any, options: ReadOptions) -> Table:
     notes = {text_of(key): texts(map(text_of, data.obs[key])) for key in data.obs.columns}
     samples = Axis(texts(map(text_of, data.obs.index)), notes)
     features = Axis(texts(map(text_of, variables.index)))
-    values = _spooled(rows, matrix.shape, source)
+    values = spooled(rows, matrix.shape, source)
     return Table(
         source, f"AnnData ({name})", values, samples, features, "rows", scale=_scale(name), notices=notices
     )
@@ -84,7 +84,7 @@ def read_hdf5(path: Path, options: ReadOptions) -> Table:
             shape = shape[::-1]
             axes = axes[::-1]
             samples_in = "columns" if samples_in == "rows" else "rows"
-        values = _spooled(lambda span: _dense(matrix, span, shape[1]), shape, str(path))
+        values = spooled(lambda span: _dense(matrix, span, shape[1]), shape, str(path))
     return Table(
         str(path),
         f"{kind} ({name})",
@@ -117,7 +117,7 @@ def _scale(layer: str) -> str | None:
     return "counts" if bare(layer.rpartition("/")[2]) in _COUNT_LAYERS else None
 
 
-def _spooled(rows: Callable[[slice], np.ndarray], shape: tuple[int, ...], source: str) -> Spool:
+def spooled(rows: Callable[[slice], np.ndarray], shape: tuple[int, ...], source: str) -> Spool:
     require_within_limits(source, *shape)
     values = Spool(shape[1])
     parts = spans(shape, _BLOCK_VALUES)

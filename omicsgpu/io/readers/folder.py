@@ -10,21 +10,23 @@ import numpy as np
 from omicsgpu.data.matrix import Spool, spans
 from omicsgpu.data.names import distinct, texts
 from omicsgpu.device.threads import ordered_map
+from omicsgpu.io.readers.archives import is_archive
 from omicsgpu.io.readers.formats import FORMATS
-from omicsgpu.io.readers.lines import reading
+from omicsgpu.io.readers.lines import ending, reading
 from omicsgpu.io.table import MAX_SAMPLES, Axis, Fault, Table, too_large
 from omicsgpu.messages import InputError, counted, listing, track
 
+_ACCESSION = re.compile(r"^GSM\d+[-_.](?=.)")
 _NO_DATA = re.compile(
-    r"(?:^(?:readme|manifest|annotations|samples|design|coldata)(?:\.\w+)?|.*(?:sample_?sheet|manifest|metadata"
+    r"(?:^(?:readme|manifest|annotations|samples|design|coldata|filelist)(?:\.\w+)?|.*(?:sample_?sheet|manifest|metadata"
     r"|clinical|pheno|series_matrix).*|\.(?:summary|log|out|err|json|md|html|pdf|png|ya?ml|sh|r|py|ini|db|parcel|cls"
-    r"|bam|bai|sam|gtf|gff3?|fa|fq|fastq|md5|zip|tar|h5))(?:\.gz)?$",
+    r"|bam|bai|sam|gtf|gff3?|fa|fq|fastq|md5|zip|tar|tgz|h5))(?:\.(?:gz|bz2|xz))?$",
     re.IGNORECASE,
 )
 
 
 def files_in(folder: Path, sheet: object, notices: list[str]) -> list[Path]:
-    """The files in and below a folder that a known tool names; or else all that may be tables."""
+    """The files in and below a folder that a known tool names; else all that may be tables; else archives."""
     found = []
     with reading(folder):
         for parent, folders, names in os.walk(folder, followlinks=True):
@@ -36,11 +38,14 @@ def files_in(folder: Path, sheet: object, notices: list[str]) -> list[Path]:
     found.sort()
     patterns = (re.compile(rf"{known.files}(?:\.gz)?$") for known in FORMATS if known.files)
     by_tool = ([path for path in found if pattern.search(path.name)] for pattern in patterns)
-    chosen = next(filter(None, by_tool), None) or [path for path in found if not _NO_DATA.search(path.name)]
+    chosen = (
+        next(filter(None, by_tool), None)
+        or [path for path in found if ending(path) == ".mtx"]
+        or [path for path in found if not _NO_DATA.search(path.name)]
+        or [path for path in found if is_archive(path)]
+    )
     if not chosen:
-        raise InputError(
-            f"The folder {folder} holds no data files. Give a matrix, or a folder of per-sample files."
-        )
+        raise InputError(f"{folder} holds no data files. Give a matrix, or a folder of per-sample files.")
     if others := sorted(set(found) - set(chosen)):
         shown = listing(dict.fromkeys(path.name for path in others))
         notices.append(f"Passed over {counted(len(others), 'other file')} in {folder}: {shown}.")
@@ -137,4 +142,7 @@ def _joined(parts: list[Axis]) -> Axis:
         heading: np.concatenate([part.notes.get(heading, texts([""] * len(part.names))) for part in parts])
         for heading in headings
     }
+    # GEO puts a sample's accession before the name that its authors gave the file.
+    if all(map(_ACCESSION.match, names)):
+        choices.append(texts(_ACCESSION.sub("", name) for name in names))
     return Axis(names, notes, tuple(choices))

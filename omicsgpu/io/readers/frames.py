@@ -18,9 +18,13 @@ from omicsgpu.messages import InputError
 
 
 def read_frame(frame: pd.DataFrame, options: ReadOptions) -> Table:
-    require_within_limits("The DataFrame", *frame.shape)
+    return frame_table(frame, "the DataFrame", "DataFrame", "rows", options)
+
+
+def frame_table(frame: pd.DataFrame, source: str, kind: str, samples_in: str, options: ReadOptions) -> Table:
+    require_within_limits(source, *frame.shape)
     parts = (frame.iloc[span] for span in spans(frame.shape, 4 * BLOCK_VALUES))
-    return _table(parts, "the DataFrame", "DataFrame", "rows", options)
+    return _table(parts, source, kind, samples_in, options)
 
 
 def read_parquet(path: Path, options: ReadOptions) -> Table:
@@ -42,7 +46,7 @@ def _table(
     faults: list[Fault] = []
     for part in parts:
         if values is None:
-            headings = texts(_name(heading) for heading in part.columns)
+            headings = _names(part.columns)
             is_note, is_object = _sort_columns(part, headings, options)
             chosen = np.flatnonzero(~is_note)
             corner = text_of(part.index.name)
@@ -63,7 +67,7 @@ def _table(
         # Each batch of a Parquet file counts its rows from zero again.
         index = part.index + values.shape[0] if is_range and kind == "Parquet" else part.index
         cells = [part.iloc[:, column] for column in np.flatnonzero(is_note)]
-        words.append([texts(map(_name, entries)) for entries in (index, *cells)])
+        words.append([_names(entries) for entries in (index, *cells)])
         values.append(numbers)
     if values is None or not len(chosen):
         raise InputError(f"There are no rows, or no columns of numbers, in {source}.")
@@ -87,6 +91,11 @@ def _table(
     return Table(
         source, kind, values, rows, columns, samples_in, False, corner, scale, denoised, tuple(faults)
     )
+
+
+def _names(labels: pd.Index | pd.Series) -> np.ndarray:
+    entries = labels.tolist()
+    return texts(map(str.strip if set(map(type, entries)) == {str} else _name, entries))
 
 
 def _name(label: object) -> str:

@@ -1,4 +1,4 @@
-"""Opening a text file or a workbook as lines, and cutting lines into cells."""
+"""Opening a file that may be compressed, reading it as lines, and cutting lines into cells."""
 
 import bz2
 import csv
@@ -6,24 +6,26 @@ import errno
 import gzip
 import lzma
 import re
-import warnings
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import IO, Any
 
-from omicsgpu.data.columns import named
-from omicsgpu.data.names import text_of
 from omicsgpu.io.readers.numbers import is_number
 from omicsgpu.io.table import MAX_LINE
-from omicsgpu.messages import InputError, listing
+from omicsgpu.messages import InputError
 
-WORKBOOKS = (".xlsx", ".xlsm")
+R_ENDINGS = (".rds", ".rdata", ".rda")
 COMMENT_MARKS = ("#", "!", "```")
+INNER_BREAK = "\r"
+"""Stands for a line break within a quoted cell. Text is read with plain line ends, so it has no other use."""
+_MOST_INNER_BREAKS = 20
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_QUOTED_CELL = re.compile(r'(?<![^\n\t,;| ])"(?:[^"]|"")*+"(?![^\n\t,;| ])')
+_END_OF_ROW = re.compile(r"(?:\t|[,; ][-+.\d]+[,; ])[-+.\d]+\n")
 
 
 @contextmanager
@@ -57,51 +59,37 @@ def reading(path: object, *errors: type[Exception]) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}. {fix}") from error
 
 
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in _OPENERS
+
+
+def ending(path: Path) -> str:
+    """What a file's name says that it is, whether or not it is compressed.
+
+    >>> ending(Path("a.RDS")), ending(Path("a.b.mtx.gz"))
+    ('.rds', '.mtx')
+    """
+    return Path(path.stem if is_compressed(path) else path.name).suffix.lower()
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """A file's bytes, decompressed if its name says so."""
+    return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+
+
+def first_bytes(path: Path) -> bytes:
+    """Enough of a file to tell its format by. A pipe can be read only once, and gives none."""
+    if not path.is_file():
+        return b""
+    with reading(path), open_bytes(path) as stream:
+        return stream.read(1024)
+
+
 @contextmanager
-def open_text(
-    path: Path, notices: list[str], *, usual: str, worksheet: str | None = None
-) -> Iterator[IO[str]]:
-    """A file as text with plain line ends. Of a workbook, the `worksheet`, or one with a `usual` title."""
-    suffix = path.suffix.lower()
-    with reading(path):
-        if suffix in WORKBOOKS:
-            with TemporaryFile("w+", encoding="utf-8") as copy:
-                _copy_worksheet(path, copy, notices, usual, worksheet)
-                copy.seek(0)
-                yield copy
-        else:
-            with _OPENERS.get(suffix, open)(path, "rt", encoding="utf-8-sig") as stream:
-                yield stream
-
-
-def _copy_worksheet(path: Path, copy: IO[str], notices: list[str], usual: str, title: str | None) -> None:
-    import openpyxl
-
-    # openpyxl has no error class of its own for a damaged file, and warns of styles that it cannot keep.
-    with (
-        reading(path, Exception),
-        warnings.catch_warnings(action="ignore"),
-        closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
-    ):
-        titles = [page.title for page in book.worksheets if page.sheet_state == "visible"]
-        if title is None:
-            fitting = [name for name in titles if re.search(usual, name, re.IGNORECASE)]
-            title = max(fitting or titles, key=lambda name: _fullness(book[name]))
-            if len(titles) > 1:
-                notices.append(f"Read the worksheet {title!r} of {path}, which has {listing(titles)}.")
-        page = book[named(book.sheetnames, title, "--dataset", f"worksheet of {path}")]
-        page.reset_dimensions()  # Some writers record a wrong size, which would cut the table short.
-        writer = csv.writer(copy, delimiter="\t", lineterminator="\n")
-        width = 2
-        for row in page.iter_rows(values_only=True):
-            width = max(width, len(row))
-            writer.writerow([" ".join(text_of(cell).split()) for cell in row] + [""] * (width - len(row)))
-
-
-def _fullness(page: Any) -> int:
-    """How many of a worksheet's first rows hold two or more cells, to tell a table from a page of notes."""
-    rows = page.iter_rows(max_row=30, max_col=10, values_only=True)
-    return sum(len(row) - row.count(None) > 1 for row in rows)
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """A file as text with plain line ends."""
+    with reading(path), TextIOWrapper(open_bytes(path), "utf-8-sig") as stream:
+        yield stream
 
 
 def read_line(stream: IO[str], path: Path) -> str:
@@ -112,6 +100,31 @@ def read_line(stream: IO[str], path: Path) -> str:
             "If it is a matrix, save it with one feature to a line."
         )
     return line
+
+
+def rest_of_quote(text: str, stream: IO[str], path: Path) -> list[str]:
+    """The next few lines, if `text` ends within quotes."""
+    n_quotes = text.count('"') if '"' in text else 0
+    lines: list[str] = []
+    while n_quotes % 2 and len(lines) < _MOST_INNER_BREAKS and (line := read_line(stream, path)):
+        lines.append(line)
+        n_quotes += line.count('"')
+    return lines
+
+
+def with_inner_breaks(text: str) -> str:
+    """Text whose lines are whole rows. Stray quotes, with rows of numbers between them, join nothing.
+
+    >>> with_inner_breaks('"a\\nb",1,2\\n"c,3,4\\nd",5,6\\n')
+    '"a\\rb",1,2\\n"c,3,4\\nd",5,6\\n'
+    """
+
+    def joined(found: re.Match[str]) -> str:
+        cell = found[0]
+        is_name = 0 < cell.count("\n") <= _MOST_INNER_BREAKS and not _END_OF_ROW.search(cell)
+        return cell.replace("\n", INNER_BREAK) if is_name else cell
+
+    return _QUOTED_CELL.sub(joined, text) if '"' in text else text
 
 
 def split(line: str, separator: str) -> list[str]:

@@ -111,7 +111,7 @@ def any_numbers(
     except pa.ArrowInvalid:
         numbers = None
     if numbers is None:
-        numbers, faults = _dressed_numbers(cells, decimal)
+        numbers, faults = dressed_numbers(cells.take(np.arange(0, len(cells), 2)).fill_null(""), decimal)
     return np.where(present, numbers, np.nan).reshape(shape), faults
 
 
@@ -123,12 +123,12 @@ def _floats(cells: Any) -> np.ndarray:
     return np.frombuffer(cells.cast("float64").buffers()[1], np.float64, len(cells))
 
 
-def _dressed_numbers(cells: Any, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """The slow way, for quotes, spaces, decimal commas, thousands, and words."""
+def dressed_numbers(cells: Any, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """An Arrow array of text as numbers, and where it has words. Slow, but reads quotes and any marks."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    cells = pc.utf8_trim(cells.take(np.arange(0, len(cells), 2)).fill_null(""), '"\t\u00a0 ')
+    cells = pc.utf8_trim(cells, '"\t\u00a0 ')
     fits = pc.match_substring_regex(cells, f"^(?:{_pattern(decimal)})$")
     known = pc.or_(fits, pc.is_in(pc.utf8_lower(cells), pa.array(NO_VALUE)))
     cells = pc.if_else(fits, cells, "nan")

@@ -10,7 +10,7 @@ import numpy as np
 from omicsgpu.data.matrix import narrowed
 from omicsgpu.data.names import texts
 from omicsgpu.io.readers.layout import Layout
-from omicsgpu.io.readers.lines import filled, is_comment, split
+from omicsgpu.io.readers.lines import INNER_BREAK, filled, is_comment, split, with_inner_breaks
 from omicsgpu.io.readers.numbers import any_numbers, whole_numbers
 from omicsgpu.io.table import Fault
 
@@ -24,6 +24,7 @@ class Piece(NamedTuple):
         words: the cells of each column of names or annotations that was asked for, one to a line.
         ragged: the line and the number of cells of each row that does not fit the header.
         remarks: lines of prose among the rows.
+        skipped: how many lines hold no row, and their characters.
     """
 
     values: np.ndarray
@@ -32,6 +33,7 @@ class Piece(NamedTuple):
     faults: list[Fault]
     ragged: list[tuple[int, int]]
     remarks: list[str]
+    skipped: tuple[int, int]
 
 
 def parse(text: str, layout: Layout, word_columns: list[int]) -> Piece:
@@ -45,18 +47,14 @@ def parse(text: str, layout: Layout, word_columns: list[int]) -> Piece:
     if grid is not None:
         n_lines = len(grid[1])
         lines = np.arange(n_lines)
+        skipped = (0, 0)
     else:
         n_lines = text.count("\n")
-        even, lines = _evened(text, layout, word_columns, ragged, remarks)
+        even, lines, n_used = _evened(text, layout, word_columns, ragged, remarks)
+        skipped = (n_lines - len(lines) - even.count(INNER_BREAK), len(text) - n_used)
         if not even:
-            return Piece(
-                np.empty((0, len(layout.value_columns))),
-                [""] * len(word_columns),
-                n_lines,
-                [],
-                ragged,
-                remarks,
-            )
+            nothing = np.empty((0, len(layout.value_columns)))
+            return Piece(nothing, [""] * len(word_columns), n_lines, [], ragged, remarks, skipped)
         data = np.frombuffer(even.encode(), np.uint8)
         stops = (data == ord("\t")) | (data == _NEWLINE)
         grid = stops, np.flatnonzero(stops).reshape(-1, width)
@@ -73,7 +71,7 @@ def parse(text: str, layout: Layout, word_columns: list[int]) -> Piece:
             cell = data[starts[row, column] : last[row, column]].tobytes().decode()
             faults.append(Fault(row, column, cell[:40], int(lines[row])))
     words = [_words(data, ends, column) for column in word_columns]
-    return Piece(narrowed(values), words, n_lines, faults, ragged, remarks)
+    return Piece(narrowed(values), words, n_lines, faults, ragged, remarks, skipped)
 
 
 def _grid(data: np.ndarray, separator: str, width: int, quoted: bool) -> tuple[np.ndarray, np.ndarray] | None:
@@ -100,12 +98,19 @@ def _grid(data: np.ndarray, separator: str, width: int, quoted: bool) -> tuple[n
 
 def _evened(
     text: str, layout: Layout, word_columns: list[int], ragged: list[tuple[int, int]], remarks: list[str]
-) -> tuple[str, np.ndarray]:
-    """The rows that fit the header, set apart by tabs, and the line of each."""
+) -> tuple[str, np.ndarray, int]:
+    """The rows that fit the header, set apart by tabs; the line of each; and how much of the text they were."""
     width = len(layout.header)
     needed = max([layout.value_columns[-1], layout.id_column or 0]) + 1
-    rows, lines = [], []
-    for number, line in enumerate(text.split("\n")):
+    rows = []
+    lines = []
+    n_breaks = 0
+    n_used = 0
+    for position, line in enumerate(with_inner_breaks(text).split("\n")):
+        if not line.strip(layout.separator + " "):
+            continue
+        number = position + n_breaks
+        n_breaks += line.count(INNER_BREAK)
         cells = split(line if layout.separator == "\t" else line.replace("\t", " "), layout.separator)
         n_filled = len(filled(cells))
         if not n_filled or (is_comment(line) and len(cells) != width):
@@ -114,15 +119,16 @@ def _evened(
             cells = (cells + [""] * width)[:width]
             if '"' in line:
                 cells = [cell.replace("\t", " ") for cell in cells]
-                for column in word_columns:
+                for column in set(word_columns):
                     cells[column] = '"' + cells[column].replace('"', '""') + '"'
             rows.append("\t".join(cells) + "\n")
             lines.append(number)
+            n_used += len(line) + 1
         elif n_filled == 1 and " " in cells[0] and not re.search(r"[\t,; ][\d.]+[\t,; ][\d.]+$", cells[0]):
             remarks.append(cells[0][:40])
         else:
             ragged.append((number, len(cells)))
-    return "".join(rows), np.array(lines)
+    return "".join(rows), np.array(lines), n_used
 
 
 def _starts(ends: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -166,5 +172,5 @@ def names_in(words: str) -> np.ndarray:
     if '"' in words:
         cells = (next(csv.reader([name.strip()], delimiter="\0")) or [""] for name in names)
         # DEXSeq quotes the gene and the exon apart.
-        names = [re.sub(r':"(\w+)"$', r":\1", cell[0]) for cell in cells]
+        names = [re.sub(r':"(\w+)"$', r":\1", cell[0]).replace(INNER_BREAK, "\n") for cell in cells]
     return texts(map(str.strip, names))
