@@ -25,7 +25,8 @@ _BYTES_PER_MISFIT = 48
 def turned(matrix: Matrix, description: str = "Turning the matrix") -> Matrix:
     """The transpose, on the host. The matrix is read once, and a large one goes through a temporary file."""
     n_rows, n_columns = matrix.shape
-    if n_rows * n_columns * matrix.dtype.itemsize <= allowance(_IN_MEMORY_BYTES):
+    # Asking for the budget takes longer than turning one sample's file.
+    if n_columns == 1 or n_rows * n_columns * matrix.dtype.itemsize <= allowance(_IN_MEMORY_BYTES):
         return _turned_band(matrix, slice(0, n_rows))
     return _TurnedBands(matrix, description)
 

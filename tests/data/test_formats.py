@@ -501,3 +501,10 @@ def test_a_long_table_is_named(write, measures, n_genes, order):
     for data in (long, write("a.csv", long.to_csv(index=False)), write("b.csv", long.to_csv())):
         with pytest.raises(InputError, match="is a long table"):
             read(data, scale="linear")
+
+
+def test_one_feature_with_its_labels_is_no_long_table():
+    table = pd.DataFrame(
+        {"TP53": COUNTS[0], "label": LABELS, "batch": list("xyxyxy"), "patient": list("pqrpqr")}
+    )
+    assert_holds(read(table), COUNTS[:1], ["TP53"], "012345")

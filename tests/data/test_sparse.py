@@ -56,8 +56,14 @@ def test_cell_ranger_folder(tmp_path):
 def test_samples_in_rows_and_names_with_headers(write):
     path = write("m.mtx", market(THINNED.T))
     write("genes.csv", pd.Series(GENES, name="x").to_csv())
-    write("barcodes.tsv", one_to_a_line(["barcode", *SAMPLES]))
+    write("barcodes.tsv", one_to_a_line(["barcode", *SAMPLES, "  "]))
     assert_holds(read(path), THINNED)
+
+
+@pytest.mark.parametrize("end", ["\n", "", " ", "\r\n\r\n"])
+def test_numbers_are_read_whole_whatever_the_heading_says(write, end):
+    text = "%%MatrixMarket matrix coordinate integer general\n2 2 2\n1 1 1e5\n2 2 2.5" + end
+    assert read(write("m.mtx", text), scale="counts").values[:].tolist() == [[100_000, 0], [0, 2.5]]
 
 
 def test_a_sheet_never_names_columns_by_position(write):
@@ -81,8 +87,9 @@ def test_names_that_do_not_fit(write):
         (market(THINNED).replace("12 6 ", "11 6 ", 1), "damaged"),
         (market(THINNED).replace("12 6 ", "900000 900000 ", 1), "limits are"),
         ("%%MatrixMarket matrix coordinate complex general\n1 1 1\n1 1 2 3\n", "complex numbers"),
+        (market(THINNED)[:-1] + ",5\n", "hold ','"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_bad_files(write, text, cause):
     with pytest.raises(InputError, match=cause):

@@ -1,6 +1,7 @@
 """Workbooks, whose cells are read as they are."""
 
 import gzip
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -10,7 +11,7 @@ import xlwt
 from omicsgpu.data.roles import labels_of
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError
-from tests.data.tables import COUNTS, GENES, LABELS, SHEET, assert_holds, noticed, rows_of
+from tests.data.tables import COUNTS, GENES, LABELS, SHEET, assert_holds, frame, noticed, rows_of
 
 
 @pytest.fixture(params=["xlsx", "xls"])
@@ -67,6 +68,17 @@ def test_words_among_the_numbers_are_placed(save, cell, shown):
         read(save(m=[[], [], *rows]))
 
 
+def test_points_in_text_may_set_thousands_apart(save):
+    path = save(
+        m=rows_of(
+            np.array([[x if x < 1000 else f"{x / 1000:.3f}" for x in row] for row in COUNTS.tolist()], object)
+        )
+    )
+    with pytest.raises(InputError, match="--decimal"):
+        read(path, scale="counts")
+    assert_holds(read(path, decimal="comma"))
+
+
 def test_empty_worksheet(save, write):
     with pytest.raises(InputError, match="is empty"):
         read(save(m=[]))
@@ -85,3 +97,14 @@ def test_damage_is_never_a_traceback(save):
         path.write_bytes(whole[:cut])
         with pytest.raises(InputError, match="damaged"):
             read(path)
+
+
+def test_a_changed_digit_fails_the_checksum(tmp_path):
+    frame().T.to_excel(packed := tmp_path / "packed.xlsx")
+    with zipfile.ZipFile(packed) as parts, zipfile.ZipFile(path := tmp_path / "m.xlsx", "w") as stored:
+        for name in parts.namelist():
+            stored.writestr(name, parts.read(name))
+    assert_holds(read(path))
+    path.write_bytes(path.read_bytes().replace(b">%d<" % COUNTS[0, 0], b">%d<" % (COUNTS[0, 0] ^ 1)))
+    with pytest.raises(InputError, match="checksum"):
+        read(path)

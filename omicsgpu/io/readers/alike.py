@@ -20,7 +20,8 @@ from omicsgpu.io.table import Axis, Table
 from omicsgpu.messages import InputError
 
 _LARGEST_BYTES = 1 << 27
-_SHORT_HEAD_ROWS = 8
+_SHORT_HEAD_ROWS = 6
+"""STAR's four rows of totals, and two features."""
 _SAMPLED_CELLS = 200
 
 
@@ -42,7 +43,8 @@ class Example:
             content = _content(path, 2 * self.n_bytes)
             head = content.split(b"\n", self.layout.start + _SHORT_HEAD_ROWS)[:-1]
             lines = [line.decode("utf-8-sig").rstrip("\r") + "\n" for line in head]
-            layout = layout_of_lines(lines, path, {**options, "decimal": "point"})
+            with reading(path):
+                layout = layout_of_lines(lines, path, {**options, "decimal": "point"})
             if _shape(layout) != _shape(self.layout):
                 return None
             names, values = _columns(content, layout, is_whole=self.is_whole)
@@ -100,7 +102,9 @@ def _columns(content: bytes, layout: Layout, *, is_whole: bool) -> tuple[Any, np
         csv.ParseOptions(delimiter=layout.separator),
         csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[]),
     )
-    names, cells = (column.combine_chunks() for column in table.columns)
+    if not len(table) or table.column(0).num_chunks != 1:
+        raise InputError(f"{layout.path} is not one block of rows.")
+    names, cells = (column.chunk(0) for column in table.columns)
     if not is_whole:
         if decimal_of(set(cells[:_SAMPLED_CELLS].to_pylist()), layout.separator, layout.path) == "comma":
             raise InputError(f"{layout.path} has decimal commas.")

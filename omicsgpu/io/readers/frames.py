@@ -53,7 +53,7 @@ def _table(
             values = Spool(len(chosen))
             is_range = isinstance(part.index, pd.RangeIndex)
             unnamed = part.index.name is None and part.index.dtype.kind in "iu"
-        block = part.iloc[:, chosen]
+        block = part.iloc[:, chosen] if is_note.any() else part
         plain = ~is_object[chosen]
         dtypes = set(block.dtypes)
         if plain.all() and len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):

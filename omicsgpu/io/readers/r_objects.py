@@ -158,9 +158,9 @@ def objects_in(path: Path) -> dict[str, RObject]:
             parsed = parse_data(content)
     except Exception as error:
         raise InputError(
-            f"Cannot read {path} as R data ({str(error) or type(error).__name__}). It is cut short or damaged, or holds "
-            "an object of a rare kind. In R, load it and save the matrix or the experiment alone, with saveRDS; "
-            "an experiment from before 2020 needs updateObject first."
+            f"Cannot read {path} as R data ({str(error) or type(error).__name__}). It is cut short or damaged, "
+            "or holds an object of a rare kind. In R, load it and save the matrix or the experiment alone, with "
+            "saveRDS; an experiment from before 2020 needs updateObject first."
         ) from error
     # A session in the C locale calls its text ASCII, and passes the bytes of UTF-8 files through.
     native = parsed.extra.encoding or "utf-8"

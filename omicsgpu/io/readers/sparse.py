@@ -2,19 +2,22 @@
 
 import csv
 import re
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from omicsgpu.data.columns import is_identifier
+from omicsgpu.data.files import temporary_folder
 from omicsgpu.data.matrix import Densified
 from omicsgpu.data.names import bare, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.readers.lines import open_text, read_line, reading
+from omicsgpu.io.readers.text import MAX_HEAD_LINES, MAX_SKIPPED_CHARACTERS, PIECE_CHARACTERS
 from omicsgpu.io.table import Axis, Table, numbered, require_within_limits
-from omicsgpu.messages import InputError, counted, listing
+from omicsgpu.messages import InputError, checkpoint, counted, listing
 
 _NAME_FILE = re.compile(
     r"(?P<prefix>.*?)(?:(?P<features>features|genes|gene_?(?:names|ids)|transcripts)"
@@ -22,6 +25,8 @@ _NAME_FILE = re.compile(
     r"|(?P<rows>rows|row_?names)|(?P<columns>cols|columns|col_?names))(?:\.(?:tsv|txt|csv))?(?:\.gz)?",
     re.IGNORECASE,
 )
+_IN_NUMBERS = b"0123456789+-.eE \t\nNaAnIif"
+_LONGEST_ENTRY = 100
 _NOTES = ("symbol", "feature_type")
 """What Cell Ranger writes after each feature's ID."""
 
@@ -42,16 +47,52 @@ def _densified(matrix: Any, source: str) -> Densified:
     return Densified(matrix)
 
 
-def read_market(path: Path, options: ReadOptions) -> Table:
+def _written_lines(stream: IO[str], path: Path) -> Iterator[str]:
+    """The lines that are not blank, up to the first long run of blank ones."""
+    n_blank = 0
+    while n_blank < MAX_HEAD_LINES and (line := read_line(stream, path)):
+        n_blank = 0 if line.strip() else n_blank + 1
+        if not n_blank:
+            yield line
+
+
+def _entries(path: Path) -> Any:
+    """The matrix of a Matrix Market file, which SciPy reads from a checked copy.
+
+    Left to itself SciPy cuts a number short at the first character that it does not expect, so that under the
+    heading `integer` it reads 1e5 as 1. It also crashes on a last line that has a space and no end.
+    """
     from scipy.io import mminfo, mmread
 
+    with open_text(path) as stream, temporary_folder() as folder:
+        copy = folder / "matrix.mtx"
+        with copy.open("w", encoding="utf-8") as written:
+            banner = read_line(stream, path).strip()
+            written.write(re.sub(r"(?i)(?:unsigned-)?integer", "real", banner) + "\n")
+            lines = islice(_written_lines(stream, path), MAX_HEAD_LINES)
+            sizes = next((line.strip() for line in lines if not line.startswith("%")), "")
+            written.write(sizes + "\n")
+            written.flush()
+            n_rows, n_columns, n_entries = mminfo(str(copy))[:3]
+            require_within_limits(str(path), n_rows, n_columns)
+            room = _LONGEST_ENTRY * n_entries + MAX_SKIPPED_CHARACTERS
+            while text := stream.read(PIECE_CHARACTERS):
+                checkpoint()
+                if others := text.encode().translate(None, _IN_NUMBERS):
+                    raise ValueError(f"its numbers hold {others[:10].decode(errors='replace')!r}")
+                room -= written.write(text)
+                if room < 0:
+                    raise ValueError(f"it is past the limit of {MAX_SKIPPED_CHARACTERS:,} blank characters")
+            written.write("\n")
+        return mmread(str(copy))
+
+
+def read_market(path: Path, options: ReadOptions) -> Table:
     if options.get("measure"):
         raise InputError(f"{path} holds one measure. Leave out --measure.")
     with reading(path, ValueError, OverflowError, MemoryError, RuntimeError):
-        path.stat()
-        shape = mminfo(str(path))[:2]
-        require_within_limits(str(path), *shape)
-        values = _densified(mmread(str(path)), str(path))
+        values = _densified(_entries(path), str(path))
+    shape = values.shape
     files = _name_files(path, max(shape))
     # Cell Ranger writes features × samples, and kallisto's bustools the other way round.
     sizes = [len(files[role][1]) if role in files else None for role in ("features", "samples")]
@@ -102,9 +143,9 @@ def _name_files(matrix: Path, longest_side: int) -> dict[str, tuple[Path, list[l
 def _rows(path: Path, most: int) -> list[list[str]]:
     """The cells of a file of names, without any header or the row numbers that R and pandas write."""
     with open_text(path) as stream:
-        lines = islice(iter(lambda: read_line(stream, path), ""), 2 * most + 1000)
-        separator = "," if ".csv" in path.name.lower() else "\t"
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator) if any(row)]
+        lines = list(islice(_written_lines(stream, path), 2 * most + 1000))
+        separator = next((mark for mark in "\t,;" if all(mark in line for line in lines)), "\t")
+        rows = [list(map(str.strip, row)) for row in csv.reader(lines, delimiter=separator) if any(row)]
     if len(rows) > 1 and not rows[0][0] and all(row[0].isdecimal() and row[1:] for row in rows[1:]):
         return [row[1:] for row in rows[1:]]
     has_header = rows and (is_identifier(rows[0][0]) or bare(rows[0][0]) in ("", "x", "cell", "cellid"))

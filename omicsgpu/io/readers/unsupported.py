@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from omicsgpu.data.columns import USUAL_NAMES, is_identifier
 from omicsgpu.data.names import bare
 from omicsgpu.io.readers.formats import HTSEQ, SCALE_OF_MEASURE
 from omicsgpu.io.table import Table
@@ -96,6 +97,7 @@ _MEASURES = frozenset(
         *("ct", "cq", "reads", "concentration", "freq", "logcpm", "ntpm", "level", "rfu"),
     }
 )
+_CLASS_HEADINGS = {name for role in ("label", "batch") for tier in USUAL_NAMES[role] for name in tier}
 _MOST_LONG_COLUMNS = 30
 
 
@@ -114,17 +116,17 @@ def refuse_long_table(table: Table) -> None:
         return
     if n_columns > 1 and _MEASURES.isdisjoint(map(bare, table.columns.names)):
         return
-    varied = []
-    for names in (table.rows.names, *table.rows.notes.values()):
-        n_distinct = len(set(names))
-        if 2 * n_distinct > n_rows and not _are_row_numbers(names):
-            return
-        if 1 < n_distinct <= n_rows // 2:
-            varied.append(names)
-    is_even = len(varied) == 1 and len(set(Counter(varied[0]).values())) == 1
-    # A tool's measures are read without the other columns, and are left with row numbers where no name is unique.
-    is_nameless = table.fixed and n_columns == 1 and not varied and not table.format.startswith(HTSEQ.name)
-    if len(varied) > 1 or is_even or is_nameless:
+    names = table.rows.names
+    is_numbered = not is_identifier(table.corner) and _are_row_numbers(names)
+    keys = [column for heading, column in table.rows.notes.items() if bare(heading) not in _CLASS_HEADINGS]
+    uses = [Counter(column) for column in (keys if is_numbered else [names, *keys])]
+    if any(2 * len(counts) > n_rows for counts in uses):
+        return
+    has_two_keys = sum(len(counts) > 1 for counts in uses) > 1
+    # A tool's measures are read without the other columns, so that only the names can show it.
+    repeats_evenly = not is_numbered and len(set(uses[0].values())) == 1
+    has_no_names = is_numbered and table.fixed and not uses and not table.format.startswith(HTSEQ.name)
+    if has_two_keys or repeats_evenly or has_no_names:
         raise InputError(
             f"{table.source} is a long table, with a row for each sample and feature. Make it wide, with a column "
             "for each sample, as with pivot_wider in R or pivot in pandas."

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -21,8 +22,10 @@ from omicsgpu.io.table import Fault, Table, require_within_limits
 from omicsgpu.messages import InputError, counted, listing
 
 _ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".ods")
-_SIGNATURES = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04")
+_ZIP = b"PK\x03\x04"
+_SIGNATURES = (b"\xd0\xcf\x11\xe0", _ZIP)
 _NUMBERS = {int, float}
+_SAMPLED_CELLS = 10_000
 
 
 def is_workbook(path: Path) -> bool:
@@ -36,6 +39,7 @@ def worksheet_cells(
     """The rows of the worksheet `title`; by default, of the fullest visible one, among any with a `usual` title."""
     import python_calamine as calamine
 
+    _require_whole(path)
     with (
         reading(path, calamine.CalamineError),
         open_bytes(path) as stream,
@@ -60,6 +64,18 @@ def worksheet_cells(
         # With the blank rows at the top, a row has the number that Excel shows.
         n_above = page.start[0] if page.start else 0
         return [[""] * page.width] * n_above + page.to_python(preserve_errors=True)
+
+
+def _require_whole(path: Path) -> None:
+    """Verify the checksums of a workbook that is a zip archive. calamine stops reading before it reaches them."""
+    if first_bytes(path).startswith(_ZIP):
+        with (
+            reading(path, BadZipFile, RuntimeError, ValueError),
+            open_bytes(path) as stream,
+            ZipFile(stream) as parts,
+        ):
+            if damaged := parts.testzip():
+                raise BadZipFile(f"its part {damaged} fails its checksum")
 
 
 def _fullness(page: Any) -> int:
@@ -147,7 +163,9 @@ def _numbers(
     words = [cell_text(cell) for cell in cells[is_text]]
     numbers = np.where(is_text, np.nan, cells).astype(np.float64)
     if decimal is None:
-        decimal = decimal_of(set(words), "\t", layout.path)
+        # Whole numbers that all lie below 1,000 are a sign that a point in the text sets thousands apart.
+        whole = filter(str.isdigit, map(cell_text, cells[~is_text][:_SAMPLED_CELLS]))
+        decimal = decimal_of({*words, *whole}, "\t", layout.path)
         if decimal == "comma":
             layout.notices.append("Commas in numbers were read as decimal marks.")
     numbers[is_text], bad = dressed_numbers(pa.array(words), decimal)
