@@ -13,6 +13,7 @@ from omicsgpu.device.arrays import to_host
 from omicsgpu.device.memory import allowance
 from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Engine
+from omicsgpu.engine.thinning import thinning_rates, unlifted
 from omicsgpu.messages import InputError, listing
 from omicsgpu.study.study import Samples, Study
 from omicsgpu.study.transform import Transform
@@ -21,6 +22,10 @@ from omicsgpu.transforms.ranks import ranked
 from omicsgpu.transforms.scaling import Scaling
 
 _BLOCK_BYTES = 1 << 28
+_LARGEST_LOG = 40
+"""No measurement reaches 2 to this power."""
+_USUAL_LOG = 25
+_TOP_SHARE = 0.01
 
 
 def require_counts(source: Source) -> None:
@@ -39,6 +44,7 @@ class Preparation:
     Attributes:
         means: each feature's mean normalised value in training, which stands in for a missing one.
         shares: each feature's mean share of a library, for counts.
+        common_depth: what counts were thinned to, if they were.
     """
 
     features: np.ndarray
@@ -47,6 +53,7 @@ class Preparation:
     scaling: Scaling | None
     means: np.ndarray
     shares: np.ndarray | None
+    common_depth: float | None = None
 
     @classmethod
     def fit(cls, samples: Samples, cohort: Cohort, normalize: str, scaling: Scaling | None) -> "Preparation":
@@ -59,7 +66,7 @@ class Preparation:
             shares = Samples(as_given, Transform()).combine(
                 1 / (len(samples) * source.library_size[:, None])
             )[:, 0]
-        return cls(cohort.feature_ids, cohort.scale, normalize, scaling, means, shares)
+        return cls(cohort.feature_ids, cohort.scale, normalize, scaling, means, shares, source.common_depth)
 
     def samples(
         self, cohort: Cohort, rows: np.ndarray, engine: Engine
@@ -87,13 +94,36 @@ class Preparation:
                         f"{listing(names[start:stop])} has no value for any feature. Leave it out."
                     )
                 run = values[usable[:, start], start:stop]
+                self._require_scale(run, names[start:stop], cohort.scale, present)
                 yield self._normalised(run, names[start:stop], cohort.scale, present, engine), present
+
+    def _require_scale(self, values: np.ndarray, names: np.ndarray, scale: str, present: np.ndarray) -> None:
+        """Refuse samples that are plainly not logs where they are taken for logs, and the other way round."""
+        if self.normalize == "rank":
+            return
+        means = self.means[present]
+        if scale == "log":
+            # A few values of a z-score can be huge, but not one in a hundred.
+            limit = max(_LARGEST_LOG, 3 * np.abs(means).max())
+            wrong = np.count_nonzero(values > limit, axis=0) > max(_TOP_SHARE * len(values), 1)
+            cause = (
+                f"are taken for logs, but reach {values.max():,.6g}. Give --scale linear or --scale counts"
+            )
+        else:
+            wrong = values.max(axis=0) < _USUAL_LOG
+            wrong[wrong] = (values[:, wrong] % 1 > 0).any(axis=0)
+            wrong &= self.scale != "log" and means.max() > np.log2(8 * _USUAL_LOG)
+            cause = f"are taken to be on the {scale} scale, but stay below {_USUAL_LOG}, as logs do. Give --scale log"
+        if wrong.any():
+            raise InputError(
+                f"The values of {listing(names[wrong])} {cause}, or values on the model's scale, {self.scale}."
+            )
 
     def _normalised(
         self, values: np.ndarray, names: np.ndarray, scale: str, present: np.ndarray, engine: Engine
     ) -> Samples:
         sizes = values.sum(axis=0, dtype=np.float64) if scale == "counts" else None
-        source = Source(values, scale, sizes, sample_ids=names)
+        source = Source(values, scale, sizes, sample_ids=names, common_depth=self.common_depth)
         require_counts(source)
         source = ranked(source, engine) if self.normalize == "rank" else source
         source = source if present.all() else self._completed(source, present)
@@ -107,7 +137,10 @@ class Preparation:
         values[present] = to_host(source.values[:])
         if sizes is not None:
             sizes = sizes if self.shares is None else sizes / self.shares[present].sum()
-            values[~present] = np.maximum(2 ** (means + depth_shift(sizes)) - 0.5, 0)
+            shifted = 2 ** (means + depth_shift(sizes))
+            if self.common_depth is not None:
+                shifted = unlifted(shifted, thinning_rates(sizes, self.common_depth))
+            values[~present] = np.maximum(shifted - 0.5, 0)
         else:
             values[~present] = np.maximum(2**means - 1, 0) if source.scale == "linear" else means
         return replace(source, values=values, library_size=sizes)

@@ -14,9 +14,10 @@ from omicsgpu.data.design import design_of
 from omicsgpu.data.names import tcga_columns
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.roles import entries_for, labels_of
+from omicsgpu.data.store import verify_store
 from omicsgpu.io.read import examine
 from omicsgpu.io.table import Findings
-from omicsgpu.messages import counted, listing, logger
+from omicsgpu.messages import counted, listing, logger, notice
 
 _USUAL_FOLDS = 5
 _SHALLOW = 0.1
@@ -47,6 +48,8 @@ def check(data: Any, **options: Unpack[ReadOptions]) -> CheckResult:
     cohort = examine(data, options, findings)
     if cohort is not None:
         findings.notices[:0] = cohort.notices
+        with findings.gathering(), _collecting(findings.notices):
+            verify_store(data)
         findings.facts["shape"] = (
             f"{counted(cohort.n_samples, 'sample')} × {counted(cohort.n_features, 'feature')}"
         )
@@ -64,12 +67,13 @@ def check(data: Any, **options: Unpack[ReadOptions]) -> CheckResult:
         )
         findings.facts["dropped"] = "; ".join(findings.dropped or zeros) or "nothing"
     facts = {name: findings.facts.pop(name) for name in _FACTS if name in findings.facts} | findings.facts
-    return CheckResult(facts, tuple(dict.fromkeys(findings.notices)), tuple(dict.fromkeys(findings.problems)))
+    notices = tuple(notice(message) for message in dict.fromkeys(findings.notices))
+    return CheckResult(facts, notices, tuple(dict.fromkeys(findings.problems)))
 
 
 @contextmanager
 def _collecting(notices: list[str]) -> Iterator[None]:
-    """Keep the notices that are logged, in place of showing them."""
+    """Keep the notices that are logged, so that each is shown once, in its place."""
 
     def keep(record: logging.LogRecord) -> bool:
         notices.append(record.getMessage())
@@ -105,7 +109,10 @@ def _describe_design(cohort: Cohort, options: ReadOptions, findings: Findings) -
         sizes = Counter(label for label in labels_of(cohort) if label)
         facts["classes"] = ", ".join(f"{name} ({size:,})" for name, size in sorted(sizes.items())[:20])
         design = design_of(cohort)
+        findings.notices += design.notices
         facts["classes"] += f", from {design.columns['label']!r}"
+        if design.columns["group"] is not None:
+            facts["groups"] = f"{len(set(design.groups)):,}, from {design.columns['group']!r}"
         if design.positive is not None:
             facts["positive"] = design.classes[design.positive]
         n_groups = {

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from omicsgpu.data.cohort import DENOISED_MARK
-from omicsgpu.data.files import PathLike, prepare_file
+from omicsgpu.data.files import PathLike, is_stream, prepare_file
 from omicsgpu.data.store import write_store
 from omicsgpu.engine.running import Options, running, sorted_options
 from omicsgpu.engine.source import Source
@@ -39,13 +39,13 @@ def denoise(
     reading, engine_options, dca = sorted_options(options)
     settings = DCASettings(**dca)
     require_choice("order", order, ORDERS)
-    if not str(out).lower().endswith(STORE_SUFFIXES + _TABLES):
+    if not (str(out).lower().endswith(STORE_SUFFIXES + _TABLES) or is_stream(out)):
         raise InputError(
             f"Cannot tell the format of {out}. End --out with .h5, .tsv or .csv (or .tsv.gz, .csv.gz)."
         )
-    prepare_file(out, [data, reading.get("samples")])
+    prepare_file(out, [data, reading.get("samples"), reading.get("features")])
     with running(**engine_options) as resources:
-        cohort = read(data, **reading)
+        cohort = read(data, **{**reading, "keep_missing": False})
         normalize = normalisation_for(cohort.scale, normalize)
         engine = resources.engine(DENOISING.work(cohort.n_samples, cohort.n_features, 1))
         engine.require_squares(cohort.n_samples)
