@@ -24,7 +24,7 @@ def lines_of(rows, separator="\t"):
 
 
 def frame():
-    return pd.DataFrame(COUNTS.T, index=SAMPLES, columns=GENES)
+    return pd.DataFrame(COUNTS.T, index=SAMPLES, columns=GENES, copy=True)
 
 
 def assert_holds(cohort, values=COUNTS, genes=GENES, samples=SAMPLES):
