@@ -15,6 +15,7 @@ from omicsgpu.data.names import plain_id, text_of
 from omicsgpu.data.store import is_store, open_store
 from omicsgpu.io.opening import table_of
 from omicsgpu.io.readers.lines import is_comment, open_text, read_line, reading, separator_of, split
+from omicsgpu.io.readers.workbooks import cell_text, is_workbook, worksheet_cells
 from omicsgpu.io.table import Findings
 from omicsgpu.messages import InputError, counted, listing
 
@@ -98,7 +99,13 @@ def _names_in(features: Any) -> list[Collection[str]]:
 
 def _columns_of_list(path: Path) -> list[Collection[str]]:
     """The whole lines, the columns and the first row of a narrow table; nothing for a wide one, a matrix."""
-    with open_text(path, [], usual="gene|feature|count|expr") as stream:
+    if is_workbook(path):
+        cells = worksheet_cells(path, [], usual="gene|feature|count|expr")
+        if cells and len(cells[0]) > _WIDEST_LIST:
+            return []
+        rows = [list(map(cell_text, row)) for row in cells if row.count("") < len(row)]
+        return [*zip(*rows, strict=True), *rows[:1]]
+    with open_text(path) as stream:
         written = (
             line
             for line in iter(lambda: read_line(stream, path), "")
