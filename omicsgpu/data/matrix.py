@@ -133,7 +133,7 @@ class Densified:
     def __init__(self, sparse: Any) -> None:
         from scipy.sparse import csr_array
 
-        rows = csr_array(sparse, dtype=np.float64, copy=True)
+        rows = csr_array(sparse, copy=True)
         rows.sum_duplicates()
         rows.data = narrowed(rows.data)
         self._rows = rows

@@ -233,7 +233,7 @@ def put_matrix(file, name, values, encoding):
 @pytest.mark.parametrize("encoding", ["dense", "csr", "csc"])
 def test_h5ad(tmp_path, encoding):
     with h5py.File(path := tmp_path / "a.h5ad", "w") as file:
-        put_matrix(file, "X", np.log2(COUNTS.T), encoding)
+        put_matrix(file, "X", np.log(COUNTS.T) / 3, encoding)
         put_matrix(file, "layers/counts", COUNTS.T.astype(np.float32), encoding)
         file.update({"obs/_index": SAMPLES, "var/_index": GENES, "obsm/pca": np.ones((6, 2))})
         file.update({"obs/label/categories": ["normal", "tumor"], "obs/label/codes": [0, 0, 0, 1, 1, -1]})
@@ -244,7 +244,7 @@ def test_h5ad(tmp_path, encoding):
     assert_holds(cohort)
     assert list(labels_of(cohort)) == [*LABELS[:5], ""]
     assert list(cohort.sheet["batch"]) == ["", "2", "1", "2", "1", "2"]
-    assert_holds(read(path, scale="log"), np.log2(COUNTS))
+    assert_holds(read(path, scale="log"), np.log(COUNTS) / 3)
     assert_holds(read(path, samples=pd.Series("x", GENES)), COUNTS.T, SAMPLES, GENES)
 
 
@@ -508,3 +508,18 @@ def test_one_feature_with_its_labels_is_no_long_table():
         {"TP53": COUNTS[0], "label": LABELS, "batch": list("xyxyxy"), "patient": list("pqrpqr")}
     )
     assert_holds(read(table), COUNTS[:1], ["TP53"], "012345")
+
+
+def test_a_header_that_names_the_sample_is_read_in_every_file(write):
+    paths = [
+        write(f"{sample if at == 0 else at}.tsv", rows_of(COUNTS[:, at : at + 1], samples=[sample]))
+        for at, sample in enumerate(SAMPLES)
+    ]
+    assert_holds(read(paths))
+
+
+def test_a_file_with_its_measures_in_another_order(write):
+    paths = write_tool(write, "kallisto")
+    table = pd.read_csv(paths[3], sep="\t").iloc[:, [0, 1, 3, 2, 4]]
+    table.to_csv(paths[3], sep="\t", index=False)
+    assert_holds(read(paths))

@@ -135,3 +135,9 @@ def test_damage_is_never_a_traceback(tmp_path, name):
     path.write_bytes(content[:-200])
     with pytest.raises(InputError, match="cut short"):
         read(path)
+
+
+@pytest.mark.parametrize("name", ["dgelist", "experiment", "ranged"])
+def test_the_feature_table_can_name_the_features(name):
+    cohort = read(OBJECTS / f"{name}.rds", feature_column="symbol")
+    assert_holds(cohort, COUNTS, [f"SYM{at}" for at in range(12)])

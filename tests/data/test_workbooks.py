@@ -108,3 +108,8 @@ def test_a_changed_digit_fails_the_checksum(tmp_path):
     path.write_bytes(path.read_bytes().replace(b">%d<" % COUNTS[0, 0], b">%d<" % (COUNTS[0, 0] ^ 1)))
     with pytest.raises(InputError, match="checksum"):
         read(path)
+
+
+def test_a_list_of_features(save, write):
+    cohort = read(write("m.tsv", rows_of()), features=save(genes=[["gene"], ["g4"], [], ["g2"]]))
+    assert_holds(cohort, COUNTS[[2, 4]], ["g2", "g4"])

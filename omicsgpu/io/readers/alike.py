@@ -3,7 +3,9 @@
 A file that is laid out as that one, with the same names in the same order, needs only its numbers parsed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from io import BytesIO
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,8 @@ import pyarrow as pa
 from pyarrow import csv
 
 from omicsgpu.data.read_options import ReadOptions
-from omicsgpu.io.readers.layout import Layout
-from omicsgpu.io.readers.lines import open_bytes, open_text, reading
+from omicsgpu.io.readers.layout import Layout, file_aliases
+from omicsgpu.io.readers.lines import open_bytes, open_text, reading, split
 from omicsgpu.io.readers.numbers import decimal_of
 from omicsgpu.io.readers.text import head_of, layout_of_lines, read_text, table_in
 from omicsgpu.io.table import Axis, Table
@@ -27,11 +29,17 @@ _SAMPLED_CELLS = 200
 
 @dataclass(frozen=True)
 class Example:
-    """One sample's file. `names` are its cells as Arrow reads them, and `rows` what the text reader made of them."""
+    """One sample's file.
+
+    Attributes:
+        names: the cells of its features' names, as Arrow reads them.
+        header: the bytes above its rows, if its sample is named by the file and not within it.
+    """
 
     layout: Layout
+    table: Table
     names: Any
-    rows: Axis
+    header: bytes | None
     n_bytes: int
     is_whole: bool
 
@@ -41,34 +49,59 @@ class Example:
             return None
         try:
             content = _content(path, 2 * self.n_bytes)
-            head = content.split(b"\n", self.layout.start + _SHORT_HEAD_ROWS)[:-1]
-            lines = [line.decode("utf-8-sig").rstrip("\r") + "\n" for line in head]
-            with reading(path):
-                layout = layout_of_lines(lines, path, {**options, "decimal": "point"})
-            if _shape(layout) != _shape(self.layout):
+            names, values = _columns(content, self.layout, is_whole=self.is_whole)
+            if not names.equals(self.names):
                 return None
-            names, values = _columns(content, layout, is_whole=self.is_whole)
+            if self.header is not None and content.startswith(self.header):
+                return replace(self.table, source=str(path), values=values, columns=_named_by_file(path))
+            # The header may name the sample, or hold another measure in this column.
+            lines = _first_lines(content, self.layout.start + _SHORT_HEAD_ROWS)
+            with reading(path):
+                head = [line.decode("utf-8-sig") for line in lines]
+                layout = layout_of_lines(head, path, {**options, "decimal": "point"})
         except ValueError:
             return None
-        return table_in(layout, values, self.rows, []) if names.equals(self.names) else None
+        return (
+            table_in(layout, values, self.table.rows, []) if _shape(layout) == _shape(self.layout) else None
+        )
 
 
 def example_of(path: Path, options: ReadOptions) -> Example | None:
     """The example that a text file sets; None unless it is one sample, whose values the quick way gets right."""
     with open_text(path) as stream:
         layout = layout_of_lines(head_of(stream, path), path, options)
-    if len(layout.value_columns) != 1 or layout.decimal == "comma":
+    if len(layout.value_columns) != 1 or layout.id_column is None or layout.decimal == "comma":
         return None
     table = read_text(path, options, quiet=True)
     for is_whole in (True, False):
         try:
             content = _content(path, _LARGEST_BYTES)
             names, quick = _columns(content, layout, is_whole=is_whole)
+            header = _header(content, layout)
         except ValueError:
             continue
         if np.array_equal(quick, table.values[:]):
-            return Example(layout, names, table.rows, len(content), is_whole)
+            return Example(layout, table, names, header, len(content), is_whole)
     return None
+
+
+def _first_lines(content: bytes, n_lines: int) -> list[bytes]:
+    return list(islice(BytesIO(content), n_lines))
+
+
+def _named_by_file(path: Path) -> Axis:
+    aliases = file_aliases(path)
+    return Axis(aliases[0], {}, aliases)
+
+
+def _header(content: bytes, layout: Layout) -> bytes | None:
+    """The bytes above the rows; None if the sample's name stands in the header, or on the rows as a barcode."""
+    lines = _first_lines(content, layout.start + 1)
+    name = layout.columns.names[0]
+    is_within = name in layout.header or name in split(lines[-1].decode(), layout.separator)
+    if is_within or layout.measure is None or layout.columns.notes or name != file_aliases(layout.path)[0][0]:
+        return None
+    return b"".join(lines[:-1])
 
 
 def _shape(layout: Layout) -> tuple[object, ...]:
@@ -86,8 +119,7 @@ def _content(path: Path, most: int) -> bytes:
 
 def _columns(content: bytes, layout: Layout, *, is_whole: bool) -> tuple[Any, np.ndarray]:
     """The names and the values. Anything but an even table of plain numbers is a ValueError."""
-    if layout.id_column is None:
-        raise InputError(f"{layout.path} has no names to compare.")
+    assert layout.id_column is not None
     headings = list(map(str, range(len(layout.header))))
     types = {
         headings[layout.id_column]: pa.binary(),

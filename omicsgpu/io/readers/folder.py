@@ -16,6 +16,8 @@ from omicsgpu.io.readers.lines import ending, reading
 from omicsgpu.io.table import MAX_SAMPLES, Axis, Fault, Table, too_large
 from omicsgpu.messages import InputError, counted, listing, track
 
+_THREADED_BYTES = 1 << 16
+"""On smaller files, threads only wait for each other."""
 _ACCESSION = re.compile(r"^GSM\d+[-_.](?=.)")
 _NO_DATA = re.compile(
     r"(?:^(?:readme|manifest|annotations|samples|design|coldata|filelist)(?:\.\w+)?|.*(?:sample_?sheet|manifest|metadata"
@@ -70,7 +72,10 @@ def read_files(paths: list[Path], source: str, load: Callable[[Path], Table]) ->
     unlike: list[str] = []
     notices: dict[str, None] = {}
     denoised = False
-    for table in track(ordered_map(attempt, paths), "Reading files", len(paths)):
+    is_small = paths[0].is_file() and paths[0].stat().st_size < _THREADED_BYTES
+    for table in track(
+        ordered_map(attempt, paths, workers=1 if is_small else None), "Reading files", len(paths)
+    ):
         if isinstance(table, InputError):
             errors.append(str(table))
             continue

@@ -324,6 +324,12 @@ def _scale_of(measure: str, body: list[list[str]], layout: Layout) -> str | None
     return "linear" if is_unlogged else None
 
 
+def file_aliases(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The names that a file of one sample gives it: the file's own, and its folder's."""
+    path = path.absolute()
+    return texts([sample_of_path(str(path))]), texts([path.parent.name])
+
+
 def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, options: ReadOptions) -> None:
     """Choose the measure, name the columns of values, and keep what the file says about them."""
     header = texts(layout.header)
@@ -362,10 +368,10 @@ def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, 
     if layout.format.counts is not None and re.search(layout.format.counts, path.name):
         layout.scale = "counts"
     names = header[layout.value_columns]
-    of_file = texts([sample_of_path(str(path.absolute()))])
+    of_file, of_folder = file_aliases(path)
     aliases: tuple[np.ndarray, ...] = ()
     if len(names) == 1:
-        aliases = of_file, texts([path.absolute().parent.name])
+        aliases = of_file, of_folder
     if measures is header:
         # Legacy TCGA files repeat their sample's barcode down the first column.
         barcodes = {row[0] for row in body} if bare(header[0]) == "barcode" else set()

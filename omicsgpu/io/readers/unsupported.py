@@ -119,6 +119,7 @@ def refuse_long_table(table: Table) -> None:
     names = table.rows.names
     is_numbered = not is_identifier(table.corner) and _are_row_numbers(names)
     keys = [column for heading, column in table.rows.notes.items() if bare(heading) not in _CLASS_HEADINGS]
+    keys = [column for column in keys if not _are_row_numbers(column)]
     uses = [Counter(column) for column in (keys if is_numbered else [names, *keys])]
     if any(2 * len(counts) > n_rows for counts in uses):
         return
