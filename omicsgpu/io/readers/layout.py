@@ -13,7 +13,7 @@ from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.formats import SCALE_OF_MEASURE, Format
 from omicsgpu.io.readers.geo import geo_columns
-from omicsgpu.io.readers.lines import commonest, filled, is_comment, separator_of, split
+from omicsgpu.io.readers.lines import commonest, filled, is_comment
 from omicsgpu.io.readers.measures import are_measures, samples_and_measures
 from omicsgpu.io.readers.numbers import NO_VALUE, decimal_of, is_number
 from omicsgpu.io.table import Axis, annotations_notice, require_within_limits
@@ -55,14 +55,13 @@ class Layout:
     notices: list[str] = field(default_factory=list)
 
 
-def layout_of(head: list[str], path: Path, options: ReadOptions) -> Layout:
-    layout = Layout(path, separator_of(head))
-    rows = [split(line, layout.separator) for line in head]
+def layout_of(rows: list[list[str]], separator: str, path: Path, options: ReadOptions) -> Layout:
+    layout = Layout(path, separator)
     require_within_limits(str(path), 0, max(map(len, rows), default=1) - 1)
     if not any(map(any, rows)):
         raise InputError(f"{path} is empty. Export or copy it again.")
     kind_of = {cell: _kind(cell) for cell in {"", *chain.from_iterable(rows)}}
-    layout.format = formats.format_of(head[0], [])
+    layout.format = formats.format_of(separator.join(rows[0]), [])
     n_annotations = _read_gct(rows, layout) if layout.format is formats.GCT else 0
     if not layout.header:
         _find_header(rows, kind_of, layout)
@@ -325,6 +324,12 @@ def _scale_of(measure: str, body: list[list[str]], layout: Layout) -> str | None
     return "linear" if is_unlogged else None
 
 
+def file_aliases(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The names that a file of one sample gives it: the file's own, and its folder's."""
+    path = path.absolute()
+    return texts([sample_of_path(str(path))]), texts([path.parent.name])
+
+
 def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, options: ReadOptions) -> None:
     """Choose the measure, name the columns of values, and keep what the file says about them."""
     header = texts(layout.header)
@@ -363,10 +368,10 @@ def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, 
     if layout.format.counts is not None and re.search(layout.format.counts, path.name):
         layout.scale = "counts"
     names = header[layout.value_columns]
-    of_file = texts([sample_of_path(str(path.absolute()))])
+    of_file, of_folder = file_aliases(path)
     aliases: tuple[np.ndarray, ...] = ()
     if len(names) == 1:
-        aliases = of_file, texts([path.absolute().parent.name])
+        aliases = of_file, of_folder
     if measures is header:
         # Legacy TCGA files repeat their sample's barcode down the first column.
         barcodes = {row[0] for row in body} if bare(header[0]) == "barcode" else set()
