@@ -33,6 +33,15 @@ def frames(n_samples=40, n_features=300, *, effect=1.0, n_classes=2, counts=Fals
     return pd.DataFrame(values, index=samples, columns=[f"g{j:04}" for j in range(n_features)]), sheet
 
 
+def named(values):
+    """Samples × features, with names that say nothing."""
+    return pd.DataFrame(values).rename(index="s{:03}".format, columns="g{:04}".format)
+
+
+def sheet_of(values, labels):
+    return pd.DataFrame({"sample": values.index, "label": labels})
+
+
 def cohort(*args, **settings):
     return read(*frames(*args, **settings))
 

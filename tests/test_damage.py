@@ -137,8 +137,9 @@ def test_a_store_of_format_2_holds_what_one_of_format_1_does(tmp_path):
         assert (new.scale, new.roles, list(new.zero_features)) == (old.scale, old.roles, ["silent"])
 
 
-@pytest.mark.parametrize("method", ["svm", "dca-svm", "gra-gp", "plda", "auto"])
+@pytest.mark.parametrize("method", sorted(path.stem for path in (FIXTURES / "format-2").glob("*.tsv")))
 def test_a_model_of_format_2(method):
     folder = FIXTURES / "format-2"
     expected = pd.read_csv(folder / f"{method}.tsv", sep="\t", keep_default_na=False)
-    cohorts.assert_same_predictions(og.predict(folder / f"{method}.h5", folder / "store.h5"), expected, 1e-9)
+    data = folder / ("batches-store.h5" if method.endswith("batches") else "store.h5")
+    cohorts.assert_same_predictions(og.predict(folder / f"{method}.h5", data), expected, 1e-9)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -43,3 +44,25 @@ def test_device_arrays_are_accepted(cuda):
     fitted = og.DCASVM().fit(cuda.asarray(X), cuda.asarray(y))
     expected = og.DCASVM(device="cpu").fit(X, y).decision_function(X)
     np.testing.assert_allclose(fitted.decision_function(cuda.asarray(X)), expected, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.coo_matrix, lambda frame: frame.astype("Int64")])
+def test_sparse_and_nullable_input_gives_what_an_array_does(kind):
+    counts, sheet = cohorts.frames(counts=True)
+    counts = counts.set_axis(range(300), axis=1)
+    for function in (
+        lambda X: og.Voom("tmm").fit_transform(X, sheet["label"]),
+        lambda X: og.AutoClassifier().fit(X, sheet["label"]).predict_proba(X),
+        lambda X: og.feature_scores(X, sheet["label"]),
+        og.dca,
+    ):
+        np.testing.assert_allclose(function(kind(counts)), function(counts.to_numpy()), atol=1e-9)
+
+
+@pytest.mark.parametrize("transformer", [og.Voom(), og.GRASelector(), og.DCA()])
+def test_transformers_keep_names(transformer):
+    counts, sheet = cohorts.frames(counts=True)
+    table = transformer.set_output(transform="pandas").fit_transform(counts, sheet["label"])
+    assert list(table.index) == list(counts.index)
+    assert list(table) == list(transformer.transform(counts)) == list(transformer.get_feature_names_out())
+    assert isinstance(transformer, og.DCA) or set(table) <= set(counts)

@@ -134,6 +134,11 @@ def test_the_svm_on_real_cohorts_is_scikit_learns(shared, name, scale):
 )
 def test_gra_gp_reproduces_its_paper(shared, name, published, error):
     result = og.evaluate(
-        cohorts.real(shared, name), methods="gra-gp", repeats=30, group="none", filter="none"
+        cohorts.real(shared, name),
+        methods="gra-gp",
+        repeats=30,
+        group="none",
+        filter="none",
+        priors="training",
     )
     assert 100 * cohorts.mean(result, "gra-gp", "accuracy") == pytest.approx(published, abs=2 * error)

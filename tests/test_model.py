@@ -195,3 +195,23 @@ def test_new_files_are_read_by_the_measure_used_in_training(tmp_path):
         (tmp_path / f"{name}.ReadsPerGene.out.tab").write_text("\n".join(lines))
     model = og.train(tmp_path, samples=sheet, measure="stranded_second", method="svm")
     cohorts.assert_same_predictions(model.predict(tmp_path), model.predict(counts), 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("trained", "given", "options", "message"),
+    [
+        ("log", "linear", {}, "taken for logs.*--scale linear"),
+        ("log", "linear", {"scale": "log"}, "taken for logs"),
+        ("linear", "log", {}, "as logs do.*--scale log"),
+        ("counts", "log", {"scale": "counts"}, "as logs do"),
+        ("counts", "linear", {}, "not all whole counts"),
+    ],
+)
+def test_values_that_contradict_the_scale_are_refused(trained, given, options, message):
+    counts, sheet = cohorts.frames(counts=True)
+    linear = counts * np.random.default_rng(0).uniform(1, 3, 300)
+    scales = {"counts": counts, "linear": linear, "log": np.log2(linear + 1)}
+    model = og.train(scales[trained], samples=sheet, scale=trained, method="svm")
+    assert len(model.predict(scales[trained])) == 40
+    with pytest.raises(og.InputError, match=message):
+        model.predict(scales[given][:1], **options)

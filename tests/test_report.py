@@ -88,7 +88,7 @@ def test_the_page_opens_with_the_answer_and_shows_only_what_applies(plain, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("size", "verdict"), [(99, "it is above chance"), (19, "it has not been shown to be above chance")]
+    ("size", "verdict"), [(19, "it is above chance"), (9, "it has not been shown to be above chance")]
 )
 def test_above_chance_rests_on_the_first_methods_own_p(plain, tmp_path, size, verdict):
     tests = dict.fromkeys(["svm", "auto"], PermutationTest(0.9, np.full(size, 0.5)))

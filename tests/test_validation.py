@@ -58,10 +58,10 @@ def test_other_units_are_ranked_by_default():
     [("tcga_brca_paired", "gse183947_breast", 0.95), ("tcga_coad_paired", "gse50760_colorectal", 0.85)],
 )
 def test_the_real_external_pairs(shared, train, test, target):
-    result = og.evaluate(
-        cohorts.real(shared, train, scale="log"), test=cohorts.real(shared, test, scale="linear")
-    )
+    train, test = cohorts.real(shared, train, scale="log"), cohorts.real(shared, test, scale="linear")
+    result = og.evaluate(train, test=test, batch="none")
     assert min(cohorts.mean(result, method) for method in ("svm", "auto")) >= target - 1e-12
+    assert cohorts.mean(og.evaluate(train, test=test, methods="svm"), "svm") >= target - 1e-12
 
 
 def test_holding_out_a_batch_holds_out_its_patients():

@@ -13,7 +13,7 @@ import omicsgpu as og
 from omicsgpu.device.arrays import CUDA, Device, to_host
 from omicsgpu.differential.least_squares import LeastSquares
 from omicsgpu.differential.linear_model import linear_model
-from omicsgpu.differential.voom import moderated_t
+from omicsgpu.differential.voom import moderated_tests
 from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Engine
 from tests import cohorts
@@ -82,10 +82,12 @@ def test_the_gpu_gives_the_cpus_tests_in_any_chunks(cuda, monkeypatch, design):
     source = Source.of(cohorts.cohort(counts=design != "logs"))
     model = linear_model(np.arange(40) // 20, np.arange(40) // 2 if design == "pooled" else None, None, print)
     offsets = None if design == "logs" else depth_shift(source.library_size)
-    expected = moderated_t(source, Engine(), offsets, model, np.array([1]))
+    expected = moderated_tests(source, Engine(), offsets, model, np.array([1]))
     assert not source.on_device
     cohorts.small_chunks(monkeypatch, 70)
-    assert_allclose(moderated_t(source, Engine(CUDA), offsets, model, np.array([1])).t, expected.t, rtol=1e-9)
+    assert_allclose(
+        moderated_tests(source, Engine(CUDA), offsets, model, np.array([1])).t, expected.t, rtol=1e-9
+    )
     assert source.on_device
 
 
@@ -104,11 +106,41 @@ def test_the_marker_table_equals_limmas():
 
 def test_a_class_against_the_rest_equals_limmas():
     table = all_features(
-        r_table("counts").T, r_table("samples"), label="stage", group="none", batch="none", filter="none"
+        r_table("counts").T,
+        r_table("samples"),
+        label="stage",
+        group="none",
+        batch="none",
+        filter="none",
+        normalize="cpm",
     )
     late = table[table["class"] == "late"]
     assert len(late) > 40
     assert_allclose(late["moderated_t"], r_table("stages").loc[late.index, "late_t"], rtol=1e-6)
+
+
+def test_the_moderated_f_equals_limmas():
+    counts, sheet, expected = r_table("counts").T, r_table("samples"), r_table("anova")
+    options = {"label": "stage", "group": "none", "filter": "none"}
+    weighted = all_features(counts, sheet, **options).loc[expected.index]
+    assert_allclose(weighted[["moderated_f", "p", "fdr"]], expected[["f", "p", "fdr"]], rtol=1e-6)
+    unweighted = all_features(counts, sheet, scale="linear", **options).loc[expected.index]
+    assert_allclose(unweighted["p"], expected["unweighted_p"], rtol=1e-6)
+
+
+def test_fold_changes_allow_for_patient_and_batch_as_limmas_do():
+    expected = r_table("tests")["unweighted_fold_change"]
+    table = all_features(r_table("counts").T[expected.index], r_table("samples"), scale="linear")
+    assert_allclose(table.loc[expected.index, "log2_fold_change"], expected, atol=1e-10)
+
+
+def test_weights_leave_the_estimator_as_it_was():
+    counts, sheet = cohorts.frames(counts=True)
+    unfitted, fitted = og.Voom("tmm"), og.Voom("tmm").fit(counts[:20])
+    before = fitted.transform(counts)
+    assert not np.allclose(unfitted.weights(counts, sheet["label"]), fitted.weights(counts, sheet["label"]))
+    assert vars(unfitted) == vars(og.Voom("tmm"))
+    assert np.array_equal(fitted.transform(counts), before)
 
 
 @pytest.mark.parametrize("normalize", ["cpm", "tmm", "median-ratio", "upper-quartile"])

@@ -13,7 +13,7 @@ class Option(NamedTuple):
 
 
 OPTIONS = (
-    Option("samples", "SHEET", None, "sample sheet: TSV, CSV, xlsx or CLS"),
+    Option("samples", "SHEET", None, "sample sheet: TSV, CSV, a workbook, R data or CLS"),
     Option("scale", None, ("counts", "linear", "log"), "what the values are; found for counts"),
     Option("label", "COLUMN", None, "the sheet's column of classes"),
     Option("positive", "CLASS", None, "the positive class (default: the one that is not normal)"),
@@ -25,7 +25,9 @@ OPTIONS = (
     Option("feature_column", "COLUMN", None, "the matrix's column that names the features"),
     Option("measure", "NAME", None, "which measure to read where a file has several (default: raw counts)"),
     Option("samples_in", None, ("rows", "columns"), "where the matrix has its samples"),
-    Option("dataset", "NAME", None, "the dataset of an HDF5 file, AnnData layer or worksheet to read"),
+    Option(
+        "dataset", "NAME", None, "the dataset of an HDF5 file, AnnData layer, R object or worksheet to read"
+    ),
     Option("decimal", None, ("point", "comma"), "the decimal mark of a text table"),
 )
 

@@ -25,6 +25,7 @@ FEWEST_FEATURES = 50
 _SAMPLED_VALUES = 1_000_000
 _LEAST_SAMPLED = 1000
 _PRIOR_COUNT = 8
+_CLIPPED_QUANTILE = 0.99
 _LARGEST_NEAR_SET = 8
 _COMMON_TWINS = ((0.6, 0.2), (0.8, 0.4), (0.87, 0.6))
 """A share of the distance, and a share of the samples that are so close, which only replicates reach."""
@@ -121,12 +122,15 @@ class _Profiles:
             values *= (np.median(cohort.library_size) / np.maximum(cohort.library_size, 1e-9))[:, None]
         if cohort.scale != "log":
             values = np.log2(values + (_PRIOR_COUNT if cohort.scale == "counts" else 1))
-        values -= values.mean(axis=1, keepdims=True)
+        values -= values.mean(axis=0)
+        values -= np.median(values[:, :: max(1, n_features // 500)], axis=1, keepdims=True)
         # With the mean, one wild sample would make the rest of its batch alike.
         for members in [] if batches is None else shared_sets(batches):
             values[members] -= np.median(values[members], axis=0)
         values -= values.mean(axis=0)
-        return cls((values / (np.abs(values).max() or 1)).astype(np.float32))
+        # Samples that share one wild value are not alike for that.
+        limit = np.quantile(np.abs(values.ravel()[::7]), _CLIPPED_QUANTILE) or 1.0
+        return cls((values / limit).clip(-1, 1).astype(np.float32))
 
     @cached_property
     def _directions(self) -> list[np.ndarray]:

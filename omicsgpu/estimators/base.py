@@ -34,35 +34,43 @@ class Estimator(BaseEstimator):
         samples = np.asarray(X.index, str) if hasattr(X, "columns") and hasattr(X, "index") else None
         source = replace(study.source, feature_ids=names, sample_ids=samples)
         if self._takes_counts:
-            source = replace(source, scale="counts", library_size=values.sum(axis=1, dtype=np.float64))
+            sizes = np.ravel(values.sum(axis=1, dtype=np.float64))
+            source = replace(source, scale="counts", library_size=sizes)
             faults = {
-                "Negative values in data": values.min(axis=1) < 0,
-                "No counts": (source.library_size == 0) & self._needs_depth,
+                "Negative values in data": np.flatnonzero((values < 0).sum(axis=1)),
+                "No counts": np.flatnonzero((sizes == 0) & self._needs_depth),
             }
-            for fault, where in faults.items():
-                if where.any():
+            kind = "sparse rows" if issparse(values) else "samples"
+            for fault, rows in faults.items():
+                if len(rows):
                     raise InputError(
-                        f"{fault} passed to {type(self).__name__}, in {where.sum()} of the samples: "
-                        f"{listing(source.sample_names(np.flatnonzero(where)))}. It takes raw counts."
+                        f"{fault} passed to {type(self).__name__}, in {len(rows)} of the {kind}: "
+                        f"{listing(source.sample_names(rows))}. It takes raw counts."
                     )
         return Study(source, study.engine)
 
     def _unlabelled(self, X: Any, *, reset: bool) -> Study:
         if not reset:
             check_is_fitted(self)
-        return self._study(X, validate_data(self, _on_host(X), reset=reset), self._cost if reset else Cost())
+        return self._study(
+            X,
+            validate_data(self, _on_host(X), reset=reset, accept_sparse="csr"),
+            self._cost if reset else Cost(),
+        )
 
     def _new_samples(self, X: Any) -> Samples:
         return new_samples(self._unlabelled(X, reset=False))
 
     def _labelled(self, X: Any, y: Any, groups: Any = None) -> tuple[np.ndarray, Folds]:
-        values, y = validate_data(self, _on_host(X), _on_host(y))
+        values, y = validate_data(self, _on_host(X), _on_host(y), accept_sparse="csr")
         check_classification_targets(y)
         return labelled(self._study(X, values, self._cost), y, groups)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = self._takes_counts
+        # The tag promises that any sparse matrix is taken, and one that needs depth refuses an empty row.
+        tags.input_tags.sparse = not (self._takes_counts and self._needs_depth)
         return tags
 
 

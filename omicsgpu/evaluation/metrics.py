@@ -107,7 +107,13 @@ def weighted_metrics(
         areas.append(
             _defined_mean(np.array([_weighted_auc(scores[:, c], truth == c, held_out) for c in scored]), 0)
         )
-    by_repeat = confusion_metrics(_confusions(labels, splits, predictions, weights), positive)
+    confusions = _confusions(labels, splits, predictions, weights)
+    by_repeat = confusion_metrics(confusions, positive)
+    if positive is not None:
+        # A resample that happens to miss all of a few calls says nothing of their worth.
+        called = confusions.sum(axis=2)
+        for name, side in (("ppv", positive), ("npv", 1 - positive)):
+            by_repeat[name][(called[:, :, side] == 0) & (called[0, :, side] > 0)] = np.nan
     metrics = {name: _defined_mean(values, 1) for name, values in by_repeat.items()}
     metrics["auc"] = _defined_mean(np.array(areas), 0)
     return {name: metrics[name] for name in METRICS}

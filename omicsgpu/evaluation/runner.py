@@ -1,6 +1,7 @@
 """Cross-validation of any methods, from one pass over the matrix."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,14 +17,14 @@ from omicsgpu.transforms.preprocessing import TrainingSets
 
 def tested(prediction: Prediction, splits: Splits) -> Prediction:
     """The rows of the test samples. A split may leave some samples out of both its parts."""
-    return Prediction(prediction.scores[splits.test[~splits.train]], prediction.probabilistic)
+    return prediction.take(splits.test[~splits.train])
 
 
 def by_split(prediction: Prediction, splits: Splits) -> list[Prediction]:
     """What `Method.held_out` gives, as a prediction for each split's test samples."""
-    ends = splits.test.sum(axis=1).cumsum()
-    parts = np.split(tested(prediction, splits).scores, ends[:-1])
-    return [Prediction(scores, prediction.probabilistic) for scores in parts]
+    prediction = tested(prediction, splits)
+    edges = [0, *splits.test.sum(axis=1).cumsum()]
+    return [prediction.take(slice(start, stop)) for start, stop in pairwise(edges)]
 
 
 def bytes_per_fold(study: Study, n_classes: int, n_terms: int) -> int:
@@ -47,8 +48,8 @@ def _in_passes(folds: Folds) -> Iterator[Folds]:
 
 def in_order(sets: TrainingSets, predictions: Sequence[Prediction]) -> Prediction:
     """From what `Method.held_out` gave for each part, what it would give for all the training sets."""
-    scores = sets.by_held_out([prediction.scores for prediction in predictions])
-    return Prediction(scores, predictions[0].probabilistic)
+    joined = Prediction.joined(predictions)
+    return joined if len(sets.parts) == 1 else joined.take(sets.held_out_order())
 
 
 def _of_part(methods: Mapping[str, Method], folds: Folds) -> dict[str, Prediction]:

@@ -37,8 +37,8 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
     """Read expression data, with what is known of its samples.
 
     Args:
-        data: a matrix file, a folder or a list of per-sample files, a store, a `Cohort`, an AnnData,
-            or a DataFrame (samples are rows, unless the sheet or the names say otherwise).
+        data: a matrix file, a folder, archive or list of per-sample files, a store, a `Cohort`, an AnnData,
+            a SciPy sparse matrix, or a DataFrame (samples are rows, unless the sheet or the names say otherwise).
         samples: a sample sheet, joined by ID: a path, a DataFrame, or a Series of labels. It replaces
             the annotations that came with the data, but for patients and batches where it has none.
         scale: `counts`, `linear` or `log`. Needed unless the values are whole or the format says.
@@ -51,7 +51,7 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
         feature_column: the matrix's column that names the features.
         measure: which measure to read where a file has several. The default is the raw count.
         samples_in: `rows` or `columns`.
-        dataset: the HDF5 dataset, AnnData layer or worksheet to read.
+        dataset: the HDF5 dataset, AnnData layer, R object or worksheet to read.
         decimal: `point` or `comma`.
         known_features: feature IDs by which to tell the orientation where no sheet does.
         default_scale: the scale to use where `scale` would otherwise be needed.

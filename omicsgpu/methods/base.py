@@ -23,17 +23,25 @@ class Prediction:
         scores: samples × classes, on the host; the largest in a row names the predicted class.
         probabilistic: whether the scores are probabilities.
         margins: the scores that those were calibrated from, where these were none.
+        calls: the predicted classes, for a classifier whose largest score need not name them.
     """
 
     scores: np.ndarray
     probabilistic: bool = False
     margins: np.ndarray | None = None
+    calls: np.ndarray | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Prediction"]) -> "Prediction":
         if len(parts) == 1:
             return parts[0]
-        return cls(np.vstack([part.scores for part in parts]), parts[0].probabilistic)
+        calls = None if parts[0].calls is None else np.concatenate([part.predicted for part in parts])
+        return cls(np.vstack([part.scores for part in parts]), parts[0].probabilistic, calls=calls)
+
+    def take(self, rows: np.ndarray | slice) -> "Prediction":
+        return Prediction(
+            self.scores[rows], self.probabilistic, calls=None if self.calls is None else self.calls[rows]
+        )
 
     @classmethod
     def held_out(cls, folds: Folds, scores: Array, *, probabilistic: bool) -> "Prediction":
@@ -55,7 +63,7 @@ class Prediction:
     @cached_property
     def predicted(self) -> np.ndarray:
         # Rounding settles a tie in the same way on every device.
-        return self.scores.round(10).argmax(axis=1)
+        return self.scores.round(10).argmax(axis=1) if self.calls is None else self.calls
 
 
 def least_probabilities(folds: Folds) -> np.ndarray:

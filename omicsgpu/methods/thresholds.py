@@ -105,11 +105,9 @@ class Thresholded:
             return self.method.held_out(folds)
         inner, both = self._plan(folds)
         together = self.method.held_out(both)
-        outer, of_inner = (
-            Prediction(scores, together.probabilistic)
-            for scores in np.split(together.scores, [np.count_nonzero(~folds.train)])
-        )
-        return shifted(outer, folds.for_held_out(_offsets(folds, inner, of_inner)))
+        n_outer = np.count_nonzero(~folds.train)
+        offsets = _offsets(folds, inner, together.take(slice(n_outer, None)))
+        return shifted(together.take(slice(n_outer)), folds.for_held_out(offsets))
 
     def fit(self, folds: Folds) -> Classifier:
         classifier = self.method.fit(folds)

@@ -23,16 +23,10 @@ class TrainingSets:
     parts: list[Folds]
     problems: list[np.ndarray]
 
-    def by_problem(self, rows: list[np.ndarray]) -> np.ndarray:
-        """From each part's array with a row for each problem, one array in the order of the training sets."""
-        return np.concatenate(rows)[np.argsort(np.concatenate(self.problems))]
-
-    def by_held_out(self, rows: list[np.ndarray]) -> np.ndarray:
-        """Likewise, with a row for each held-out sample of each problem."""
-        if len(rows) == 1:
-            return rows[0]
+    def held_out_order(self) -> np.ndarray:
+        """What puts the parts' held-out samples, laid end to end, into the order of the training sets."""
         owners = [part.for_held_out(own) for own, part in zip(self.problems, self.parts, strict=True)]
-        return np.concatenate(rows)[np.argsort(np.concatenate(owners), kind="stable")]
+        return np.argsort(np.concatenate(owners), kind="stable")
 
 
 @dataclass(frozen=True, eq=False)

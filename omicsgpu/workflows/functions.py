@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from omicsgpu.data.matrix import Densified
 from omicsgpu.device.arrays import CUDA, Array, Device, device_of, to_host
 from omicsgpu.device.choice import choose_device
 from omicsgpu.engine.source import Chunk, Source
@@ -63,21 +64,36 @@ def waverec(
     return device_of(first).put(wavelets.waverec(bands, wavelet, mode, axis))
 
 
+def _has_nullable_numbers(frame: pd.DataFrame) -> bool:
+    """NumPy would make objects of them."""
+    dtypes = set(frame.dtypes)
+    return all(dtype.kind in "biuf" for dtype in dtypes) and not all(
+        isinstance(dtype, np.dtype) for dtype in dtypes
+    )
+
+
 def array_study(X: Any, device: str, cost: Cost) -> Study:
     """A study of samples × features on the log scale. A DataFrame's names settle ties.
 
     `auto` leaves an array on the GPU where it is, and otherwise goes by the `cost` of one fit.
     """
+    from scipy.sparse import issparse
+
     is_frame = hasattr(X, "columns") and hasattr(X, "axes")
     samples, features = (np.asarray(axis, str) for axis in X.axes) if is_frame else (None, None)
-    values = X if device_of(X).is_cuda else np.asarray(X)
+    values = X
+    if is_frame and _has_nullable_numbers(X):
+        values = X.to_numpy(np.float64, na_value=np.nan)
+    elif not (device_of(X).is_cuda or issparse(X)):
+        values = np.asarray(X)
     if values.ndim != 2 or 0 in values.shape or values.dtype.kind not in "biuf":
         raise InputError(
             f"X must be numbers, samples × features, not {values.dtype} of shape {values.shape}."
         )
     stays = device == "auto" and device_of(X).is_cuda
     chosen = CUDA if stays else choose_device(device, cost.work(values.shape[0], values.shape[1], 1))
-    source = Source(values.T, "log", feature_ids=features, sample_ids=samples)
+    matrix = Densified(values.T) if issparse(values) else values.T
+    source = Source(matrix, "log", feature_ids=features, sample_ids=samples)
     return Study(source, Engine(chosen))
 
 
@@ -124,7 +140,7 @@ def dca(
     study = array_study(X, device, DENOISING)
     _require_finite(study)
     function = cohort_denoising(Samples(study, Transform()), order, settings)
-    dtype = np.float32 if study.source.values.dtype == np.float32 else np.float64
+    dtype = np.float32 if getattr(X, "dtype", study.source.values.dtype) == np.float32 else np.float64
     return study.engine.fill(study.source, lambda chunk: function(chunk.raw.astype(dtype, copy=False)), dtype)
 
 

@@ -38,7 +38,7 @@ save_table(weights[1:30, ], "weights")
 
 test <- function(values, design, coefficient = ncol(design)) {
   fit <- eBayes(lmFit(values, design))
-  list(t = fit$t[, coefficient], p = fit$p.value[, coefficient])
+  list(t = fit$t[, coefficient], p = fit$p.value[, coefficient], change = fit$coefficients[, coefficient])
 }
 kept <- tmm[expressed, , keep.lib.sizes = TRUE]
 paired <- test(voom(kept, full, span = 0.5), full)
@@ -46,12 +46,21 @@ by_batch <- model.matrix(~ batch + label, sheet)
 save_table(data.frame(
   paired_t = paired$t, paired_p = paired$p, paired_fdr = p.adjust(paired$p, "BH"),
   batch_t = test(voom(kept, by_batch, span = 0.5), by_batch)$t,
-  unweighted_t = test(log2(counts[expressed, ] + 1), full)$t
+  unweighted_t = test(log2(counts[expressed, ] + 1), full)$t,
+  unweighted_fold_change = test(log2(counts[expressed, ] + 1), full)$change
 ), "tests")
 
 # With the other two stages centred by their sizes, the last coefficient is "late" against their mean.
 stages <- cbind(1, (sheet$stage == "early") - 0.4 * (sheet$stage != "late"), sheet$stage == "late")
 save_table(data.frame(late_t = test(voom(counts, stages, span = 0.5), stages)$t), "stages")
+
+by_stage <- model.matrix(~ batch + stage, sheet)
+any_stage <- function(values) {
+  topTable(eBayes(lmFit(values, by_stage)), coef = 4:5, number = Inf, sort.by = "none")
+}
+weighted <- any_stage(voom(tmm, by_stage, span = 0.5))
+save_table(data.frame(f = weighted$F, p = weighted$P.Value, fdr = weighted$adj.P.Val,
+                      unweighted_p = any_stage(log2(counts + 1))$P.Value, row.names = rownames(counts)), "anova")
 
 writeLines(c(R.version.string, paste("edgeR", packageVersion("edgeR")), paste("limma", packageVersion("limma"))),
            "tests/r/versions.txt")

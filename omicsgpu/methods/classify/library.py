@@ -1,7 +1,7 @@
 """Any scikit-learn classifier, fitted on a panel or on a whole training fold."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,9 @@ class LibraryHead:
     n_classes: int
 
     def predict(self, values: np.ndarray) -> Prediction:
+        return replace(self._scores(values), calls=np.asarray(self.estimator.predict(values), int))
+
+    def _scores(self, values: np.ndarray) -> Prediction:
         """Its probabilities; failing those its decision function; failing that, 1 for the predicted class."""
         if hasattr(self.estimator, "predict_proba"):
             return Prediction(np.asarray(self.estimator.predict_proba(values), float), probabilistic=True)

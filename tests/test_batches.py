@@ -1,0 +1,108 @@
+"""A batch that goes with the class scores chance, and a real effect survives the centring."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import omicsgpu as og
+from omicsgpu.device.arrays import to_host
+from omicsgpu.engine.gram import GramSummary
+from omicsgpu.options import DEFAULT_METHODS
+from tests import cohorts
+
+
+def batched(n_samples, size, rare, *, effect=0.0, shift=1.0, seed=0):
+    """Batches of `size`, in which each class by turns has only `rare` samples."""
+    rng = np.random.default_rng(seed)
+    batches = np.arange(n_samples) // size
+    tumor = (np.arange(n_samples) % size < rare) ^ (batches % 2 == 1)
+    values = rng.normal(size=(n_samples, 600)) + shift * rng.normal(size=(n_samples, 600))[batches]
+    values[:, :30] += effect * tumor[:, None]
+    values = cohorts.named(values)
+    return values, cohorts.sheet_of(values, np.where(tumor, "tumor", "normal")).assign(batch=batches)
+
+
+def accuracies(values, sheet, **options):
+    result = og.evaluate(cohorts.read(values, sheet), repeats=1, **options)
+    return [cohorts.mean(result, method) for method in DEFAULT_METHODS]
+
+
+@pytest.mark.parametrize("design", [(40, 20, 4), (72, 6, 1), (72, 4, 1)])
+def test_a_batch_that_goes_with_the_class_scores_chance(design):
+    scores = [accuracies(*batched(*design, shift=2, seed=seed)) for seed in range(10)]
+    # One run's standard deviation is about 0.08, so this is three standard errors.
+    assert_allclose(np.mean(scores, axis=0), 0.5, atol=0.075)
+
+
+def test_batch_none_turns_the_centring_off():
+    assert accuracies(*batched(40, 20, 4), batch="none")[0] > 0.7
+
+
+def test_train_and_the_panels_score_chance_too():
+    nulls = [cohorts.read(*batched(40, 20, 4, seed=seed)) for seed in range(10)]
+    trained = [og.train(null).about["metrics"]["auto"]["balanced_accuracy"]["mean"] for null in nulls]
+    panels = [og.markers(null, repeats=1, panel_sizes=[10]).panels["balanced_accuracy"] for null in nulls]
+    assert_allclose([np.mean(trained), np.mean(panels)], 0.5, atol=0.075)
+
+
+@pytest.mark.parametrize("design", [(40, 20, 4), (72, 4, 1), (72, 3, 1), (72, 2, 1)])
+@pytest.mark.parametrize("shift", [0, 2])
+def test_a_real_effect_survives(design, shift):
+    assert accuracies(*batched(*design, effect=2, shift=shift))[0] >= 0.85
+
+
+def test_where_batch_equals_class_nothing_is_centred_and_the_headline_says_so(tmp_path):
+    values, sheet = batched(40, 20, 0)
+    result = og.evaluate(cohorts.read(values, sheet), repeats=1, out=tmp_path)
+    uncentred = og.evaluate(cohorts.read(values, sheet), repeats=1, batch="none")
+    cohorts.assert_same_predictions(result.predictions, uncentred.predictions)
+    assert "cannot be told apart" in result._page().answer
+
+
+@pytest.mark.parametrize("normalize", ["cpm", "tmm"])
+def test_every_route_gives_the_centred_values(device, normalize):
+    counts, sheet = cohorts.frames(24, 50, counts=True)
+    batches = np.r_[np.arange(22) % 3, 3, 3]
+    train = np.array([np.arange(24) % 4 > 0, np.arange(24) < 22])
+    folds = cohorts.folds_of(cohorts.read(counts, sheet.assign(batch=batches)), train, normalize, device)
+    plain = cohorts.folds_of(cohorts.read(counts, sheet), train, normalize, device)
+    put, source = folds.device.put, folds.study.source
+    weights = np.random.default_rng(0).random((2, 3, 24))
+    sums, squares = (
+        to_host(function(source.logs(put(source.values[:])), put(weights)))
+        for function in (folds.transform.sums, folds.transform.square_sums)
+    )
+    for problem, own in enumerate(train):
+        values = pd.DataFrame(plain.samples(problem).values(np.arange(50)))
+        offsets = (values[own].groupby(batches[own]).mean() - values[own].mean()).reindex(batches).fillna(0)
+        shares = np.where(own, 1, folds.transform.reliabilities[problem, batches])
+        expected = values.to_numpy() - shares[:, None] * offsets.to_numpy()
+        assert_allclose(folds.samples(problem).values(np.arange(50)), expected, atol=1e-10)
+        assert_allclose(sums[problem], weights[problem] @ expected, atol=1e-9)
+        assert_allclose(squares[problem], weights[problem] @ expected**2, atol=1e-8)
+        expected -= expected.mean(axis=0)
+        assert_allclose(to_host(folds.samples(problem).gram(GramSummary())), expected @ expected.T, atol=1e-8)
+
+
+@pytest.mark.parametrize("method", [*DEFAULT_METHODS, "snr-svm", "pls-lr"])
+def test_a_fold_is_the_model_of_its_training_samples(tmp_path, method):
+    values, sheet = batched(42, 7, 2, effect=0.7)
+    test = np.arange(42) % 4 == 0
+    folds = [(np.flatnonzero(~test), np.flatnonzero(test))]
+    validated = og.evaluate(cohorts.read(values, sheet), methods=method, folds=folds).predictions
+    training, new = cohorts.read(values[~test], sheet), cohorts.read(values[test], sheet)
+    tested = og.evaluate(training, test=new, methods=method).predictions
+    og.train(training, method=method, out=tmp_path / "m.h5")
+    served = og.predict(tmp_path / "m.h5", new)
+    assert list(validated["predicted"]) == list(tested["predicted"]) == list(served["predicted"])
+    assert_allclose(tested["p_tumor"], served["p_tumor"], rtol=0, atol=1e-9)
+    if method not in ("gra-gp", "pls-lr"):
+        assert_allclose(validated["score"], tested["score"], rtol=0, atol=1e-6)
+
+
+def test_the_gpu_gives_the_cpus_predictions(cuda):
+    counts, sheet = cohorts.frames(36, 120, effect=0.5, counts=True)
+    cohort = cohorts.read(counts[6:], sheet.assign(batch=np.arange(36) % 3))
+    on_gpu, on_cpu = (og.evaluate(cohort, folds=3, repeats=1, device=name) for name in ("cuda", "cpu"))
+    cohorts.assert_same_predictions(on_gpu.predictions, on_cpu.predictions)
