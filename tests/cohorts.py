@@ -50,13 +50,17 @@ def read(values, sheet):
     return og.read(values, samples=sheet, scale="counts" if values.to_numpy().dtype.kind == "i" else "log")
 
 
-def folds_of(cohort, train=None, normalize="cpm", device="cpu", *, thins=True):
+def sets_of(cohort, train=None, normalize="cpm", device="cpu", *, thins=True):
     """A problem for each row of `train`, over the samples in the order of their IDs; by default one with them all."""
     design = design_of(cohort)
     train = np.ones((1, cohort.n_samples), bool) if train is None else train
     study = prepared_study(Source.of(design.cohort), stream.Engine(Device(device)), normalize)
     batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
-    [folds] = Preprocessing(normalize, thins, batches).fit(study, design.labels, design.groups, train).parts
+    return Preprocessing(normalize, thins, batches).fit(study, design.labels, design.groups, train)
+
+
+def folds_of(*args, thins=False, **settings):
+    [folds] = sets_of(*args, thins=thins, **settings).parts
     return folds
 
 

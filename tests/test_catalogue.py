@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.device import memory
+from omicsgpu.evaluation.runner import held_out
 from omicsgpu.methods.catalogue import CATALOGUE, PANEL_CLASSIFIERS, SELECTORS, WHOLE_METHODS
 from omicsgpu.methods.spec import MethodSettings
 from omicsgpu.options import NORMALIZATIONS
@@ -42,7 +43,7 @@ def frames(n_classes):
 
 
 def folds_of(normalize, n_classes, **options):
-    return cohorts.folds_of(cohorts.read(*frames(n_classes)), TRAIN, normalize, **options)
+    return cohorts.folds_of(cohorts.read(*frames(n_classes)), TRAIN, normalize, thins=True, **options)
 
 
 def method(name):
@@ -63,7 +64,9 @@ def test_held_out_samples_change_nothing_that_is_learned(name, normalize, n_clas
         np.arange(60) % 7 > 0
     )
     sheet.loc[replaced, "label"] = "tumor"
-    scores = method(name).held_out(cohorts.folds_of(cohorts.read(values, sheet), TRAIN, normalize)).scores
+    scores = held_out({name: method(name)}, cohorts.sets_of(cohorts.read(values, sheet), TRAIN, normalize))[
+        name
+    ].scores
     assert_allclose(scores[:2], held_out_scores(name, normalize, n_classes)[:2], rtol=0, atol=1e-6)
 
 
@@ -89,7 +92,9 @@ def test_file_order_chunks_and_batches_change_nothing(monkeypatch, name, normali
     cohorts.small_chunks(monkeypatch, 23)
     monkeypatch.setattr(memory, "_CPU_BATCH_BYTES", 1)
     monkeypatch.setattr(memory, "_CPU_PASS_BYTES", 1)
-    folds = cohorts.folds_of(cohorts.read(shuffled, sheet.sample(frac=1, random_state=3)), TRAIN, normalize)
+    folds = cohorts.folds_of(
+        cohorts.read(shuffled, sheet.sample(frac=1, random_state=3)), TRAIN, normalize, thins=True
+    )
     assert_allclose(method(name).held_out(folds).scores, expected, rtol=0, atol=1e-6)
 
 

@@ -71,7 +71,7 @@ def test_own_folds_cannot_split_a_patient():
     ("options", "message"),
     [
         ({"fold_column": "nothing"}, "is no column"),
-        ({"fold_column": "label"}, "leaves no sample of 'normal'"),
+        ({"fold_column": "label"}, "leaves no sample of 'tumor'"),
         ({"fold_column": "label", "folds": 3}, "does not go with --folds"),
         ({"folds": [([0, 30], [40])]}, "from 0 to 39"),
         ({"folds": [([0, 30], [30])]}, "not in its training set"),
