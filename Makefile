@@ -16,7 +16,7 @@ test: $(VENV)/.test
 test-oldest: $(VENV)/.lint
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)/oldest
 	$(BIN)/uv pip install --quiet --python $(VENV)/oldest --resolution lowest-direct --editable .
-	$(BIN)/uv pip install --quiet --python $(VENV)/oldest hypothesis openpyxl pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(VENV)/oldest hypothesis openpyxl pytest pytest-xdist xlwt
 	$(VENV)/oldest/bin/pytest -n auto --maxprocesses 8 -m "not kernel" -k "not relieff" $(QUICK_TESTS) $(PYTEST_ARGS)
 
 lint: $(VENV)/.lint

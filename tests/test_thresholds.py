@@ -61,13 +61,30 @@ def test_optimism_is_what_leaving_a_group_out_costs(device, size):
     duals[0, 0, svm.support_] = svm.dual_coef_
     margins = svm.decision_function(kernel)
     put = Device(device).put
-    own_groups = put(groups) if size > 1 else None
-    losses = to_host(optimism(InnerProducts(put(kernel)), put(duals), put(duals[0] != 0), own_groups))
+    losses = to_host(optimism(InnerProducts(put(kernel)), put(duals), put(duals[0] != 0), groups, 3000))
     for group in range(24 // size):
         kept = groups != group
         svm.fit(kernel[np.ix_(kept, kept)], labels[kept])
         assert_allclose(
             (margins - losses[0, 0])[~kept], svm.decision_function(kernel[np.ix_(~kept, kept)]), atol=1e-4
+        )
+
+
+def test_one_shared_inverse_gives_what_each_problems_own_does(device):
+    rng, put = np.random.default_rng(0), Device(device).put
+    values, support = rng.normal(size=(30, 200)), rng.random((12, 30)) < 0.8
+    support[0] = True
+    values -= values.mean(axis=0)
+    products, duals = (
+        InnerProducts(put(values @ values.T)),
+        put(rng.normal(size=(12, 1, 30)) * support[:, None]),
+    )
+    together = to_host(optimism(products, duals, put(support), np.arange(30), 200))
+    for one in map(slice, range(12), range(1, 13)):
+        assert_allclose(
+            together[one],
+            to_host(optimism(products, duals[one], put(support[one]), np.arange(30), 200)),
+            1e-7,
         )
 
 

@@ -28,11 +28,12 @@ def column_dots(first: Array, second: Array) -> Array:
     return np.einsum("bij,bij->bj", first, second)[:, None]
 
 
-def inverse_cholesky(matrices: Array, diagonals: Array) -> Array:
+def inverse_cholesky(matrices: Array, diagonals: Array, *, often: bool = True) -> Array:
     """The inverse of the lower Cholesky factor of each `matrices[i] + diag(diagonals[i])`.
 
     The shapes are n_matrices × n × n and n_matrices × n. So that a GPU need not be waited for, a sum that
-    is not positive definite raises no error: its result has entries that are not finite.
+    is not positive definite raises no error: its result has entries that are not finite. `often` says that
+    enough calls will follow to repay loading Numba.
 
     A large matrix is halved, which leaves mostly matrix products. With B its lower left block, C its lower right
     one, and P the result for the upper left block, the factor's lower left block is L = B Pᵀ. The lower right
@@ -40,7 +41,7 @@ def inverse_cholesky(matrices: Array, diagonals: Array) -> Array:
     """
     if device_of(matrices).is_cuda:
         return _inverse_cholesky_on_cuda(matrices, diagonals)
-    return linalg_cpu.inverse_cholesky(matrices, diagonals)
+    return linalg_cpu.inverse_cholesky(matrices, diagonals, often=often)
 
 
 def inverse(matrices: Array, diagonals: Array, out: Array) -> Array:

@@ -12,10 +12,10 @@ _BLOCK = 64
 _SMALL = 128
 
 
-def inverse_cholesky(matrices: np.ndarray, diagonals: np.ndarray) -> np.ndarray:
+def inverse_cholesky(matrices: np.ndarray, diagonals: np.ndarray, *, often: bool = True) -> np.ndarray:
     n_matrices, n = diagonals.shape
     # A saved model has one matrix at a time, and should not wait for Numba to load.
-    if n <= _SMALL and n_matrices > 1:
+    if n <= _SMALL and n_matrices > 1 and often:
         from omicsgpu.device.linalg_small import eliminate
 
         factors = np.empty(matrices.shape)

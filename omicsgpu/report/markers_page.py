@@ -137,6 +137,7 @@ def _panels(panels: pd.DataFrame, words: Wording) -> list[Block]:
 
 def _closing(panels: pd.DataFrame, weighted: bool, words: Wording) -> dict[str, list[Block]]:
     settings = words.settings
+    in_folds = Wording({**words.about, "settings": {**settings, "normalize": settings["panel_normalize"]}})
     whole = "All samples, with labels; no accuracy comes from it"
     test = f"{_test(words)}{' with voom weights' if weighted else ''}"
     paragraph = [
@@ -157,11 +158,12 @@ def _closing(panels: pd.DataFrame, weighted: bool, words: Wording) -> dict[str, 
         paragraph.append(
             f"Panels of size {sizes} were selected anew for a Gaussian process classifier in each fold."
         )
-        paragraph.append("For the panels, counts were thinned to a common depth." if words.thinned else "")
+        if words.about["cohort"]["scale"] == "counts":
+            paragraph.append(f"For these: {in_folds.normalisation(thinned=words.thinned)}")
         paragraph.append(words.thresholds({"the classifier": "gra-gp"}))
         paragraph.append(words.validation())
         steps.append(("Panel selection and the Gaussian process", words.training.capitalize()))
-    return common.closing(words, paragraph, words.steps({}) + steps)
+    return common.closing(words, paragraph, in_folds.steps({}) + steps)
 
 
 def markers_page(

@@ -23,6 +23,7 @@ from omicsgpu.methods.select.base import NO_FEATURE, Selector, SharedRanking
 from omicsgpu.options import PANEL_SIZES
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.study.splits import Splits
+from omicsgpu.transforms.normalisation import normalisation_for
 from omicsgpu.workflows.run import Request, Run
 
 if TYPE_CHECKING:
@@ -117,7 +118,8 @@ def markers(
         top: how many markers to list. `selected` is the share of folds that had a feature in their own top.
         criterion: what ranks: `gra`, or `dca-t`, the t statistic after DCA.
         panel_sizes: each is selected inside the folds and given to the Gaussian process.
-        normalize: by default `tmm` for counts, so that a few abundant genes do not move all the others.
+        normalize: for counts, by default `tmm` in the table, so that a few abundant genes do not move all the
+            others; and in the folds `cpm`, as in `train`.
         options: the keywords of `read`, `device`, and those of `dca`.
     """
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
@@ -133,11 +135,13 @@ def markers(
     with request.opened() as (design, resources):
         hashes.add(design.cohort, *request.inputs)
         splits = None if scheme.lacks_samples(design) else scheme.splits(design)
-        run = Run.of(request, design, resources, specs, len(splits or ()) + 1, for_counts="tmm")
+        run = Run.of(request, design, resources, specs, len(splits or ()) + 1)
         run.note_unused_options(
             {criterion: replace(specs[0], settings=(*specs[0].settings, "top", "priors"))}
         )
-        whole = run.whole(thinned=False)
+        for_table = normalisation_for(design.cohort.scale, normalize, "tmm")
+        tabled = replace(run, preprocessing=replace(run.preprocessing, normalize=for_table, thins=False))
+        whole = tabled.whole()
         table = marker_table(design, whole, selector)
         exhibits = MarkerExhibits.of(whole.samples(), design.labels, table.features, top, table.trend)
         if splits is None:
@@ -153,7 +157,9 @@ def markers(
     scheme_used = (
         {"folds": None, "repeats": 0} if splits is None else {"folds": folds, "repeats": splits[-1].repeat}
     )
-    about = run.describe(criterion=criterion, **scheme_used, model=table.terms)
+    about = tabled.describe(
+        criterion=criterion, **scheme_used, model=table.terms, panel_normalize=run.preprocessing.normalize
+    )
     result = Markers(table.rows, panels, about | {"inputs": hashes.records()}, exhibits)
     if out is not None:
         result.save(out, report)

@@ -4,7 +4,7 @@ import platform
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -90,18 +90,11 @@ class Run:
 
     @classmethod
     def of(
-        cls,
-        request: Request,
-        design: Design,
-        resources: Resources,
-        specs: Iterable[MethodSpec],
-        n_folds: int,
-        *,
-        for_counts: str = "cpm",
+        cls, request: Request, design: Design, resources: Resources, specs: Iterable[MethodSpec], n_folds: int
     ) -> "Run":
-        """Start on the device that suits `n_folds` fits of each method. `for_counts` is the default normalisation."""
+        """Start on the device that suits `n_folds` fits of each method."""
         cohort = design.cohort
-        normalize = normalisation_for(cohort.scale, request.normalize, for_counts)
+        normalize = normalisation_for(cohort.scale, request.normalize)
         batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
         costs = [_FITTED_NORMALISATION] if normalize in FITTED or batches is not None else []
         for spec in specs:
@@ -147,10 +140,9 @@ class Run:
     def folds(self, splits: Splits) -> TrainingSets:
         return self.preprocessing.fit(self.study, self.design.labels, self.design.groups, splits.train)
 
-    def whole(self, *, thinned: bool = True) -> Folds:
+    def whole(self) -> Folds:
         """The cohort as one training set."""
-        preprocessing = self.preprocessing if thinned else replace(self.preprocessing, thins=False)
-        return preprocessing.fit_whole(self.study, self.design.labels, self.design.groups)[1]
+        return self.preprocessing.fit_whole(self.study, self.design.labels, self.design.groups)[1]
 
     def describe(self, **settings: Any) -> dict[str, Any]:
         """What every result records of its cohort and of how it was computed."""

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array, device_of, to_host
-from omicsgpu.device.memory import batch_size
+from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.stream import Summary
-from omicsgpu.messages import InputError, checkpoint
+from omicsgpu.messages import InputError
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.classify.affine import FeatureMap, GramMethod
 from omicsgpu.methods.thresholds import are_centred, are_unequal
@@ -43,21 +42,6 @@ def votes(margins: Array, n_classes: int) -> Array:
         return confidence
     votes = (sides @ device.xp.where(margins.round(10) > 0, 1.0, -1.0) + n_classes - 1) / 2
     return votes + confidence / (3 * (abs(confidence) + 1))
-
-
-def _optimism(folds: Folds, products: InnerProducts, duals: Array, support: Array) -> Array:
-    """See `optimism`. Support samples that outnumber the features lie in each other's span, and have none."""
-    device = folds.device
-    result = device.xp.zeros(duals.shape)
-    sizes = to_host(support.sum(axis=1))
-    problems = np.flatnonzero(sizes <= folds.study.source.n_features + 1)
-    groups = device.put(folds.groups) if len(np.unique(folds.groups)) < folds.n_samples else None
-    step = batch_size(8 * 3 * int(sizes.max()) ** 2 + 1, device)
-    for start in range(0, len(problems), step):
-        checkpoint()
-        some = device.put(problems[start : start + step])
-        result[some] = optimism(products.take(some), duals[some], support[some], groups)
-    return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +95,8 @@ class SVM(GramMethod):
         rows = duals.reshape(-1, 1, folds.n_samples)
         owners = folds.device.xp.arange(len(folds)).repeat(duals.shape[1])
         support = abs(rows[:, 0]) > _NO_DUAL * abs(rows).max(axis=2)
-        return _optimism(folds, products.take(owners), rows, support).reshape(duals.shape)
+        losses = optimism(products.take(owners), rows, support, folds.groups, folds.study.source.n_features)
+        return losses.reshape(duals.shape)
 
     def _leans(self, folds: Folds, products: InnerProducts, duals: Array, intercepts: Array) -> Array:
         """Problems × pairs: the middle of the two classes' mean left-out margins."""
@@ -150,7 +135,9 @@ class SubspaceSVM(SVM):
 
     def _optimism(self, folds: Folds, products: InnerProducts, duals: Array) -> Array:
         """The axes are made of all the training samples."""
-        return _optimism(folds, products, duals, folds.device_labels >= 0)
+        return optimism(
+            products, duals, folds.device_labels >= 0, folds.groups, folds.study.source.n_features
+        )
 
     def _fit(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
         axes = self.axes(folds, products)
