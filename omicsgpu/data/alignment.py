@@ -54,4 +54,12 @@ def restricted(cohort: Cohort, features: np.ndarray) -> Cohort:
         return cohort
     values = Subset(cohort.values, features=features)
     sizes = np.sum([block.sum(axis=0, dtype=np.float64) for block in blocks(values)], axis=0)
-    return replace(cohort, values=values, feature_ids=cohort.feature_ids[features], library_size=sizes)
+    genes, symbols = (None if names is None else names[features] for names in (cohort.genes, cohort.symbols))
+    return replace(
+        cohort,
+        values=values,
+        feature_ids=cohort.feature_ids[features],
+        library_size=sizes,
+        genes=genes,
+        symbols=symbols,
+    )

@@ -35,6 +35,7 @@ class Cohort:
         zero_features: the features that were left out of `values` for being zero in every sample.
         denoised: whether DCA has blended the samples, which makes them unfit for validation.
         notices: what was dropped or renamed on reading.
+        genes, symbols: each feature's gene ID and symbol, or "" where it has none; None where none is known.
         has_missing: whether `keep_missing` left missing values in, which only `predict` can use.
     """
 
@@ -49,6 +50,8 @@ class Cohort:
     denoised: bool = False
     notices: tuple[str, ...] = ()
     has_missing: bool = False
+    genes: np.ndarray | None = None
+    symbols: np.ndarray | None = None
 
     @property
     def n_features(self) -> int:
