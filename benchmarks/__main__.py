@@ -13,7 +13,7 @@ import traceback
 import warnings
 from pathlib import Path
 
-from benchmarks import gpu, jobs, pipelines, primitives, reading, results, scale, verifying
+from benchmarks import annotating, gpu, jobs, pipelines, primitives, reading, results, scale, verifying
 from benchmarks.harness import EXONS, FIVE_CLASSES, GENES, MANY, MEDIUM, ODD_TALL, ODD_WIDE, SMALL, Case, Data
 from omicsgpu.device.choice import choose_device
 from omicsgpu.messages import OmicsgpuError
@@ -46,6 +46,7 @@ CASES = [
     Case(reading.workbooks, [], [SMALL, GENES]),
     Case(reading.r_data, [], [SMALL, GENES]),
     Case(reading.sparse_matrices, [], [SMALL, GENES]),
+    Case(annotating.gencode, [], [SMALL]),
     Case(verifying.checksums, [GENES], [SMALL, EXONS]),
     Case(scale.workers, [], [EXONS]),
     Case(scale.many_samples, [], [(8_750, 24_000)]),

@@ -1,6 +1,8 @@
 """What tables and figures call a feature."""
 
-from dataclasses import dataclass
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,9 +27,24 @@ class FeatureNames:
             *(None if own is None else own[features] for own in (self.ids, self.genes, self.symbols))
         )
 
+    def is_known(self) -> bool:
+        return self.genes is not None or self.symbols is not None
+
+    def rows_of(self, cohort: Cohort) -> np.ndarray:
+        """Which of these features a cohort has."""
+        kept = set(cohort.feature_ids.tolist())
+        return np.fromiter(map(kept.__contains__, self.ids.tolist()), bool, len(self.ids))
+
+    def given_to(self, cohort: Cohort) -> Cohort:
+        """A cohort that has some of these features, in this order, with their genes and symbols."""
+        if not self.is_known():
+            return cohort
+        own = self if len(self.ids) == cohort.n_features else self.take(self.rows_of(cohort))
+        return replace(cohort, genes=own.genes, symbols=own.symbols)
+
     def columns(self) -> dict[str, np.ndarray]:
         """`gene` and `symbol`, as every table of features has them; nothing where neither is known."""
-        if self.genes is None and self.symbols is None:
+        if not self.is_known():
             return {}
         blank = np.full(len(self.ids), "", object)
         named = {"gene": self.genes, "symbol": self.symbols}
@@ -43,12 +60,16 @@ class FeatureNames:
         if not columns:
             return self.ids.astype(object)
         symbols = columns["symbol"].tolist()
+        uses = Counter(symbols)
         titles = []
         for name, gene, symbol in zip(self.ids.tolist(), columns["gene"], symbols, strict=True):
             is_whole_gene = gene.partition(".")[0] in ("", name.partition(".")[0]) or name == symbol
-            if is_whole_gene and symbols.count(symbol) == 1:
+            if is_whole_gene and uses[symbol] == 1:
                 titles.append(symbol or name)
             else:
                 known = symbol or gene
-                titles.append(f"{known} ({name})" if known and known not in name else name)
+                is_shown = not known or (
+                    known in name and re.search(rf"\b{re.escape(known)}(?![^\W_])", name)
+                )
+                titles.append(name if is_shown else f"{known} ({name})")
         return texts(titles)

@@ -24,6 +24,7 @@ _TOOL_NAMES = (
     *("", "quant", "abundance", "count", "counts", "rsem", "accepted_hits", "featurecounts"),
     *("genes", "isoforms"),
 )
+_REPEAT_NUMBER = re.compile(r"#\d+$")
 _END_OF_PART = re.compile(r"(?=\.)|(?<=\d)(?=[a-z])|$")
 _ENSEMBL = re.compile(
     r"""(?:[^|]*?(?:\||\ ?\()|gene:|transcript:)??  # a symbol or a kind before the ID
@@ -93,6 +94,11 @@ def distinct(names: Sequence[str]) -> tuple[np.ndarray, list[str]]:
             result[position] = f"{name}#{number}"
         uses[name] = number
     return result, [name for name, number in uses.items() if number > 1]
+
+
+def unnumbered(name: str) -> str:
+    """A name without the number that `distinct` gave it."""
+    return _REPEAT_NUMBER.sub("", name) if "#" in name else name
 
 
 def repeated(names: Iterable[str]) -> list[str]:

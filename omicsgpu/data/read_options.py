@@ -23,6 +23,7 @@ OPTIONS = (
     Option("where", "COLUMN=A,B", None, "keep the samples with these entries; may be repeated", True),
     Option("features", "FILE", None, "keep the features of this list, or of this other matrix"),
     Option("feature_column", "COLUMN", None, "the matrix's column that names the features"),
+    Option("annotation", "FILE", None, "a GTF, GFF3 or table that gives the features' genes and symbols"),
     Option("measure", "NAME", None, "which measure to read where a file has several (default: raw counts)"),
     Option("samples_in", None, ("rows", "columns"), "where the matrix has its samples"),
     Option(
@@ -45,6 +46,7 @@ class ReadOptions(TypedDict, total=False):
     where: str | Sequence[str] | Mapping[str, Any] | None
     features: Any
     feature_column: str | None
+    annotation: Any
     measure: str | None
     samples_in: str | None
     dataset: str | None

@@ -26,6 +26,7 @@ __all__ = ["StoredMatrix", "is_store", "open_hdf5", "open_store", "verify_store"
 
 FORMAT_VERSION = 2
 _NAMES = ("feature_ids", "sample_ids", "zero_features")
+_OPTIONAL_NAMES = ("genes", "symbols")
 _CHUNK_VALUES = 1 << 18
 
 
@@ -45,7 +46,8 @@ def write_store(cohort: Cohort, path: PathLike, values: Iterable[np.ndarray] | N
         "denoised": cohort.denoised,
         "notices": cohort.notices,
     }
-    texts = {"about": json.dumps(about)} | {name: getattr(cohort, name) for name in _NAMES}
+    names = {name: getattr(cohort, name) for name in (*_NAMES, *_OPTIONAL_NAMES)}
+    texts = {"about": json.dumps(about)} | {name: own for name, own in names.items() if own is not None}
     text_bytes = sum(len("".join(text).encode()) + 64 * np.size(text) for text in texts.values())
     n_bytes = (shape[0] + chunks[0]) * shape[1] * dtype.itemsize + text_bytes
     with replacing(path) as temporary:
@@ -160,6 +162,8 @@ def open_store(path: PathLike) -> Cohort:
             feature_ids=_packed(file["feature_ids"]),
             sample_ids=file["sample_ids"].asstr()[:],
             zero_features=file["zero_features"].asstr()[:],
+            genes=_packed(file["genes"]) if "genes" in file else None,
+            symbols=_packed(file["symbols"]) if "symbols" in file else None,
         )
 
 

@@ -12,6 +12,7 @@ from omicsgpu.data.roles import known_labels
 from omicsgpu.io import scales, screen
 from omicsgpu.io.feature_list import FeatureList
 from omicsgpu.io.features import sort_rows
+from omicsgpu.io.gene_columns import places_in
 from omicsgpu.io.samples import choose_samples
 from omicsgpu.io.sheet import Sheet, blanked
 from omicsgpu.io.table import Axis, Findings, Table
@@ -22,10 +23,14 @@ _ROLES = ("label", "group", "batch", "positive")
 
 def assemble(
     table: Table, sheet: Sheet | None, listed: FeatureList | None, options: ReadOptions, findings: Findings
-) -> Cohort:
-    """Join, screen and name. The cohort is fit for use only if no problem was added to the findings."""
+) -> tuple[Cohort, np.ndarray | None]:
+    """Join, screen and name. The cohort is fit for use only if no problem was added to the findings.
+
+    With it come its features' places in the genome, if the table has them and an annotation needs them.
+    """
     source = table.source
-    names, is_feature, described = sort_rows(table, options, findings)
+    rows, is_feature, described = sort_rows(table, options, findings)
+    names = rows.ids
     notes = {names[row]: texts(map(text_of, table.values[row : row + 1][0])) for row in described}
     own = Axis(table.columns.names, {**table.columns.notes, **notes}, table.columns.aliases)
     columns, samples = choose_samples(table, own, sheet, options, findings)
@@ -55,7 +60,9 @@ def assemble(
         # A store's sheet was joined to it, and did not come in one table with the features.
         is_merged = sheet is None and table.format not in ("store", "Cohort")
         cohort = _without_outcomes(cohort, is_merged, findings)
-    return _screened(cohort, table, options, findings)
+    cohort = rows.given_to(_screened(cohort, table, options, findings))
+    places = None if options.get("annotation") is None else places_in(table.rows.notes)
+    return cohort, None if places is None else places[rows.rows_of(cohort)]
 
 
 def roles_of(options: ReadOptions) -> dict[str, str]:

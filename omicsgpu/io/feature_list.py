@@ -11,7 +11,7 @@ import numpy as np
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import is_identifier
-from omicsgpu.data.names import plain_id, text_of
+from omicsgpu.data.names import plain_id, text_of, unnumbered
 from omicsgpu.data.store import is_store, open_store
 from omicsgpu.io.opening import table_of
 from omicsgpu.io.readers.lines import is_comment, open_text, read_line, reading, separator_of, split
@@ -24,7 +24,6 @@ _NOT_TEXT = re.compile(
 )
 _WIDEST_LIST = 32
 _HEAD_LINES = 200
-_REPEAT_NUMBER = re.compile(r"#\d+$")
 
 
 class FeatureList(NamedTuple):
@@ -39,7 +38,7 @@ class FeatureList(NamedTuple):
 
     def has(self, names: np.ndarray, source: str, findings: Findings) -> np.ndarray:
         """Which of a matrix's distinct feature names are listed. A name stands for all its rows."""
-        stems = [_REPEAT_NUMBER.sub("", name) for name in names]
+        stems = list(map(unnumbered, names))
         keys = list(map(plain_id, stems))
         offered = {*names, *keys}
         wanted = max(self.choices, key=lambda choice: len(offered.intersection(map(plain_id, choice))))

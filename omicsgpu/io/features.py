@@ -5,8 +5,10 @@ import re
 import numpy as np
 
 from omicsgpu.data.columns import is_identifier, named, named_columns
+from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.names import MISSING, bare, distinct, plain_id
 from omicsgpu.data.read_options import ReadOptions
+from omicsgpu.io.gene_columns import own_genes
 from omicsgpu.io.non_genes import controls_in, is_flagged, is_trait
 from omicsgpu.io.readers.numbers import is_number
 from omicsgpu.io.table import Findings, Table
@@ -46,10 +48,11 @@ _WORDS = re.compile(r"\n([^\d\n]*+)(?=\n)")
 
 def sort_rows(
     table: Table, options: ReadOptions, findings: Findings
-) -> tuple[np.ndarray, np.ndarray, list[int]]:
-    """Distinct names for all rows; which rows are features; and the rows that describe the samples."""
+) -> tuple[FeatureNames, np.ndarray, list[int]]:
+    """Distinct names for all rows, with any genes; which rows are features; and those that describe the samples."""
     first = table.rows.names
-    names = _naming_column(table, options, findings).copy()
+    naming = _naming_column(table, options, findings)
+    names = naming.copy()
     # Another column may name the features, but tools write their special rows in the first.
     columns = [names] if np.array_equal(names, first) else [names, first]
     joined = ["\n" + "\n".join(column) + "\n" for column in columns]
@@ -95,7 +98,10 @@ def sort_rows(
             f"Kept every row of {counted(len(repeats), 'repeated feature name')}, adding #2, #3 and so on: "
             f"{listing(repeats)}."
         )
-    return names, ~(is_summary | is_described | is_control), np.flatnonzero(is_described).tolist()
+    about = {table.corner: first, **table.rows.notes}
+    heading = next((heading for heading, column in about.items() if column is naming), "")
+    own = own_genes(names, heading, {**about, heading: naming})
+    return own, ~(is_summary | is_described | is_control), np.flatnonzero(is_described).tolist()
 
 
 def _name_the_nameless(
@@ -116,7 +122,7 @@ def _naming_column(table: Table, options: ReadOptions, findings: Findings) -> np
     if asked := options.get("feature_column"):
         return _asked_column(table, asked)
     others = {
-        heading: column for heading, column in table.rows.notes.items() if not _is_numeric(heading, column)
+        heading: column for heading, column in table.rows.notes.items() if not is_numeric(heading, column)
     }
     known = options.get("known_features")
     heading = None
@@ -148,7 +154,7 @@ def _asked_column(table: Table, asked: str) -> np.ndarray:
     return columns[named(columns, asked, "--feature-column", f"column of feature names in {table.source}")]
 
 
-def _is_numeric(heading: str, column: np.ndarray) -> bool:
+def is_numeric(heading: str, column: np.ndarray) -> bool:
     """Whether a column holds lengths, statistics or row numbers, as opposed to IDs such as Entrez's."""
     is_of_ids = is_identifier(heading) and bare(heading) not in ("index", "row")
     return not is_of_ids and all(is_number(entry) for entry in column if entry.lower() not in MISSING)

@@ -10,12 +10,14 @@ import numpy as np
 
 from omicsgpu.data.cohort import SCALES, Cohort
 from omicsgpu.data.columns import playing, usual
+from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.names import bare, text_of, texts
 from omicsgpu.data.read_options import OPTIONS, ReadOptions
 from omicsgpu.data.roles import require_role
 from omicsgpu.data.store import is_store, open_store
 from omicsgpu.io.assemble import assemble, roles_of
 from omicsgpu.io.feature_list import FeatureList, read_feature_list
+from omicsgpu.io.gene_columns import in_ids
 from omicsgpu.io.opening import table_of, upright
 from omicsgpu.io.readers.lines import reading
 from omicsgpu.io.readers.sheets import read_sheet
@@ -26,7 +28,7 @@ from omicsgpu.io.table import (
     Table,
 )
 from omicsgpu.io.where import conditions_of
-from omicsgpu.messages import InputError, notice, require_choice
+from omicsgpu.messages import InputError, counted, notice, require_choice
 
 __all__ = ["ReadOptions", "examine", "read"]
 
@@ -49,6 +51,7 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
         where: keep the samples with these entries: `"COLUMN=A,B"`, a list of those, or `{COLUMN: [A, B]}`.
         features: keep the features of this list or other matrix: a path, a `Cohort`, a DataFrame or IDs.
         feature_column: the matrix's column that names the features.
+        annotation: a GTF, a GFF3 or a table, which gives `Cohort.genes` and `symbols`: a path or a DataFrame.
         measure: which measure to read where a file has several. The default is the raw count.
         samples_in: `rows` or `columns`.
         dataset: the HDF5 dataset, AnnData layer, R object or worksheet to read.
@@ -99,14 +102,28 @@ def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | Non
     with findings.gathering(), reading(data if isinstance(data, str | os.PathLike) else "the data"):
         if isinstance(data, list | tuple) and len(data) == 1:
             data = data[0]
+        places = None
         if isinstance(data, Cohort):
-            return _revised(data, "the cohort", "Cohort", sheet, listed, options, findings)
-        if isinstance(data, str | os.PathLike) and is_store(data):
-            return _revised(open_store(data), str(data), "store", sheet, listed, options, findings)
-        table = upright(table_of(data, sheet, options, findings), sheet, options, findings)
-        cohort = assemble(table, sheet, listed, options, findings)
-        return replace(cohort, notices=tuple(dict.fromkeys(findings.notices)))
+            cohort = _revised(data, "the cohort", "Cohort", sheet, listed, options, findings)
+        elif isinstance(data, str | os.PathLike) and is_store(data):
+            cohort = _revised(open_store(data), str(data), "store", sheet, listed, options, findings)
+        else:
+            table = upright(table_of(data, sheet, options, findings), sheet, options, findings)
+            cohort, places = assemble(table, sheet, listed, options, findings)
+        if options.get("annotation") is not None:
+            with findings.gathering():
+                cohort = _annotated(cohort, places, options["annotation"], findings)
+        return replace(cohort, notices=tuple(dict.fromkeys([*cohort.notices, *findings.notices])))
     return None
+
+
+def _annotated(cohort: Cohort, places: np.ndarray | None, annotation: Any, findings: Findings) -> Cohort:
+    from omicsgpu.io.annotation import matched, read_annotation
+
+    models = read_annotation(annotation)
+    names, n_matched = matched(FeatureNames.of(cohort), places, models, findings.notices.append)
+    findings.facts["annotation"] = f"matches {n_matched:,} of {counted(cohort.n_features, 'feature')}"
+    return names.given_to(cohort)
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -121,7 +138,7 @@ def _checked(name: str, value: Any) -> Any:
             raise InputError(f"{name} must be a collection of feature IDs, not {type(value).__name__}.")
     elif name == "where":
         conditions_of(value)
-    elif name not in ("samples", "features", "keep_missing", "keep_logs"):
+    elif name not in ("samples", "features", "annotation", "keep_missing", "keep_logs"):
         is_truth = isinstance(value, bool | np.bool_)
         if not (name == "positive" if is_truth else isinstance(value, str | Real)) or not text_of(value):
             raise InputError(f"{flag} must be one name, as text, not {type(value).__name__}.")
@@ -173,7 +190,10 @@ def _revised(
             is_listed = listed.has(texts([*cohort.feature_ids, *zeros]), source, findings)
             zeros = zeros[is_listed[cohort.n_features :]]
             listed = FeatureList(listed.source, [cohort.feature_ids[is_listed[: cohort.n_features]].tolist()])
-        result = assemble(table, sheet, listed, cast(ReadOptions, {**options, **roles, **new}), findings)
+        result, _ = assemble(table, sheet, listed, cast(ReadOptions, {**options, **roles, **new}), findings)
         result = replace(result, zero_features=texts(sorted([*zeros, *result.zero_features])))
+    known = FeatureNames.of(cohort)
+    # A store of format 1 has no genes but those that its IDs spell out.
+    result = (known if known.is_known() else in_ids(cohort.feature_ids)).given_to(result)
     findings.notices[:] = [message for message in findings.notices if message not in cohort.notices]
     return replace(result, roles={**roles, **new}, notices=(*cohort.notices, *findings.notices))

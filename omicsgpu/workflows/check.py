@@ -59,6 +59,7 @@ def check(data: Any, **options: Unpack[ReadOptions]) -> CheckResult:
         if options.get("samples") is None or "sheet" in findings.facts:
             with _collecting(findings.notices):
                 _describe_design(replace(cohort, denoised=False), options, findings)
+        _describe_genes(cohort, findings)
         _describe_depth(cohort, findings)
         zeros = (
             [f"{counted(len(cohort.zero_features), 'feature')} with nothing but zeros"]
@@ -127,6 +128,13 @@ def _describe_design(cohort: Cohort, options: ReadOptions, findings: Findings) -
             findings.notices.append(
                 f"Too few patients or samples for {_USUAL_FOLDS} folds: {listing(small)}. Lower --folds."
             )
+
+
+def _describe_genes(cohort: Cohort, findings: Findings) -> None:
+    for fact, column in (("genes", cohort.genes), ("symbols", cohort.symbols)):
+        if column is not None:
+            known = column[column != ""].tolist()
+            findings.facts[fact] = f"{len(set(known)):,}, for {counted(len(known), 'feature')}"
 
 
 def _describe_depth(cohort: Cohort, findings: Findings) -> None:

@@ -30,7 +30,7 @@ def convert(
     data: Any, *, out: PathLike, memory: str | int | None = None, **options: Unpack[ReadOptions]
 ) -> Cohort:
     """Write a matrix, with its sheet and scale, as a store that opens at once. Returns the stored cohort."""
-    _prepare(out, [data, options.get("samples"), options.get("features")])
+    _prepare(out, [data, options.get("samples"), options.get("features"), options.get("annotation")])
     options["keep_missing"] = False
     with within(Budget.of(memory)):
         return _stored(read(data, **options), out)

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from omicsgpu.data.columns import named
+from omicsgpu.data.columns import is_identifier, named
 from omicsgpu.data.matrix import Spool, spans
 from omicsgpu.data.names import bare, text_of, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.store import open_hdf5
+from omicsgpu.io.gene_columns import heads_genes, heads_places
 from omicsgpu.io.readers.lines import reading
 from omicsgpu.io.table import Axis, Table, numbered, require_within_limits
 from omicsgpu.messages import InputError, listing, track
@@ -41,7 +43,12 @@ def read_anndata(data: Any, options: ReadOptions) -> Table:
 
     notes = {text_of(key): texts(map(text_of, data.obs[key])) for key in data.obs.columns}
     samples = Axis(texts(map(text_of, data.obs.index)), notes)
-    features = Axis(texts(map(text_of, variables.index)))
+    about = {
+        text_of(key): texts(map(text_of, column))
+        for key, column in variables.items()
+        if _tells_of_features(text_of(key), options)
+    }
+    features = Axis(texts(map(text_of, variables.index)), about)
     values = spooled(rows, matrix.shape, source)
     return Table(
         source, f"AnnData ({name})", values, samples, features, "rows", scale=_scale(name), notices=notices
@@ -68,8 +75,10 @@ def read_hdf5(path: Path, options: ReadOptions) -> Table:
         shape = _shape(matrix) or ()
         require_within_limits(str(path), *shape)
         if kind == "h5ad":
-            features = _annotated(file["raw/var" if name == "raw" else "var"], with_notes=False)
-            axes = [_annotated(file["obs"], with_notes=True), features]
+            features = _annotated(
+                file["raw/var" if name == "raw" else "var"], partial(_tells_of_features, options=options)
+            )
+            axes = [_annotated(file["obs"], lambda heading: True), features]
             samples_in = "rows"
         else:
             axes, samples_in, unnamed = _axes_near(matrix, shape, items, is_loom=kind == "loom")
@@ -96,6 +105,13 @@ def read_hdf5(path: Path, options: ReadOptions) -> Table:
         notices=notices,
         turned=turned,
     )
+
+
+def _tells_of_features(heading: str, options: ReadOptions) -> bool:
+    """Whether to read a column of `var`, most of which hold statistics."""
+    is_of_names = is_identifier(heading) or heads_genes(heading) or bare(heading).startswith("ensembl")
+    is_needed_place = options.get("annotation") is not None and heads_places(heading)
+    return is_of_names or is_needed_place or bool(options.get("feature_column"))
 
 
 def _choose_layer(
@@ -171,12 +187,12 @@ def _entries(item: Any) -> np.ndarray:
     return texts(map(text_of, item[:].tolist()))
 
 
-def _annotated(group: Any, *, with_notes: bool) -> Axis:
+def _annotated(group: Any, is_wanted: Callable[[str], bool]) -> Axis:
     if isinstance(group, h5py.Dataset):
         raise InputError(
             f"{group.file.filename} predates anndata 0.7. Read it with anndata and write it again."
         )
-    keys = [text_of(key) for key in group.attrs.get("column-order", [])] if with_notes else []
+    keys = filter(is_wanted, map(text_of, group.attrs.get("column-order", [])))
     return Axis(_entries(group[text_of(group.attrs["_index"])]), {key: _entries(group[key]) for key in keys})
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from omicsgpu.data.columns import ROLE_NAMES, is_annotation, is_identifier, named
 from omicsgpu.data.names import bare, distinct, sample_of_path, texts
 from omicsgpu.data.read_options import ReadOptions
+from omicsgpu.io.gene_columns import heads_genes
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.formats import SCALE_OF_MEASURE, Format
 from omicsgpu.io.readers.geo import geo_columns
@@ -34,7 +35,8 @@ class Layout:
         below: the lines of annotations between the two, as cells.
         id_column: the position of the row names; None where there are none.
         value_columns: the positions of the numbers, which `columns` names.
-        note_columns: the positions of the annotations to keep, by heading.
+        note_columns: the positions of the annotations, by heading.
+        wants_places: whether an annotation may need the rows' chromosomes, starts and ends.
         n_rows: how many rows the file says that it has.
     """
 
@@ -48,6 +50,7 @@ class Layout:
     value_columns: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
     columns: Axis = field(default_factory=lambda: Axis(texts([])))
     note_columns: dict[str, int] = field(default_factory=dict)
+    wants_places: bool = False
     measure: str | None = None
     scale: str | None = None
     decimal: str | None = None
@@ -56,7 +59,7 @@ class Layout:
 
 
 def layout_of(rows: list[list[str]], separator: str, path: Path, options: ReadOptions) -> Layout:
-    layout = Layout(path, separator)
+    layout = Layout(path, separator, wants_places=options.get("annotation") is not None)
     require_within_limits(str(path), 0, max(map(len, rows), default=1) - 1)
     if not any(map(any, rows)):
         raise InputError(f"{path} is empty. Export or copy it again.")
@@ -252,10 +255,11 @@ def _sort_columns(
     if layout.id_column is not None:
         is_value[layout.id_column] = is_note[layout.id_column] = False
     layout.value_columns = np.flatnonzero(is_value)
-    if not layout.format.one_sample:
-        notes = np.flatnonzero(is_note).tolist()
-        headings = distinct([header[column] or f"column {column + 1}" for column in notes])[0]
-        layout.note_columns = dict(zip(headings, notes, strict=True))
+    notes = np.flatnonzero(is_note).tolist()
+    if layout.format.one_sample:
+        notes = [column for column in notes if heads_genes(header[column])]
+    headings = distinct([header[column] or f"column {column + 1}" for column in notes])[0]
+    layout.note_columns = dict(zip(headings, notes, strict=True))
     if asked := options.get("feature_column"):
         _keep_feature_column(asked, layout)
     if not len(layout.value_columns):

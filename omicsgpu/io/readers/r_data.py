@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from omicsgpu.data.columns import named
+from omicsgpu.data.columns import is_identifier, named
 from omicsgpu.data.matrix import Densified, Matrix
 from omicsgpu.data.names import bare, distinct, loose_keys, match, repeated, text_of, texts
 from omicsgpu.data.read_options import ReadOptions
+from omicsgpu.io.gene_columns import heads_places
 from omicsgpu.io.readers.annotated import spooled
 from omicsgpu.io.readers.formats import SCALE_OF_MEASURE
 from omicsgpu.io.readers.frames import frame_table
@@ -204,15 +205,13 @@ def _table(holder: _Holder, assay: str, source: str, options: ReadOptions) -> Ta
             f"The assay {assay!r} of {source} is a {(item.classes or ['list or array'])[0]}, whose values cannot "
             "be read from it. In R, replace the assay with as.matrix of it, and save the object again."
         )
+    if holder.features and not table.rows.notes:
+        notes = _notes(_feature_table(holder.features, options), len(table.rows.names))
+        table = replace(table, rows=Axis(table.rows.names, notes))
     if holder.samples is None:
         return replace(table, scale=table.scale or holder.scale or _scale(assay))
     columns = Axis(table.columns.names, _notes(_sample_table(holder), len(table.columns.names)))
-    rows = table.rows
-    if holder.features and not rows.notes:
-        rows = Axis(
-            rows.names, _notes(holder.features.frame().select_dtypes(exclude="number"), len(rows.names))
-        )
-    return replace(table, rows=rows, columns=columns, fixed=True, scale=holder.scale or _scale(assay))
+    return replace(table, columns=columns, fixed=True, scale=holder.scale or _scale(assay))
 
 
 def _matrix_table(item: RObject, holder: _Holder, source: str, kind: str, options: ReadOptions) -> Table:
@@ -251,6 +250,19 @@ def _values(item: RObject, shape: tuple[int, int], source: str) -> Matrix:
         packed = sparse.csr_array((entries, columns, pointers), shape=shape)
     packed.check_format()  # SciPy trusts the indices, and a damaged file must not write out of bounds.
     return Densified(packed)
+
+
+def _feature_table(features: RObject, options: ReadOptions) -> pd.DataFrame:
+    """Without the columns of statistics, of which DESeq2 adds dozens."""
+    frame = features.frame()
+    is_kept = [
+        column.dtype.kind not in "iuf"
+        or is_identifier(heading)
+        or heads_places(heading)
+        or bool(options.get("feature_column"))
+        for heading, column in frame.items()
+    ]
+    return frame.loc[:, is_kept]
 
 
 def _sample_table(holder: _Holder) -> pd.DataFrame:

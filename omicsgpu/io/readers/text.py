@@ -14,6 +14,7 @@ from omicsgpu.data.matrix import Matrix, Spool
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.device.memory import reuse_freed_memory
 from omicsgpu.device.threads import ordered_map
+from omicsgpu.io.gene_columns import heads_genes, heads_places
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.layout import Layout, layout_of
 from omicsgpu.io.readers.lines import (
@@ -79,10 +80,21 @@ def layout_of_lines(head: list[str], path: Path, options: ReadOptions) -> Layout
     return layout_of(rows, separator, path, options)
 
 
+def _notes_to_read(layout: Layout) -> dict[str, int]:
+    """Where the rows are features, an annotation can only stand in for a missing name, or tell the gene."""
+    return {
+        heading: column
+        for at, (heading, column) in enumerate(layout.note_columns.items())
+        if not layout.format.fixed
+        or at == 0
+        or heads_genes(heading)
+        or (layout.wants_places and heads_places(heading))
+    }
+
+
 def word_columns(layout: Layout) -> list[int]:
     """The positions of the annotations to read, and last, of the names."""
-    # Where the rows are features, the only use of an annotation is to stand in for a missing name.
-    notes = list(layout.note_columns.values())[: 1 if layout.format.fixed else None]
+    notes = list(_notes_to_read(layout).values())
     return notes if layout.id_column is None else [*notes, layout.id_column]
 
 
@@ -90,7 +102,7 @@ def rows_in(layout: Layout, words: list[np.ndarray], n_rows: int) -> Axis:
     """The rows' names and annotations, from the cells of the `word_columns`."""
     names = numbered(n_rows) if layout.id_column is None else words[-1]
     notes = words if layout.id_column is None else words[:-1]
-    return Axis(names, dict(zip(layout.note_columns, notes, strict=False)), tuple(notes))
+    return Axis(names, dict(zip(_notes_to_read(layout), notes, strict=False)), tuple(notes))
 
 
 def table_in(layout: Layout, values: Matrix, rows: Axis, faults: list[Fault]) -> Table:
@@ -100,7 +112,7 @@ def table_in(layout: Layout, values: Matrix, rows: Axis, faults: list[Fault]) ->
             f"{layout.path} declares {layout.n_rows:,} rows and has {values.shape[0]:,}. "
             "Copy it again if it was cut short, or correct its second line."
         )
-    if layout.note_columns and layout.format.fixed:
+    if layout.note_columns and layout.format.fixed and not layout.format.one_sample:
         layout.notices.append(annotations_notice(list(layout.note_columns)))
     kind = layout.format
     denoised = DENOISED_MARK in layout.header[:2]

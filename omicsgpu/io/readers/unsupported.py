@@ -126,7 +126,7 @@ def refuse_long_table(table: Table) -> None:
     has_two_keys = sum(len(counts) > 1 for counts in uses) > 1
     # A tool's measures are read without the other columns, so that only the names can show it.
     repeats_evenly = not is_numbered and len(set(uses[0].values())) == 1
-    has_no_names = is_numbered and table.fixed and not uses and not table.format.startswith(HTSEQ.name)
+    has_no_names = is_numbered and table.fixed and not table.format.startswith(HTSEQ.name)
     if has_two_keys or repeats_evenly or has_no_names:
         raise InputError(
             f"{table.source} is a long table, with a row for each sample and feature. Make it wide, with a column "
