@@ -23,9 +23,9 @@ class FeatureNames:
         return cls(cohort.feature_ids, cohort.genes, cohort.symbols)
 
     def take(self, features: np.ndarray) -> "FeatureNames":
-        return FeatureNames(
-            *(None if own is None else own[features] for own in (self.ids, self.genes, self.symbols))
-        )
+        genes = None if self.genes is None else self.genes[features]
+        symbols = None if self.symbols is None else self.symbols[features]
+        return FeatureNames(self.ids[features], genes, symbols)
 
     def is_known(self) -> bool:
         return self.genes is not None or self.symbols is not None

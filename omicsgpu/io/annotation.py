@@ -120,8 +120,8 @@ class _Index:
         parts = {name: name.split("+") for name in wanted if "+" in name.rstrip("+)")}
         found = self._found(wanted.union(*parts.values()))
         for name, own in parts.items():
-            if name not in found and any(part in found for part in own):
-                found[name] = "+".join(found.get(part, part) for part in own)
+            if name not in found and all(part in found for part in own):
+                found[name] = "+".join(found[part] for part in own)
         return texts(found.get(name, "") for name in names)
 
     def _found(self, wanted: set[str]) -> dict[str, str]:

@@ -137,7 +137,7 @@ def locate(names: list[str], models: GeneModels) -> Located:
         # Exons of another build often fall within some gene, but seldom on or within an exon.
         fits = (shared_ends > 0) | ((past_start >= 0) & (before_end >= 0))
         n_fitting = len(np.unique(own[fits]))
-        n_tried = np.count_nonzero(_candidates(ours, extents)[2])
+        n_tried = int(np.count_nonzero(_candidates(ours, extents)[2]))
         tried = "features within its genes fit the boundaries of an exon"
     else:
         n_fitting = len(np.unique(extent_of[exon[shared_ends > 0]]))

@@ -120,7 +120,8 @@ def genes_and_symbols(names: np.ndarray, columns: Mapping[str, np.ndarray]) -> t
     of_symbols = _headed(columns, _SYMBOL_HEADINGS)
     if genes is not None:
         of_symbols += [column for column in _headed(columns, _EITHER_HEADINGS) if column is not genes]
-        if not of_symbols and (vague := [*_headed(columns, _VAGUE_HEADINGS), names]):
+        if not of_symbols:
+            vague = [*_headed(columns, _VAGUE_HEADINGS), names]
             of_symbols = [column for column in vague if column is not genes and _names_genes(column, genes)]
     # R's annotation packages have a gene's full name under GENENAME.
     symbols = next((column for column in of_symbols if _mostly(_may_be_symbol, column)), None)
@@ -175,7 +176,7 @@ def own_genes(ids: np.ndarray, heading: str, columns: Mapping[str, np.ndarray]) 
         return spelled
     genes, symbols = genes_and_symbols(names, columns)
     if genes is None or np.array_equal(genes, entries_of(names)):
-        is_news = symbols is not None and not np.array_equal(symbols, genes)
+        is_news = symbols is not None and not np.array_equal(symbols, entries_of(names))
         genes = genes if spelled.genes is None and is_news else spelled.genes
         symbols = symbols if is_news else None
     return FeatureNames(ids, genes, spelled.symbols if symbols is None else symbols)

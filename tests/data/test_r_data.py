@@ -139,5 +139,6 @@ def test_damage_is_never_a_traceback(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["dgelist", "experiment", "ranged"])
 def test_the_feature_table_can_name_the_features(name):
+    assert read(OBJECTS / f"{name}.rds").symbols.tolist() == [f"SYM{at}" for at in range(12)]
     cohort = read(OBJECTS / f"{name}.rds", feature_column="symbol")
     assert_holds(cohort, COUNTS, [f"SYM{at}" for at in range(12)])

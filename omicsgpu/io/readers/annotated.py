@@ -75,9 +75,8 @@ def read_hdf5(path: Path, options: ReadOptions) -> Table:
         shape = _shape(matrix) or ()
         require_within_limits(str(path), *shape)
         if kind == "h5ad":
-            features = _annotated(
-                file["raw/var" if name == "raw" else "var"], partial(_tells_of_features, options=options)
-            )
+            variables = file["raw/var" if name == "raw" else "var"]
+            features = _annotated(variables, partial(_tells_of_features, options=options))
             axes = [_annotated(file["obs"], lambda heading: True), features]
             samples_in = "rows"
         else:
