@@ -49,6 +49,8 @@ _PARTS_PER_GENE = 1.2
 
 _ENSEMBL_GENE = r"ENS[A-Z]*G\d{11}(?:\.\d+(?:_\d+)?)?(?:_PAR_Y)?"
 _is_ensembl_gene = re.compile(_ENSEMBL_GENE).fullmatch
+_has_thousands = re.compile(r"\d{1,3}(?:[.,'\s]\d{3})+").fullmatch
+_is_real_number = re.compile(r"\d+(?:\.\d*)?(?:[eE]\+?\d\d?)?").fullmatch
 _is_like_symbol = re.compile(r"(?!ENS[A-Z]*\d{6})(?=.*[A-Za-z])[\w.@/()-]+").fullmatch
 _ID_FORMS = tuple(
     re.compile(form).fullmatch
@@ -101,13 +103,24 @@ def _headed(columns: Mapping[str, np.ndarray], headings: tuple[str, ...]) -> lis
     return [column for wanted in headings for heading, column in columns.items() if bare(heading) == wanted]
 
 
+def _position(text: str) -> str:
+    """A whole number in plain digits, however R or a spreadsheet wrote it. Other text stays as it is.
+
+    >>> _position("1e+05"), _position("1200.0"), _position("1.200"), _position("1 200"), _position("1;200")
+    ('100000', '1200', '1200', '1200', '1;200')
+    """
+    if _has_thousands(text):
+        return re.sub(r"\D", "", text)
+    return f"{float(text):.0f}" if _is_real_number(text) else text
+
+
 def places_in(columns: Mapping[str, np.ndarray]) -> Names:
     """Each row's place, as in `chr1:100-200:+`, if there are columns for it."""
     chromosomes, starts, ends, strands = (_headed(columns, headings) for headings in _PLACE_HEADINGS)
     if not (chromosomes and starts and ends):
         return None
     strand = strands[0] if strands else [""] * len(starts[0])
-    rows = zip(chromosomes[0], starts[0], ends[0], strand, strict=True)
+    rows = zip(chromosomes[0], map(_position, starts[0]), map(_position, ends[0]), strand, strict=True)
     return texts(f"{chromosome}:{start}-{end}:{sign or '.'}" for chromosome, start, end, sign in rows)
 
 
