@@ -1,7 +1,7 @@
 """The choices and defaults that the command line and Python share. Imports nothing heavy."""
 
 DEVICES = ("auto", "cpu", "cuda")
-NORMALIZATIONS = ("cpm", "tmm", "median-ratio", "upper-quartile", "rank")
+NORMALIZATIONS = ("cpm", "tmm", "median-ratio", "upper-quartile", "rank", "usage")
 FILTERS = ("expressed", "none")
 PRIORS = ("equal", "training")
 ORDERS = ("data", "given")

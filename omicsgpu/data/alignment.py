@@ -48,18 +48,22 @@ def gather(cohort: Cohort, rows: np.ndarray, samples: slice) -> np.ndarray:
     return values
 
 
+def with_features(cohort: Cohort, features: np.ndarray) -> Cohort:
+    """The cohort with only the features at some rising positions. Library sizes stay as they are."""
+    genes, symbols = (None if names is None else names[features] for names in (cohort.genes, cohort.symbols))
+    return replace(
+        cohort,
+        values=Subset(cohort.values, features=features),
+        feature_ids=cohort.feature_ids[features],
+        genes=genes,
+        symbols=symbols,
+    )
+
+
 def restricted(cohort: Cohort, features: np.ndarray) -> Cohort:
     """The cohort with only the features at some rising positions, and library sizes over those."""
     if len(features) == cohort.n_features:
         return cohort
-    values = Subset(cohort.values, features=features)
-    sizes = np.sum([block.sum(axis=0, dtype=np.float64) for block in blocks(values)], axis=0)
-    genes, symbols = (None if names is None else names[features] for names in (cohort.genes, cohort.symbols))
-    return replace(
-        cohort,
-        values=values,
-        feature_ids=cohort.feature_ids[features],
-        library_size=sizes,
-        genes=genes,
-        symbols=symbols,
-    )
+    cohort = with_features(cohort, features)
+    sizes = np.sum([block.sum(axis=0, dtype=np.float64) for block in blocks(cohort.values)], axis=0)
+    return replace(cohort, library_size=sizes)

@@ -10,6 +10,10 @@ from omicsgpu.messages import InputError, require_whole, track
 _N_FACTORS = 10
 _FACTOR_SD = 0.15
 _DEPTH_SD = 0.35
+_EXON_SD = 0.5
+_EXON_DISPERSION = 0.02
+_SKIPPED_EXON = 1
+"""The position, in its gene, of an exon that is skipped."""
 _BLOCK_VALUES = 1 << 19
 
 
@@ -17,6 +21,25 @@ def _class_labels(n_samples: int, n_classes: int, imbalance: float, rng: np.rand
     shares = np.array([1.0] + [imbalance] * (n_classes - 1))
     sizes = 1 + np.diff(np.round(np.cumsum(shares) / shares.sum() * (n_samples - n_classes)), prepend=0)
     return rng.permutation(np.repeat(np.arange(n_classes), sizes.astype(int)))
+
+
+def _changed_classes(n_genes: int, genes: np.ndarray, n_classes: int) -> np.ndarray:
+    """For each gene its tumour class, dealt to `genes` in turn; -1 for the others."""
+    classes = np.full(n_genes, -1)
+    classes[genes] = 1 + np.arange(len(genes)) % (n_classes - 1)
+    return classes
+
+
+def _exon_means(
+    gene_means: np.ndarray, inclusion: np.ndarray, n_exons: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Exons × samples, from genes × samples. `inclusion` multiplies the exon that may be skipped."""
+    n_genes, n_samples = gene_means.shape
+    lengths = rng.lognormal(0, _EXON_SD, (n_genes, n_exons, 1))
+    noise = _EXON_DISPERSION * rng.standard_gamma(1 / _EXON_DISPERSION, (n_genes, n_exons, n_samples))
+    means = gene_means[:, None] * lengths * noise
+    means[:, _SKIPPED_EXON] *= inclusion
+    return means.reshape(-1, n_samples)
 
 
 def simulated_cohort(
@@ -27,6 +50,8 @@ def simulated_cohort(
     n_classes: int = 2,
     imbalance: float = 3.0,
     fold_change: float = 3.0,
+    exons_per_gene: int = 1,
+    n_skipped: int = 0,
     seed: int = 0,
 ) -> Cohort:
     """Negative binomial counts with varied depth, correlated features and planted markers.
@@ -35,16 +60,33 @@ def simulated_cohort(
         n_markers: how many features differ by class; by default 1%, and at least 10. They are named
             `marker_...`, and each is raised or lowered by `fold_change` in one tumour class.
         imbalance: the size of each tumour class over that of the class `normal`.
+        exons_per_gene: above 1, the features are exons, named `GENE:E001` and so on, and the markers are whole
+            genes that change in level. The last gene has the exons that are left.
+        n_skipped: how many other genes, named `skipped_...`, have their exon `E002` lowered by `fold_change`
+            in one tumour class.
     """
     require_whole("n_classes", n_classes, 2)
     require_whole("n_samples", n_samples, n_classes)
     require_whole("n_features", n_features, 1)
     require_whole("seed", seed, 0)
+    require_whole("exons_per_gene", exons_per_gene, 1)
+    require_whole("n_skipped", n_skipped, 0)
+    if n_skipped and exons_per_gene == 1:
+        raise InputError("--n-skipped needs genes of several exons. Give --exons-per-gene.")
+    if exons_per_gene > n_features:
+        raise InputError(f"exons_per_gene ({exons_per_gene}) cannot exceed n_features ({n_features}).")
+    n_genes = -(-n_features // exons_per_gene)
+    n_whole_genes = n_features // exons_per_gene
     if n_markers is None:
-        n_markers = min(max(n_features // 100, 10), n_features)
+        n_markers = min(max(n_genes // 100, 10), max(n_whole_genes - n_skipped, 0))
     require_whole("n_markers", n_markers, 0)
     if n_markers > n_features:
         raise InputError(f"n_markers ({n_markers}) cannot exceed n_features ({n_features}).")
+    if n_markers + n_skipped > n_whole_genes:
+        raise InputError(
+            f"n_markers ({n_markers}) and n_skipped ({n_skipped}) together cannot exceed the number of genes "
+            f"({n_whole_genes})."
+        )
     if not (0 < imbalance < np.inf and 1e-3 <= fold_change <= 1e3):
         raise InputError("imbalance must be above 0, and fold_change from 0.001 to 1,000.")
 
@@ -52,26 +94,32 @@ def simulated_cohort(
     labels = _class_labels(n_samples, n_classes, imbalance, rng)
     log_depth = rng.normal(0, _DEPTH_SD, n_samples)
     factors = rng.standard_normal((_N_FACTORS, n_samples))
-    log_mean = np.clip(rng.normal(3.5, 1.7, n_features), -1, 11)
-    markers = rng.choice(n_features, n_markers, replace=False)
-    log_mean[markers] = np.maximum(log_mean[markers], 3.5)
-    changed_class = np.full(n_features, -1)
-    change = np.zeros(n_features)
-    changed_class[markers] = 1 + np.arange(n_markers) % (n_classes - 1)
+    log_mean = np.clip(rng.normal(3.5, 1.7, n_genes), -1, 11)
+    planted = rng.choice(n_whole_genes, n_markers + n_skipped, replace=False)
+    log_mean[planted] = np.maximum(log_mean[planted], 3.5)
+    markers = planted[:n_markers]
+    changed_class = _changed_classes(n_genes, markers, n_classes)
+    skipping_class = _changed_classes(n_genes, planted[n_markers:], n_classes)
+    change = np.zeros(n_genes)
     change[markers] = rng.choice([-1, 1], n_markers) * np.log(fold_change)
 
     def counts(span: slice) -> np.ndarray:
+        """The features of a run of genes."""
         rng = np.random.default_rng([seed, 1, span.start])
         base = log_mean[span, None]
         mean = rng.normal(0, _FACTOR_SD, (len(base), _N_FACTORS)) @ factors
         mean += base + log_depth + change[span, None] * (changed_class[span, None] == labels)
         dispersion = 0.1 + 0.5 * np.exp(-base / 2)
-        return rng.poisson(np.exp(mean) * dispersion * rng.standard_gamma(1 / dispersion, mean.shape))
+        expected = np.exp(mean) * dispersion * rng.standard_gamma(1 / dispersion, mean.shape)
+        if exons_per_gene > 1:
+            inclusion = np.where(skipping_class[span, None] == labels, 1 / fold_change, 1)
+            expected = _exon_means(expected, inclusion, exons_per_gene, rng)
+        return rng.poisson(expected[: n_features - span.start * exons_per_gene])
 
     values = Spool(n_samples)
     library_size = np.zeros(n_samples)
     seen = []
-    cuts = spans((n_features, n_samples), _BLOCK_VALUES)
+    cuts = spans((n_genes, exons_per_gene * n_samples), _BLOCK_VALUES)
     for block in track(ordered_map(counts, cuts), "Simulating", len(cuts)):
         seen.append(block.any(axis=1))
         values.append(block[seen[-1]])
@@ -80,11 +128,15 @@ def simulated_cohort(
         raise InputError("A simulated sample has no counts at all. Ask for more features.")
 
     kept = np.concatenate(seen)
-    width = len(str(n_features))
-    names = np.array(
-        [f"{'marker' if c > 0 else 'feature'}_{i:0{width}}" for i, c in enumerate(changed_class.tolist(), 1)],
-        object,
-    )
+    kinds = np.full(n_genes, "feature" if exons_per_gene == 1 else "gene", object)
+    kinds[changed_class > 0] = "marker"
+    kinds[skipping_class > 0] = "skipped"
+    width = len(str(n_genes))
+    names = np.array([f"{kind}_{i:0{width}}" for i, kind in enumerate(kinds, 1)], object)
+    genes = None
+    if exons_per_gene > 1:
+        genes = names.repeat(exons_per_gene)[:n_features]
+        names = np.array([f"{gene}:E{1 + i % exons_per_gene:03}" for i, gene in enumerate(genes)], object)
     classes = ["normal", *(["tumor"] if n_classes == 2 else [f"tumor_{c}" for c in range(1, n_classes)])]
     return Cohort(
         values=values,
@@ -94,4 +146,5 @@ def simulated_cohort(
         library_size=library_size,
         sheet={"label": np.array(classes, object)[labels]},
         zero_features=names[~kept],
+        genes=None if genes is None else genes[kept],
     )

@@ -12,7 +12,7 @@ from scipy import special
 
 from omicsgpu.data.matrix import spans
 from omicsgpu.device.arrays import Array, Device, device_of, to_host
-from omicsgpu.differential.least_squares import LeastSquares
+from omicsgpu.differential.least_squares import Estimates, LeastSquares
 from omicsgpu.differential.linear_model import LinearModel
 from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.engine.stream import Engine
@@ -162,17 +162,24 @@ def _trigamma_inverse(value: float) -> float:
     )
 
 
-def variance_prior(variances: np.ndarray, degrees: float) -> tuple[float, float]:
+def variance_prior(variances: np.ndarray, degrees: float | np.ndarray) -> tuple[float, float]:
     """The degrees of freedom and the variance of the prior, by the moments of the log variances."""
     floored = np.maximum(variances, 1e-5 * (np.median(variances) or 1.0))
     if len(floored) < 2:
         return 0.0, float(floored[0])
     logs = np.log(floored) - special.digamma(degrees / 2) + np.log(degrees / 2)
-    excess = logs.var(ddof=1) - special.polygamma(1, degrees / 2)
+    excess = logs.var(ddof=1) - np.mean(special.polygamma(1, degrees / 2))
     if excess <= 0:
         return np.inf, float(floored.mean())
     half = _trigamma_inverse(excess)
     return 2 * half, float(np.exp(logs.mean() + special.digamma(half) - np.log(half)))
+
+
+def moderated_variances(variances: np.ndarray, degrees: float | np.ndarray) -> tuple[np.ndarray, float]:
+    """The variances, drawn towards their prior; and its degrees of freedom."""
+    prior_degrees, prior = variance_prior(variances, degrees)
+    posterior = prior + (variances - prior) * degrees / (degrees + prior_degrees)
+    return np.maximum(posterior, 1e-5 * prior), prior_degrees
 
 
 def false_discovery_rate(p: np.ndarray) -> np.ndarray:
@@ -201,6 +208,17 @@ class ModeratedTests:
     trend: Trend | None
 
 
+def fit_features(
+    source: Source, engine: Engine, shift: np.ndarray | None, model: LinearModel
+) -> tuple[Estimates, Trend | None]:
+    """Each feature's fit of the model's contrasts, with voom's weights where the source holds counts."""
+    solver = LeastSquares.of(model)
+    trend = None if shift is None else fit_trend(source, engine, shift, model)
+    function = partial(_fit_chunk, solver, trend, shift)
+    parts = _engine_for(solver, engine).chunks(source, function, "Testing features")
+    return Estimates(*(np.concatenate(field) for field in zip(*parts, strict=True))), trend
+
+
 def moderated_tests(
     source: Source, engine: Engine, shift: np.ndarray | None, model: LinearModel, classes: np.ndarray
 ) -> ModeratedTests:
@@ -208,19 +226,16 @@ def moderated_tests(
     contrasts = model.contrasts[classes]
     if len(model.contrasts) > 2:
         contrasts = np.vstack([contrasts, model.class_terms])
-    solver = LeastSquares.of(replace(model, contrasts=contrasts))
-    trend = None if shift is None else fit_trend(source, engine, shift, model)
-    function = partial(_fit_chunk, solver, trend, shift)
-    parts = _engine_for(solver, engine).chunks(source, function, "Testing features")
-    estimates, errors, variances = (np.concatenate(field) for field in zip(*parts, strict=True))
+    fitted = replace(model, contrasts=contrasts)
+    (estimates, errors, variances), trend = fit_features(source, engine, shift, fitted)
     degrees = model.degrees_of_freedom
-    prior_degrees, prior = variance_prior(variances, degrees)
-    posterior = prior + (variances - prior) * degrees / (degrees + prior_degrees)
-    t = estimates / (errors * np.sqrt(np.maximum(posterior, 1e-5 * prior))[:, None])
+    posterior, prior_degrees = moderated_variances(variances, degrees)
+    t = estimates / (errors * np.sqrt(posterior)[:, None])
     if len(model.contrasts) == 2:
         total = min(degrees + prior_degrees, degrees * len(variances))
         return ModeratedTests(t, None, 2 * special.stdtr(total, -np.abs(t[:, 0])), trend)
-    f, p = _moderated_f(t[:, len(classes) :], solver.estimator[:, len(classes) :], degrees + prior_degrees)
+    estimator = LeastSquares.of(fitted).estimator
+    f, p = _moderated_f(t[:, len(classes) :], estimator[:, len(classes) :], degrees + prior_degrees)
     return ModeratedTests(t[:, : len(classes)], f, p, trend)
 
 

@@ -15,11 +15,13 @@ from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Engine
 from omicsgpu.engine.thinning import thinning_rates, unlifted
 from omicsgpu.messages import InputError, listing
+from omicsgpu.study.genes import Genes
 from omicsgpu.study.study import Samples, Study
 from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.transforms.ranks import ranked
 from omicsgpu.transforms.scaling import Scaling
+from omicsgpu.transforms.usage import Units, completed_usage
 
 _BLOCK_BYTES = 1 << 28
 _LARGEST_LOG = 40
@@ -45,6 +47,8 @@ class Preparation:
         means: each feature's mean normalised value in training, which stands in for a missing one.
         shares: each feature's mean share of a library, for counts.
         common_depth: what counts were thinned to, if they were.
+        genes, symbols: each feature's, as in `Cohort`.
+        usage_pseudocount: under `usage`, what log values are taken to have gained before their logs were taken.
     """
 
     features: np.ndarray
@@ -54,6 +58,9 @@ class Preparation:
     means: np.ndarray
     shares: np.ndarray | None
     common_depth: float | None = None
+    genes: np.ndarray | None = None
+    symbols: np.ndarray | None = None
+    usage_pseudocount: float | None = None
 
     @classmethod
     def fit(cls, samples: Samples, cohort: Cohort, normalize: str, scaling: Scaling | None) -> "Preparation":
@@ -66,15 +73,26 @@ class Preparation:
             shares = Samples(as_given, Transform()).combine(
                 1 / (len(samples) * source.library_size[:, None])
             )[:, 0]
-        return cls(cohort.feature_ids, cohort.scale, normalize, scaling, means, shares, source.common_depth)
+        return cls(
+            features=cohort.feature_ids,
+            scale=cohort.scale,
+            normalize=normalize,
+            scaling=scaling,
+            means=means,
+            shares=shares,
+            common_depth=source.common_depth,
+            genes=cohort.genes,
+            symbols=cohort.symbols,
+            usage_pseudocount=samples.study.usage_pseudocount,
+        )
 
     def samples(
         self, cohort: Cohort, rows: np.ndarray, engine: Engine
     ) -> Iterator[tuple[Samples, np.ndarray]]:
         """The cohort's samples in runs, each normalised alone, with the features that the run has values for.
 
-        `rows` are this model's features in the cohort. Library sizes and ranks are taken over those
-        features only, so other features change nothing.
+        `rows` are this model's features in the cohort. Library sizes, ranks and genes' levels are taken over
+        those features only, so other features change nothing.
         """
         if self.scaling is not None and cohort.scale != "counts":
             raise InputError(
@@ -125,6 +143,11 @@ class Preparation:
         sizes = values.sum(axis=0, dtype=np.float64) if scale == "counts" else None
         source = Source(values, scale, sizes, sample_ids=names, common_depth=self.common_depth)
         require_counts(source)
+        if self.normalize == "usage":
+            assert self.genes is not None
+            units = Units(scale, self.usage_pseudocount or 0.0)
+            usage = completed_usage(values, present, Genes.of(self.genes), units, self.means)
+            return new_samples(Study(Source(usage, sample_ids=names), engine))
         source = ranked(source, engine) if self.normalize == "rank" else source
         source = source if present.all() else self._completed(source, present)
         return new_samples(Study(source, engine), self.scaling)

@@ -1,7 +1,7 @@
 """A matrix on an engine, with the summaries that have been made of it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -23,7 +23,8 @@ class Study:
     """It holds no labels.
 
     Attributes:
-        unranked: the study of the input values, where `source` holds their ranks.
+        unranked: the study of the input values, where `source` holds their ranks or their exon usage.
+        usage_pseudocount: None unless `source` holds usage; then what the input gained before any logs were taken.
     """
 
     source: Source
@@ -32,11 +33,24 @@ class Study:
     notices: list[str] = field(default_factory=list)
     _made: dict[Summary[Any], Any] = field(default_factory=dict)
     _grams: dict[float | None, dict[Summary[Any], Any]] = field(default_factory=dict)
+    usage_pseudocount: float | None = None
+
+    @property
+    def holds_usage(self) -> bool:
+        return self.usage_pseudocount is not None
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """On a worker, a study has its summaries and that worker's device."""
         engine = Engine(self.engine.working_device)
-        return Study, (self.source, engine, self.unranked, [], self._made, self._grams)
+        return Study, (
+            self.source,
+            engine,
+            self.unranked,
+            [],
+            self._made,
+            self._grams,
+            self.usage_pseudocount,
+        )
 
     def _shelf(self, summary: Summary[Any]) -> dict[Summary[Any], Any]:
         """A Gram matrix belongs to no fold, so all forks of a study share it."""
@@ -62,13 +76,13 @@ class Study:
     def fork(self) -> "Study":
         """A study that starts with these summaries, and takes the ones that it adds with it when it goes."""
         unranked = None if self.unranked is None else self.unranked.fork()
-        return Study(self.source, self.engine, unranked, self.notices, dict(self._made), self._grams)
+        return replace(self, unranked=unranked, _made=dict(self._made))
 
     def thinned(self, depth: float | None) -> "Study":
         """The study of the same counts, thinned to a common depth."""
         if depth == self.source.common_depth:
             return self
-        return Study(self.source.thinned(depth), self.engine, self.unranked, self.notices, {}, self._grams)
+        return replace(self, source=self.source.thinned(depth), _made={})
 
     def notify(self, message: str) -> None:
         if message not in self.notices:

@@ -14,6 +14,8 @@ from omicsgpu.transforms.offsets import Offsets
 from omicsgpu.transforms.ranks import ranked
 from omicsgpu.transforms.scaling import FITTED, Scaling, fit_scalings, shift_of
 
+ON_ANY_SCALE = ("rank", "usage")
+
 
 class Ranks(Transform):
     """Each value becomes its rank within its own sample."""
@@ -53,7 +55,7 @@ def normalisation_for(scale: str, normalize: str | None, for_counts: str = "cpm"
             f"--normalize {normalize} needs counts, and these values are on the {scale} scale. "
             "Leave it out, or use --normalize rank."
         )
-    return "none" if scale != "counts" and normalize != "rank" else normalize or for_counts
+    return "none" if scale != "counts" and normalize not in ON_ANY_SCALE else normalize or for_counts
 
 
 def transform_named(normalize: str) -> Transform:
@@ -63,7 +65,7 @@ def transform_named(normalize: str) -> Transform:
 
 
 def prepared_study(source: Source, engine: Engine, normalize: str) -> Study:
-    """A study whose matrix is ready for this normalisation."""
+    """A study whose matrix is ready for this normalisation. For `usage`, which needs genes, see `usage_study`."""
     study = Study(engine.shared(source), engine)
     prepared = transform_named(normalize).prepare(study.source, engine)
     return study if prepared is study.source else Study(engine.shared(prepared), engine, study, study.notices)

@@ -18,6 +18,7 @@ from omicsgpu.options import ORDERS
 from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.denoise import denoised_blocks
 from omicsgpu.transforms.normalisation import fit_on_all, normalisation_for, prepared_study
+from omicsgpu.transforms.usage import usage_study
 from omicsgpu.workflows.functions import DENOISING
 from omicsgpu.workflows.stores import STORE_SUFFIXES
 
@@ -49,7 +50,11 @@ def denoise(
         normalize = normalisation_for(cohort.scale, normalize)
         engine = resources.engine(DENOISING.work(cohort.n_samples, cohort.n_features, 1))
         engine.require_squares(cohort.n_samples)
-        _, samples = fit_on_all(prepared_study(Source.of(cohort), engine, normalize), normalize)
+        if normalize == "usage":
+            cohort, study = usage_study(cohort, engine, cohort.n_samples // 2)
+        else:
+            study = prepared_study(Source.of(cohort), engine, normalize)
+        _, samples = fit_on_all(study, normalize)
         blocks = denoised_blocks(samples, order, settings)
         if str(out).lower().endswith(STORE_SUFFIXES):
             write_store(

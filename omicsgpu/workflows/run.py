@@ -4,7 +4,7 @@ import platform
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.normalisation import normalisation_for, prepared_study
 from omicsgpu.transforms.preprocessing import Preprocessing, TrainingSets
 from omicsgpu.transforms.scaling import FITTED
+from omicsgpu.transforms.usage import usage_study
 from omicsgpu.version import __version__
 from omicsgpu.workflows.unused_options import unused_options
 
@@ -92,7 +93,10 @@ class Run:
     def of(
         cls, request: Request, design: Design, resources: Resources, specs: Iterable[MethodSpec], n_folds: int
     ) -> "Run":
-        """Start on the device that suits `n_folds` fits of each method."""
+        """Start on the device that suits `n_folds` fits of each method.
+
+        Under `usage` the run's own design has only the exons that have one.
+        """
         cohort = design.cohort
         normalize = normalisation_for(cohort.scale, request.normalize)
         batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
@@ -102,7 +106,11 @@ class Run:
             costs.append(spec.cost)
         engine = resources.engine(Cost.total(costs).work(cohort.n_samples, cohort.n_features, n_folds))
         engine.require_squares(cohort.n_samples)
-        study = prepared_study(Source.of(cohort), engine, normalize)
+        if normalize == "usage":
+            cohort, study = usage_study(cohort, engine, int(np.bincount(design.labels).min()))
+            design = replace(design, cohort=cohort)
+        else:
+            study = prepared_study(Source.of(cohort), engine, normalize)
         thins = study.source.scale == "counts" and request.methods.filter != "none"
         run = cls(request, design, study, Preprocessing(normalize, thins, batches))
         if cohort.scale == "counts":
@@ -123,7 +131,9 @@ class Run:
         ratio = np.exp(np.ptp(means))
         if ratio >= 1.2 and fdtrc(*degrees, between * degrees[1] / max(within * degrees[0], 1e-300)) < 0.01:
             effect = "Counts are thinned to one depth, which allows for that."
-            if not self.preprocessing.thins:
+            if self.study.holds_usage:
+                effect = "Usage does not depend on depth, but is noisier in the shallower class."
+            elif not self.preprocessing.thins:
                 effect = (
                     "Under --filter none or --normalize rank, a classifier can learn that from low counts."
                 )

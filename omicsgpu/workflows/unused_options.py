@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from omicsgpu.data.design import Design
 from omicsgpu.messages import listing
 from omicsgpu.methods.spec import MethodSettings, MethodSpec
+from omicsgpu.transforms.normalisation import ON_ANY_SCALE
 
 _FLAGS = {"top": "--top", "dca": "the options of DCA", "priors": "--priors"}
 
@@ -21,7 +22,8 @@ def unused_options(
         for name, flag in _FLAGS.items()
         if name in changed
     }
-    on_counts = {"--filter": "filter" in changed, f"--normalize {normalize}": normalize not in (None, "rank")}
+    scales_counts = normalize not in (None, *ON_ANY_SCALE)
+    on_counts = {"--filter": "filter" in changed, f"--normalize {normalize}": scales_counts}
     for flag, given in on_counts.items():
         if given and design.cohort.scale != "counts":
             yield f"{flag} is ignored, since the values are not counts."

@@ -1,0 +1,193 @@
+"""Exon usage: each exon relative to its gene, in the same sample.
+
+A gene's *level* is the mean of its exons' values, and an exon's *ratio* is its own value over that level. The mean
+is arithmetic, because a mean of logarithms would be biased wherever an exon's count is low. Usage is
+log2(1 + ratio): 0 for an exon that is absent, and 1 for one that is as abundant as its gene's average.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from omicsgpu.data.alignment import with_features
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.matrix import Matrix, Spool, Subset, blocks, spans, take_features
+from omicsgpu.device.memory import allowance
+from omicsgpu.engine.source import Chunk, Source
+from omicsgpu.engine.stream import Engine
+from omicsgpu.messages import InputError, counted, listing
+from omicsgpu.study.genes import Genes
+from omicsgpu.study.study import Study
+
+_LEAST_COUNT = 2
+"""From this level up, what is left of the logarithm's bias is under a twentieth of the counting noise."""
+_LOW_SHARE = 0.1
+"""A gene may be too low in this share of the smallest class's number of samples, and always in one."""
+_LARGEST_LOG = 100
+_LEVEL_BYTES = 1 << 27
+_PIECE_VALUES = 1 << 15
+
+
+@dataclass(frozen=True)
+class Units:
+    """The input's scale. Log values are log2(x + `pseudocount`)."""
+
+    scale: str
+    pseudocount: float = 0.0
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "Units":
+        """Log values that go down to exactly 0 are taken for log2(x + 1)."""
+        if cohort.scale != "log":
+            return cls(cohort.scale)
+        return cls("log", float(min(block.min() for block in blocks(cohort.values)) == 0))
+
+    def linear(self, raw: np.ndarray) -> np.ndarray:
+        """Input values as amounts, which can be added up."""
+        if self.scale == "counts":
+            return raw
+        if self.scale == "linear":
+            return np.maximum(raw, 0)
+        if raw.max() > _LARGEST_LOG:
+            raise InputError(
+                f"--normalize usage takes these values for log2, but they reach {raw.max():,.6g}. "
+                "Give --scale linear or --scale counts."
+            )
+        return np.maximum(np.exp2(raw, dtype=np.float64) - self.pseudocount, 0)
+
+
+def _usage(amounts: np.ndarray, levels: np.ndarray, sizes: np.ndarray | None) -> np.ndarray:
+    """Exons × samples in float32. `sizes` are the genes' numbers of exons, as a column, if the amounts are counts.
+
+    Where a gene is absent, its exons count as equally abundant.
+    """
+    ratios = np.divide(amounts, levels, out=np.ones_like(levels), where=levels > 0, dtype=np.float32)
+    shifted = ratios + 1
+    usage = np.log2(shifted)
+    if sizes is not None:
+        # Noise of variance v lowers the mean of ln(y) by v / 2y², and so would give the gene's level away.
+        # Of the gene's N reads the exon's are binomial, so ratio × (size − ratio) / (N − 1) estimates v.
+        degrees = np.maximum(levels * sizes - 1, 1)
+        variances = ratios * (sizes - ratios) / degrees
+        variances[levels == 0] = 0
+        usage += variances / (shifted * shifted * np.float32(2 * np.log(2)))
+    return usage
+
+
+def _chunk_sums(units: Units, codes: np.ndarray, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+    """The genes that a chunk has exons of, and the sums of those exons."""
+    own = codes[chunk.span]
+    genes = Genes.of(own)
+    return own[genes.first_exons], genes.sums(units.linear(chunk.raw))
+
+
+def _levels(values: Matrix, genes: Genes, units: Units) -> Matrix:
+    """Genes × samples, summed for as many genes at a time as fit. Too large a result lies in a temporary file."""
+    n_samples = values.shape[1]
+    room = allowance(_LEVEL_BYTES)
+    levels: Any = Spool(n_samples)
+    for run in spans((len(genes), n_samples), room // 8):
+        exons = np.flatnonzero((run.start <= genes.codes) & (genes.codes < run.stop))
+        totals = np.zeros((run.stop - run.start, n_samples))
+        of_chunk = partial(_chunk_sums, units, genes.codes[exons] - run.start)
+        for own, sums in Engine().chunks(Source(Subset(values, features=exons)), of_chunk, "Summing genes"):
+            totals[own] += sums
+        totals /= genes.sizes[run, None]
+        levels.append(totals.astype(np.float32))
+    return levels[:] if 4 * len(genes) * n_samples <= room else levels
+
+
+class Usage:
+    """A matrix of exons, read on the host as their usage."""
+
+    dtype: np.dtype[Any] = np.dtype(np.float32)
+
+    def __init__(self, values: Matrix, genes: Genes, units: Units) -> None:
+        self.shape = values.shape
+        self.genes = genes
+        self.levels = _levels(values, genes, units)
+        self._values = values
+        self._units = units
+
+    def __getitem__(self, features: slice, /) -> np.ndarray:
+        raw = self._values[features]
+        genes, places = np.unique(self.genes.codes[features], return_inverse=True)
+        levels = take_features(self.levels, genes).astype(np.float32, copy=False)
+        sizes = self.genes.sizes[genes, None].astype(np.float32)
+        usage = np.empty(raw.shape, self.dtype)
+        for piece in spans(raw.shape, _PIECE_VALUES):
+            own = places[piece]
+            own_sizes = sizes[own] if self._units.scale == "counts" else None
+            usage[piece] = _usage(self._units.linear(raw[piece]), levels[own], own_sizes)
+        return usage
+
+
+def _times_too_low(levels: Matrix, scale: str) -> np.ndarray:
+    """For each gene, in how many samples its usage cannot be measured."""
+    low = (block < _LEAST_COUNT if scale == "counts" else block == 0 for block in blocks(levels))
+    return np.concatenate([block.sum(axis=1) for block in low])
+
+
+def usage_study(cohort: Cohort, engine: Engine, smallest_class: int) -> tuple[Cohort, Study]:
+    """The cohort with only the exons that have a usage, and the study of that. No sample's label takes part."""
+    if cohort.genes is None or (cohort.genes == "").all():
+        raise InputError(
+            f"--normalize usage needs each exon's gene, and none is known for {listing(cohort.feature_ids, 3)}. "
+            "Give --annotation, with a GTF, a GFF3 or a table of features and their genes."
+        )
+    genes = Genes.of(cohort.genes)
+    alone = genes.sizes[genes.codes] == 1
+    if alone.all():
+        raise InputError(
+            f"--normalize usage compares the exons of a gene, and no two features share one: "
+            f"{listing(cohort.feature_ids, 3)}. Give a matrix of exons, with the --annotation that it was counted by."
+        )
+    units = Units.of(cohort)
+    usage = Usage(cohort.values, genes, units)
+    most_low = max(1, int(_LOW_SHARE * smallest_class))
+    too_low = (_times_too_low(usage.levels, cohort.scale) > most_low)[genes.codes] & ~alone
+    level = f"under {_LEAST_COUNT} reads an exon" if cohort.scale == "counts" else "no expression"
+    lowness = f"{level} in more than {counted(most_low, 'sample')}"
+    kept = np.flatnonzero(~alone & ~too_low)
+    if not len(kept):
+        raise InputError(
+            f"--normalize usage has nothing to compare: every gene of several exons has {lowness}. "
+            "Leave out the shallowest samples, or check --scale."
+        )
+    reasons = {
+        "with no gene": cohort.genes == "",
+        "from genes of one exon": alone & (cohort.genes != ""),
+        f"from genes with {lowness}": too_low,
+    }
+    measured = with_features(cohort, kept)
+    as_read = Source.of(measured)
+    source = replace(as_read, values=Subset(usage, features=kept), scale="log", library_size=None)
+    unranked = Study(engine.shared(as_read), engine)
+    study = Study(engine.shared(source), engine, unranked, usage_pseudocount=units.pseudocount)
+    for reason, left_out in reasons.items():
+        if left_out.any():
+            names = np.sort(cohort.feature_ids[left_out])
+            study.notify(f"Usage leaves out {counted(len(names), 'feature')} {reason}: {listing(names)}.")
+    return measured, study
+
+
+def completed_usage(
+    values: np.ndarray, present: np.ndarray, genes: Genes, units: Units, means: np.ndarray
+) -> np.ndarray:
+    """All exons' usage, from the values of those `present`. The others get their `means`.
+
+    In its gene's level, a missing exon has the share that it had in training.
+    """
+    if present.all():
+        return Usage(values, genes, units)[:]
+    ratios = np.exp2(means[:, None]) - 1
+    amounts = np.zeros((len(present), values.shape[1]))
+    amounts[present] = units.linear(values)
+    expected = genes.sums(ratios * present[:, None])
+    levels = genes.sums(amounts) / np.where(expected > 0, expected, np.inf)
+    amounts[~present] = ratios[~present] * levels[genes.codes[~present]]
+    usage = Usage(amounts, genes, Units("counts" if units.scale == "counts" else "linear"))[:]
+    usage[~present] = means[~present, None]
+    return usage
