@@ -13,7 +13,7 @@ import traceback
 import warnings
 from pathlib import Path
 
-from benchmarks import gpu, jobs, pipelines, primitives, reading, results, scale, verifying
+from benchmarks import exon_usage, gpu, jobs, pipelines, primitives, reading, results, scale, verifying
 from benchmarks.harness import EXONS, FIVE_CLASSES, GENES, MANY, MEDIUM, ODD_TALL, ODD_WIDE, SMALL, Case, Data
 from omicsgpu.device.choice import choose_device
 from omicsgpu.messages import OmicsgpuError
@@ -36,6 +36,7 @@ CASES = [
     Case(primitives.voom, [SMALL], [GENES, ODD_WIDE]),
     Case(primitives.gaussian_process, [(700, 10)], [(46, 10)]),
     Case(pipelines.permutations, [SMALL], [EXONS]),
+    Case(exon_usage.usage, [SMALL], [EXONS]),
     Case(pipelines.commands, [SMALL], [GENES, EXONS]),
     Case(pipelines.methods, [], [SMALL, GENES]),
     Case(pipelines.report, [], [SMALL, EXONS]),

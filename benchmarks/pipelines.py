@@ -24,7 +24,7 @@ from benchmarks.harness import (
     timed,
     timed_once,
 )
-from omicsgpu.options import NORMALIZATIONS
+from omicsgpu.transforms.scaling import FITTED
 
 _LEARNED = 0.8
 """The planted markers are strong, so a working method's balanced accuracy is above this."""
@@ -147,7 +147,7 @@ def methods(data: Data) -> Iterator[Row]:
     """Every other method and selector, and every normalisation. Their answers are checked by the tests."""
     chosen = _OTHER_METHODS if data.shape[0] * data.shape[1] < 10**6 else _OTHER_METHODS[:5]
     runs = [(method, {"methods": method}) for method in chosen]
-    runs += [(f"svm, {name}", {"methods": "svm", "normalize": name}) for name in NORMALIZATIONS[1:]]
+    runs += [(f"svm, {name}", {"methods": "svm", "normalize": name}) for name in (*FITTED, "rank")]
     for label, options in runs:
         for result, row in _both(data, "evaluate", f"{label}, 5 folds", repeats=1, **options):
             require(result.predictions["score"].notna().all(), f"{label} gave no scores")

@@ -1,5 +1,7 @@
 """Small cohorts for the tests."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -12,6 +14,7 @@ from omicsgpu.engine.source import Source
 from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.transforms.normalisation import prepared_study
 from omicsgpu.transforms.preprocessing import Preprocessing
+from omicsgpu.transforms.usage import usage_study
 
 SAVED_METHODS = [name for name, spec in CATALOGUE.items() if spec.saved_types]
 
@@ -50,11 +53,21 @@ def read(values, sheet):
     return og.read(values, samples=sheet, scale="counts" if values.to_numpy().dtype.kind == "i" else "log")
 
 
+def with_genes(cohort):
+    """The features as exons of 15 genes, dealt out by their numbers."""
+    genes = [f"gene{int(name[1:]) % 15}" for name in cohort.feature_ids.tolist()]
+    return replace(cohort, genes=np.array(genes, object))
+
+
 def sets_of(cohort, train=None, normalize="cpm", device="cpu", *, thins=True):
     """A problem for each row of `train`, over the samples in the order of their IDs; by default one with them all."""
     design = design_of(cohort)
     train = np.ones((1, cohort.n_samples), bool) if train is None else train
-    study = prepared_study(Source.of(design.cohort), stream.Engine(Device(device)), normalize)
+    engine = stream.Engine(Device(device))
+    if normalize == "usage":
+        _, study = usage_study(with_genes(design.cohort), engine, 10 * cohort.n_samples)
+    else:
+        study = prepared_study(Source.of(design.cohort), engine, normalize)
     batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
     return Preprocessing(normalize, thins, batches).fit(study, design.labels, design.groups, train)
 

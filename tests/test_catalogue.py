@@ -30,7 +30,7 @@ CASES = [(name, "tmm", 2) for name in CATALOGUE] + [
     (name, normalize, 3 if normalize in ("cpm", "rank") else 2)
     for name in CORE
     for normalize in NORMALIZATIONS
-    if normalize != "tmm" and not (CATALOGUE[name].needs_counts and normalize == "rank")
+    if normalize != "tmm" and not (CATALOGUE[name].needs_counts and normalize in ("rank", "usage"))
 ]
 each_case = pytest.mark.parametrize(("name", "normalize", "n_classes"), CASES)
 

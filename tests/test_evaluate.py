@@ -18,7 +18,7 @@ METHODS = ["svm", "dca-svm", "gra-gp"]
 def test_noise_sorted_by_class_scores_chance(normalize):
     results = [
         og.evaluate(
-            cohorts.cohort(60, 400, effect=0, counts=True, seed=seed),
+            cohorts.with_genes(cohorts.cohort(60, 400, effect=0, counts=True, seed=seed)),
             methods=METHODS,
             repeats=1,
             normalize=normalize,
@@ -46,10 +46,11 @@ def test_a_signal_is_found(n_classes):
 def test_file_order_and_chunk_size_change_nothing(monkeypatch, normalize):
     values, sheet = cohorts.frames(effect=0.4, counts=True, paired=True)
     settings = {"methods": METHODS, "repeats": 2, "normalize": normalize}
-    expected = og.evaluate(cohorts.read(values, sheet), **settings)
+    expected = og.evaluate(cohorts.with_genes(cohorts.read(values, sheet)), **settings)
     shuffled = values.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2)
     cohorts.small_chunks(monkeypatch, 37)
-    actual = og.evaluate(cohorts.read(shuffled, sheet.sample(frac=1, random_state=3)), **settings)
+    cohort = cohorts.read(shuffled, sheet.sample(frac=1, random_state=3))
+    actual = og.evaluate(cohorts.with_genes(cohort), **settings)
     cohorts.assert_same_predictions(actual.predictions, expected.predictions)
     assert_allclose(actual.metrics, expected.metrics, rtol=0, atol=1e-9)
 

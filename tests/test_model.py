@@ -31,7 +31,7 @@ def halves(n_samples=80, **settings):
 def test_a_samples_result_is_its_own(tmp_path, method, normalize, n_classes):
     cohort, new, sheet = halves(effect=1.5, n_classes=n_classes)
     new.iloc[0, 20:25] = 0
-    model = og.train(cohort, method=method, normalize=normalize, out=tmp_path / "m.h5")
+    model = og.train(cohorts.with_genes(cohort), method=method, normalize=normalize, out=tmp_path / "m.h5")
     together = model.predict(new)
     probabilities = together.filter(regex="^p_")
     assert list(together) == ["sample", "predicted", *(f"p_{name}" for name in model.classes), "flags"]

@@ -205,6 +205,8 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
             "--n-classes": _number("default: 2"),
             "--imbalance": _number("a tumour class's size over the normal class's (default: 3)", float),
             "--fold-change": _number("of the markers (default: 3)", float),
+            "--exons-per-gene": _number("make the features exons, and the markers whole genes (default: 1)"),
+            "--n-skipped": _number("genes whose second exon is skipped in a tumour class (default: 0)"),
             **_SEED,
         },
         {},

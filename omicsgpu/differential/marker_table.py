@@ -92,8 +92,8 @@ def _usage_tests(
     whole: Folds, names: FeatureNames, features: np.ndarray, model: LinearModel, classes: np.ndarray
 ) -> _Tests:
     """diffSplice's tests, which start from the values as they were read."""
-    as_read = whole.study.unranked
-    assert as_read is not None and names.genes is not None
+    as_read = whole.study.as_read
+    assert names.genes is not None
     genes = Genes.of(names.genes[features])
     if genes.sizes.max() < 2:
         raise InputError("No gene has two exons that pass the low-count filter. Use --filter none.")

@@ -45,14 +45,12 @@ class External:
 
     Attributes:
         design: the training cohort's, cut down to the features that both cohorts have.
-        rows: those features in the test cohort.
     """
 
     design: Design
     cohort: Cohort
     labels: np.ndarray
     groups: np.ndarray
-    rows: np.ndarray
 
     @classmethod
     def of(cls, design: Design, test: Cohort, notify: Callable[[str], None]) -> "External":
@@ -119,7 +117,7 @@ class External:
             notify(
                 f"The test cohort has no sample of {listing(absent)}, so the metrics say nothing of that class."
             )
-        return cls(design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs), rows)
+        return cls(design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs))
 
     def validate(self, study: Study, models: Mapping[str, Model], seed: int) -> Validation:
         """Predict each test sample alone, as `predict` would."""
@@ -128,9 +126,8 @@ class External:
             # The models share their novelty, so the first one's verdict serves for all.
             judges = not predictions and model.preparation.normalize != "rank"
             own = model if judges else replace(model, novelty=None)
-            prediction, far, _ = own.assess(
-                self.cohort, self.rows, study.engine.locally(), allow_missing=False
-            )
+            rows = locate(model.features, self.cohort)
+            prediction, far, _ = own.assess(self.cohort, rows, study.engine.locally(), allow_missing=False)
             predictions[name] = [prediction]
             if message := model.batch_notice(self.cohort):
                 study.notify(message)

@@ -9,6 +9,7 @@ from omicsgpu.device.choice import Work
 from omicsgpu.messages import InputError, require_choice, require_whole
 from omicsgpu.options import FILTERS, PRIORS
 from omicsgpu.transforms.dca_settings import DCASettings
+from omicsgpu.transforms.normalisation import ON_ANY_SCALE
 
 
 @dataclass(frozen=True)
@@ -95,9 +96,9 @@ class MethodSpec:
 
     def require_input(self, scale: str, normalize: str) -> None:
         method = f"Method {self.name!r}" if self.name else "An estimator that starts with Voom or PoissonLDA"
-        if self.needs_counts and normalize == "rank":
+        if self.needs_counts and normalize in ON_ANY_SCALE:
             raise InputError(
-                f"{method} models counts, and cannot work on the ranks that --normalize rank gives. "
+                f"{method} models counts, and cannot work on the values that --normalize {normalize} gives. "
                 "Use another normalisation, or another method, such as 'auto'."
             )
         if self.needs_counts and scale != "counts":

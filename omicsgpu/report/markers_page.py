@@ -40,6 +40,8 @@ def _answer(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> str
 
 
 def _test(words: Wording) -> str:
+    if words.settings["normalize"] == "usage":
+        return "moderated t test against the gene's other exons (limma's diffSplice)"
     return "moderated t test" if words.about["cohort"]["positive"] else "moderated F test of all the classes"
 
 

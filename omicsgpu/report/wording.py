@@ -72,8 +72,8 @@ class Wording:
     def unit(self) -> str:
         """What the normalised values are."""
         scales = {"counts": "log2 CPM", "linear": "log2(x + 1)", "log": "log value"}
-        ranked = self.settings["normalize"] == "rank"
-        return "rank within sample" if ranked else scales[self.about["cohort"]["scale"]]
+        relative = {"rank": "rank within sample", "usage": "log2(1 + exon / gene mean)"}
+        return relative.get(self.settings["normalize"], scales[self.about["cohort"]["scale"]])
 
     @property
     def filtered(self) -> bool:
@@ -81,7 +81,7 @@ class Wording:
 
     @property
     def thinned(self) -> bool:
-        return self.filtered and self.settings["normalize"] != "rank"
+        return self.filtered and self.settings["normalize"] not in ("rank", "usage")
 
     @property
     def centred(self) -> bool:
@@ -97,7 +97,10 @@ class Wording:
         return text.format(dca=details, top=counted(self.settings["top"], "feature"))
 
     def ranking(self, name: str) -> str:
-        return self._filled(MARKER_RANKINGS[name].description)
+        text = self._filled(MARKER_RANKINGS[name].description)
+        if name == "gra" and self.settings["normalize"] == "usage":
+            return f"{text}, with no weight on entropy or Bhattacharyya's distance"
+        return text
 
     def method(self, name: str) -> str:
         """`name` is the catalogue's, or empty."""
@@ -116,6 +119,11 @@ class Wording:
         scale = self.about["cohort"]["scale"]
         if name == "rank":
             return "Each value was replaced by its rank within its sample."
+        if name == "usage":
+            return (
+                "Each exon was divided by the mean of its gene's exons in the same sample, and transformed to "
+                "log2(1 + ratio). Genes of one exon, and genes too low to measure, were left out."
+            )
         if scale == "counts":
             fitted = f", with library sizes scaled by the {_NORMALISATIONS[name]}" if name != "cpm" else ""
             thinning = (
@@ -188,6 +196,8 @@ class Wording:
         steps = [
             ("Dropping features that are all zero or have missing values", "All samples, without labels")
         ]
+        if name == "usage":
+            steps.append(("Dropping genes of one exon, or too low to measure", "All samples, without labels"))
         if self.external:
             steps.append(("Keeping the features that both cohorts have", "Feature names alone"))
         if self.about["cohort"]["n_groups"] < self.about["cohort"]["n_samples"]:

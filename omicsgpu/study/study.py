@@ -39,6 +39,11 @@ class Study:
     def holds_usage(self) -> bool:
         return self.usage_pseudocount is not None
 
+    @property
+    def as_read(self) -> "Study":
+        """The study of the input values."""
+        return self.unranked or self
+
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """On a worker, a study has its summaries and that worker's device."""
         engine = Engine(self.engine.working_device)
@@ -79,9 +84,11 @@ class Study:
         return replace(self, unranked=unranked, _made=dict(self._made))
 
     def thinned(self, depth: float | None) -> "Study":
-        """The study of the same counts, thinned to a common depth."""
-        if depth == self.source.common_depth:
+        """The study of the same counts, thinned to a common depth. Usage stays as it is: only its counts are."""
+        if depth == self.as_read.source.common_depth:
             return self
+        if self.unranked is not None:
+            return replace(self, unranked=self.unranked.thinned(depth), _made={})
         return replace(self, source=self.source.thinned(depth), _made={})
 
     def notify(self, message: str) -> None:

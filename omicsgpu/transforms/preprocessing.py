@@ -46,7 +46,7 @@ class Preprocessing:
         return 0 if self.batches is None else n_terms(self.batches)
 
     def _depths(self, study: Study, train: np.ndarray) -> list[float | None]:
-        sizes = study.source.library_size
+        sizes = study.as_read.source.library_size
         return (
             [None] * len(train) if sizes is None or not self.thins else common_depths(sizes, train).tolist()
         )

@@ -143,7 +143,7 @@ def audit(
                 run.study, run.preprocessing, design, scheme, audited, (splits, predictions), permutations
             )[title]
         equal_priors = request.methods.equal_priors
-        probes = Probes(design, run.whole(), training_sets, splits, SVM(equal_priors=equal_priors))
+        probes = Probes(run.design, run.whole(), training_sets, splits, SVM(equal_priors=equal_priors))
         selecting = PanelMethod(GRA(filter), GP(equal_priors=equal_priors), top)
         file_order = np.argsort(design.places)
         probed = {

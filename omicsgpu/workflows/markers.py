@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from omicsgpu.report.page import Page
 
 FILES = ("markers.tsv", "all_features.tsv", "panels.tsv", "markers.json")
+GENES_FILE = "genes.tsv"
 _PANEL_METRICS = ("accuracy", "balanced_accuracy", "auc")
 
 
@@ -42,12 +43,14 @@ class Markers(Reported):
         panels: the cross-validated accuracy of each panel size, with selection inside the folds.
         about: the cohort, settings, device, versions and notices.
         exhibits: what `figures` draws from.
+        genes: under `normalize="usage"`, each gene's test of differential usage, best first.
     """
 
     all_features: pd.DataFrame
     panels: pd.DataFrame
     about: dict[str, Any]
     exhibits: MarkerExhibits
+    genes: pd.DataFrame | None = None
     _command = "markers"
 
     @property
@@ -66,7 +69,10 @@ class Markers(Reported):
     def save(self, out: PathLike, report: bool = True) -> None:
         """Write the result's files into a folder, with `report.html` and the figures unless `report` is false."""
         writers = [partial(write_table, table) for table in (self.markers, self.all_features, self.panels)]
-        self._write(out, dict(zip(FILES, [*writers, partial(write_json, self.about)], strict=True)), report)
+        files = dict(zip(FILES, [*writers, partial(write_json, self.about)], strict=True))
+        if self.genes is not None:
+            files[GENES_FILE] = partial(write_table, self.genes)
+        self._write(out, files, report)
 
 
 def _validated(
@@ -128,7 +134,8 @@ def markers(
     for size in panel_sizes:
         require_whole("A panel size", size, 1)
     if out is not None:
-        prepare_results(out, FILES, request.files, report=report)
+        files = [*FILES, GENES_FILE] if normalize == "usage" else FILES
+        prepare_results(out, files, request.files, report=report)
     selector = MARKER_RANKINGS[criterion].build(request.methods)
     specs = [MARKER_RANKINGS[criterion], *(PANEL_CLASSIFIERS["gp"] for _ in panel_sizes)]
     hashes = InputHashes(large=report and out is not None)
@@ -142,7 +149,7 @@ def markers(
         for_table = normalisation_for(design.cohort.scale, normalize, "tmm")
         tabled = replace(run, preprocessing=replace(run.preprocessing, normalize=for_table, thins=False))
         whole = tabled.whole()
-        table = marker_table(design, whole, selector)
+        table = marker_table(run.design, whole, selector)
         exhibits = MarkerExhibits.of(whole.samples(), design.labels, table.features, top, table.trend)
         if splits is None:
             run.study.notify(
@@ -160,7 +167,7 @@ def markers(
     about = tabled.describe(
         criterion=criterion, **scheme_used, model=table.terms, panel_normalize=run.preprocessing.normalize
     )
-    result = Markers(table.rows, panels, about | {"inputs": hashes.records()}, exhibits)
+    result = Markers(table.rows, panels, about | {"inputs": hashes.records()}, exhibits, table.genes)
     if out is not None:
         result.save(out, report)
     return result

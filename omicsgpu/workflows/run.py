@@ -111,7 +111,7 @@ class Run:
             design = replace(design, cohort=cohort)
         else:
             study = prepared_study(Source.of(cohort), engine, normalize)
-        thins = study.source.scale == "counts" and request.methods.filter != "none"
+        thins = cohort.scale == "counts" and normalize != "rank" and request.methods.filter != "none"
         run = cls(request, design, study, Preprocessing(normalize, thins, batches))
         if cohort.scale == "counts":
             run._note_depth()

@@ -35,6 +35,7 @@ _FIRST_LOOK = 500
 _DECIMALS = 12
 """Grades are compared to this many decimals, so that equal features tie on every device."""
 _ROUNDING = 1e-9
+_BY_LOCATION = tuple(float(name not in ("entropy", "bhattacharyya")) for name in CRITERIA)
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class GRA:
             cls(coefficient=coefficient) if weights is None else cls("expressed", tuple(weights), coefficient)
         )
 
+    def _suited_to(self, study: Study) -> "GRA":
+        """Usage is noisier where its gene is lower, so the criteria that reward unequal spreads would find levels."""
+        return replace(self, weights=_BY_LOCATION) if study.holds_usage else self
+
     def grade(self, scores: Array, low: Array, high: Array) -> Array:
         """Features × contrasts, on the device of `scores`."""
         put = device_of(scores).put
@@ -78,7 +83,7 @@ class GRA:
         del parts
         auc = 0.5 + scores[CRITERIA.index("roc")]
         xp.abs(scores, out=scores)
-        grades = self.grade(scores, scores.min(axis=1), scores.max(axis=1))
+        grades = self._suited_to(whole.study).grade(scores, scores.min(axis=1), scores.max(axis=1))
         return features, to_host(scores), to_host(auc), to_host(grades)
 
     def select(self, folds: Folds, top: int) -> np.ndarray:
@@ -87,7 +92,8 @@ class GRA:
         per_problem = len(contrast_classes(folds.n_classes))
         n_kept = _room_for_scores(folds) // (8 * len(CRITERIA) * len(features))
         keeps_scores = n_kept >= max(per_problem, min(len(folds) * per_problem, _FEWEST_KEPT))
-        find_leaders = self._leaders_in_one_pass if keeps_scores else self._leaders_within_bounds
+        grader = self._suited_to(folds.study)
+        find_leaders = grader._leaders_in_one_pass if keeps_scores else grader._leaders_within_bounds
         step = max(1, (n_kept if keeps_scores else _MOST_OUTLINED) // per_problem)
 
         panels = np.full((len(folds), min(top, len(features))), NO_FEATURE)

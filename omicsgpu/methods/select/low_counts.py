@@ -18,6 +18,8 @@ _LARGE_CLASS = 10
 _LARGE_CLASS_SHARE = 0.7
 _MOST_NOISE_GAP = 0.02
 """How far the classes may differ in a ranked feature's counting noise, as a squared coefficient of variation."""
+_MOST_USAGE_NOISE_GAP = 0.01
+"""Usage varies less between individuals than levels do, so less noise stands out."""
 _ROUNDING = 1e-9
 _UNPACKED_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 26}
 
@@ -40,11 +42,12 @@ def _least_counts(folds: Folds, sizes: np.ndarray, medians: np.ndarray) -> np.nd
     Thinning gives a shallow class the right means, but not the same noise, and a curved boundary can learn that.
     So where it is in use, the count rises above edgeR's with the difference between the classes' depths.
     """
-    if folds.study.source.common_depth is None:
+    if folds.study.as_read.source.common_depth is None:
         return np.full(medians.shape, _MIN_COUNT)
     log_sums = np.stack([(folds.labels == label) @ np.log(sizes) for label in range(folds.n_classes)], axis=1)
     noise = medians / np.exp(log_sums / folds.class_sizes)
-    return np.maximum(_MIN_COUNT, np.round(np.ptp(noise, axis=1, keepdims=True) / _MOST_NOISE_GAP))
+    most_gap = _MOST_USAGE_NOISE_GAP if folds.study.holds_usage else _MOST_NOISE_GAP
+    return np.maximum(_MIN_COUNT, np.round(np.ptp(noise, axis=1, keepdims=True) / most_gap))
 
 
 @dataclass(frozen=True)
@@ -166,7 +169,7 @@ def candidates(folds: Folds, filter: str) -> Candidates:
 
 
 def _candidates(folds: Folds, filter: str) -> Candidates:
-    counts = folds.study.unranked or folds.study
+    counts = folds.study.as_read
     if counts.source.library_size is None:
         return Candidates()
     eligibility = counts.summary(_summary(folds, counts.source.library_size))
