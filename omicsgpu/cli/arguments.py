@@ -80,11 +80,26 @@ _FOLDS: Flags = {
     },
     "--repeats": _number("default: 5"),
 }
+_OPERATING_POINT: Flags = {
+    "--specificity": _number("set the threshold in training to reach this, such as 0.95", float),
+    "--sensitivity": _number("or this", float),
+}
+_PREVALENCE: Flags = {
+    "--prevalence": {
+        "metavar": "P",
+        "help": "the positive class's expected share, or CLASS=P,... (default: equal)",
+    }
+}
+_MODEL: Flags = {"model": {"metavar": "MODEL", "help": "a file written by train"}}
+_ALLOW_MISSING: Flags = {
+    "--allow-missing": {"action": "store_true", "help": "give missing features their training means"}
+}
 _TEST: Flags = {
     "--test": {"metavar": "DATA", "help": "train on all samples, and predict this cohort"},
     "--test-samples": {"metavar": "SHEET", "help": "its sample sheet"},
     "--test-scale": {**_READING["--scale"], "help": "its scale"},
     "--test-label": {"metavar": "COLUMN", "help": "its column of classes"},
+    **_PREVALENCE,
 }
 _REPORT: Flags = {
     "--no-report": {
@@ -114,13 +129,14 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
                 "dest": "methods",
                 "metavar": "NAME",
                 "help": "may be repeated, and the first is the headline "
-                f"(default: {', '.join(options.DEFAULT_METHODS)}). Others: plda, pca-svm, "
+                f"(default: {', '.join(options.DEFAULT_METHODS)}). Others: panel, plda, pca-svm, "
                 "ica-svm, nfs-svm, pls-lr, rusboost, and SELECTOR-CLASSIFIER, from gra, snr, infogain, relieff "
                 "or simba and gp, knn, mlp, rbf-svm, adaboost or svm",
             },
             **_FOLDS,
             "--fold-column": {"metavar": "COLUMN", "help": "the sheet's column of your own folds"},
             "--permutations": _number("test against this many permutations of the labels"),
+            **_OPERATING_POINT,
             **_LEARNING,
         },
         {"external validation": _TEST, **_SHARED},
@@ -144,9 +160,10 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
             **_out("MODEL", "the model file"),
             "--method": {
                 "metavar": "NAME",
-                "help": "auto (the default), svm, dca-svm, plda, pca-svm, ica-svm, nfs-svm, pls-lr, or "
+                "help": "auto (the default), panel, svm, dca-svm, plda, pca-svm, ica-svm, nfs-svm, pls-lr, or "
                 "SELECTOR-gp or SELECTOR-svm, such as gra-gp",
             },
+            **_OPERATING_POINT,
             **_LEARNING,
         },
         _SHARED,
@@ -154,10 +171,22 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
     "predict": (
         "classify new samples with a saved model",
         {
-            "model": {"metavar": "MODEL", "help": "a file written by train"},
+            **_MODEL,
             **_DATA,
             **_out("FILE.tsv", "the table of predictions"),
-            "--allow-missing": {"action": "store_true", "help": "give missing features their training means"},
+            **_ALLOW_MISSING,
+            **_PREVALENCE,
+        },
+        {"reading": _READING, "hardware": _DEVICE | _MEMORY},
+    ),
+    "explain": (
+        "show which features a model uses, and which moved each sample's score",
+        {
+            **_MODEL,
+            "data": {**_DATA["data"], "nargs": "*"},
+            **_out("DIR", "the folder for the tables"),
+            "--top": _number("how many features to list for each sample (default: 20)"),
+            **_ALLOW_MISSING,
         },
         {"reading": _READING, "hardware": _DEVICE | _MEMORY},
     ),
@@ -167,6 +196,10 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
             **_DATA,
             **_RESULTS,
             "--criterion": {"metavar": "NAME", "help": "what ranks: gra (the default) or dca-t"},
+            "--method": {
+                "metavar": "NAME",
+                "help": "of the panels: panel (the default), or gra-gp as in the paper",
+            },
             "--panel-sizes": {
                 "type": _numbers,
                 "metavar": "N,N,...",

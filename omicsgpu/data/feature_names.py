@@ -21,9 +21,8 @@ class FeatureNames:
         return cls(cohort.feature_ids, cohort.genes, cohort.symbols)
 
     def take(self, features: np.ndarray) -> "FeatureNames":
-        return FeatureNames(
-            *(None if own is None else own[features] for own in (self.ids, self.genes, self.symbols))
-        )
+        genes, symbols = (None if own is None else own[features] for own in (self.genes, self.symbols))
+        return FeatureNames(self.ids[features], genes, symbols)
 
     def columns(self) -> dict[str, np.ndarray]:
         """`gene` and `symbol`, as every table of features has them; nothing where neither is known."""

@@ -79,10 +79,13 @@ class Classifier(ClassifierMixin, Estimator):
     def _method(self) -> Method:
         raise NotImplementedError
 
+    def _training_set(self, whole: Folds) -> Folds:
+        return whole
+
     def _fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         classes, whole = self._labelled(X, y, groups)
         require_two_classes(classes)
-        self.fit_ = self._method().fit(whole)
+        self.fit_ = self._method().fit(self._training_set(whole))
         self.classes_ = classes
         return self
 

@@ -11,6 +11,7 @@ from omicsgpu.methods.base import Method
 from omicsgpu.methods.catalogue import CATALOGUE, PANEL_CLASSIFIERS
 from omicsgpu.methods.classify.panel import GP, PanelMethod
 from omicsgpu.methods.classify.svm import SVM, DenoisedSVM
+from omicsgpu.methods.effects import effects_of
 from omicsgpu.methods.spec import MethodSettings
 from omicsgpu.study.folds import Folds
 from omicsgpu.transforms.dca_settings import DCASettings
@@ -119,6 +120,13 @@ class GPClassifier(ProbabilisticClassifier):
     def _method(self) -> Method:
         process = GP(self.length_scale, self.signal_sd, _are_equal(self.priors))
         return PanelMethod(_AllFeatures(), process, self.n_features_in_)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """How far each feature moves the log odds of the training samples. They sum to 1."""
+        sizes = effects_of(self.fit_).sizes
+        assert sizes is not None
+        return sizes / (sizes.sum() or 1)
 
     @property
     def length_scale_(self) -> np.ndarray:

@@ -18,6 +18,7 @@ from omicsgpu.messages import InputError, counted, listing
 from omicsgpu.methods.base import Prediction
 from omicsgpu.model.model import Model
 from omicsgpu.model.preparation import require_counts
+from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.study.splits import Split
 from omicsgpu.study.study import Study
 
@@ -121,16 +122,24 @@ class External:
             )
         return cls(design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs), rows)
 
-    def validate(self, study: Study, models: Mapping[str, Model], seed: int) -> Validation:
+    def validate(
+        self, study: Study, models: Mapping[str, Model], seed: int, prevalence: Prevalence | None
+    ) -> Validation:
         """Predict each test sample alone, as `predict` would."""
         predictions: dict[str, list[Prediction]] = {}
+        judged = []
         for name, model in models.items():
-            # The models share their novelty, so the first one's verdict serves for all.
-            judges = not predictions and model.preparation.normalize != "rank"
+            # Models of all features share their novelty, so the first one's verdict serves for all.
+            judges = model.preparation.normalize != "rank" and model.novelty not in judged
+            judged.append(model.novelty)
             own = model if judges else replace(model, novelty=None)
+            rows = self.rows if model.assay is None else locate(model.features, self.cohort)
+            engine = study.engine.locally()
             prediction, far, _ = own.assess(
-                self.cohort, self.rows, study.engine.locally(), allow_missing=False
+                self.cohort, rows, engine, allow_missing=False, odds=model.odds_for(prevalence)
             )
+            if prevalence is not None and not prediction.probabilistic:
+                study.notify(f"Ignored by {name!r}, which gives no probabilities: --prevalence.")
             predictions[name] = [prediction]
             if message := model.batch_notice(self.cohort):
                 study.notify(message)

@@ -18,6 +18,8 @@ from omicsgpu.methods.classify.panel_svm import PanelSVM, SVMHead
 from omicsgpu.methods.classify.plda import PLDA, PoissonModel
 from omicsgpu.methods.classify.poisson_sizes import Sizing
 from omicsgpu.methods.classify.ridge_models import PanelModels
+from omicsgpu.methods.classify.signature import Assay, LinearHead, Signature
+from omicsgpu.methods.classify.small_panel import SmallPanel
 from omicsgpu.methods.classify.svm import SVM, DenoisedSVM, SupportVectorMachine
 from omicsgpu.methods.select.base import Selector
 from omicsgpu.methods.select.dca_t import DenoisedT
@@ -62,6 +64,17 @@ WHOLE_METHODS = _by_name(
         saved_types=(Blend, PanelModels, FeatureMap),
         filters=True,
         settings=(),
+        calibrated=True,
+    ),
+    MethodSpec(
+        "panel",
+        lambda settings: SmallPanel(settings.top, settings.filter, settings.seed),
+        "a ridge classifier on {top}, chosen by forward selection from those of highest moderated t, with "
+        "weights on the log values that sum to zero, and calibrated in inner folds",
+        Cost(passes=0.2),
+        saved_types=(Signature, Assay, Panel, LinearHead),
+        filters=True,
+        settings=("top",),
         calibrated=True,
     ),
     MethodSpec(

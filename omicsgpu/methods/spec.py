@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
+from numbers import Real
 from typing import Any, NamedTuple
 
 from omicsgpu.device.choice import Work
@@ -20,12 +21,21 @@ class MethodSettings:
     dca: DCASettings = DCASettings()  # noqa: RUF009
     seed: int = 0
     priors: str = "equal"
+    specificity: float | None = None
+    sensitivity: float | None = None
 
     def __post_init__(self) -> None:
         require_whole("top", self.top, 1)
         require_choice("filter", self.filter, FILTERS)
         require_whole("seed", self.seed, 0)
         require_choice("priors", self.priors, PRIORS)
+        if self.specificity is not None and self.sensitivity is not None:
+            raise InputError(
+                "One threshold cannot reach both --specificity and --sensitivity. Give one of them."
+            )
+        for name, share in (("specificity", self.specificity), ("sensitivity", self.sensitivity)):
+            if share is not None and not (isinstance(share, Real) and 0 < share < 1):
+                raise InputError(f"--{name} must be above 0 and below 1, such as 0.95, not {share!r}.")
 
     @property
     def equal_priors(self) -> bool:

@@ -45,7 +45,7 @@ def shifted(prediction: Prediction, offsets: np.ndarray) -> Prediction:
     return Prediction(odds / odds.sum(axis=1, keepdims=True), probabilistic=True)
 
 
-def _with_inner_folds(folds: Folds, problems: np.ndarray, seed: int) -> tuple[InnerFolds, Folds]:
+def with_inner_folds(folds: Folds, problems: np.ndarray, seed: int) -> tuple[InnerFolds, Folds]:
     """The inner folds of some problems; and all the problems, followed by those inner folds, as one batch.
 
     The commands put the samples in the order of their IDs, so their places do not depend on the file's order.
@@ -97,7 +97,7 @@ class Thresholded:
         """Methods that select alike get the same batch, and so share their panels."""
         needy = np.flatnonzero(self.need(folds))
         return folds.once(
-            (InnerFolds, needy.tobytes(), self.seed), partial(_with_inner_folds, folds, needy, self.seed)
+            (InnerFolds, needy.tobytes(), self.seed), partial(with_inner_folds, folds, needy, self.seed)
         )
 
     def held_out(self, folds: Folds) -> Prediction:

@@ -16,6 +16,8 @@ from omicsgpu.study.splits import Splits, assign_folds, compositions, has_every_
 
 INNER_FOLDS = 5
 _TEMPERING = 1 / 3
+_UNTUNED_SLOPE = 4.0
+"""With no inner folds, a sample that fits one of two classes perfectly gets a probability of 0.98."""
 _NO_SCORE = 1e-6
 """Scores below this size are rounding error, which no slope may blow up."""
 _SLOPES = (float(np.exp(-5)), float(np.exp(7)))
@@ -142,3 +144,27 @@ def fit_blend(scores: Array, truth: Truth) -> Array:
     likelihoods = (logs * (truth.targets * truth.weights[:, None])[:, None]).sum(axis=(2, 3))
     coefficients = slopes * softmax(_TEMPERING * truth.effective_size[:, None] * likelihoods, axis=1)
     return coefficients * fit_slopes(blended(coefficients, scores)[:, None], truth)
+
+
+def tuned_blend(folds: Folds, inner: InnerFolds, inner_scores: Array) -> tuple[Array, Array]:
+    """Each problem's coefficients of its models, and the offsets of its classes, from its inner folds' scores."""
+    device = folds.device
+    xp = device.xp
+    n_models = inner_scores.shape[1]
+    coefficients = xp.full((len(folds), n_models), _UNTUNED_SLOPE / n_models)
+    offsets = xp.zeros((len(folds), folds.n_classes))
+    tuned, rows = np.unique(inner.parents, return_inverse=True)
+    if not len(tuned):
+        return coefficients, offsets
+    # Each training sample's scores come from the one inner fold that held it out. The others weigh nothing.
+    scorer = np.zeros((len(tuned), folds.n_samples), int)
+    sets, samples = np.nonzero(inner.test)
+    scorer[rows[sets], samples] = sets
+    scores = inner_scores.transpose(0, 3, 1, 2)[device.put(scorer), xp.arange(folds.n_samples)]
+    scores = xp.ascontiguousarray(scores.transpose(0, 2, 3, 1))
+    truth = Truth(folds.take(tuned).members())
+    model_offsets = fit_offsets(scores, truth)
+    found = fit_blend(scores + model_offsets[..., None], truth)
+    coefficients[device.put(tuned)] = found
+    offsets[device.put(tuned)] = blended(found, model_offsets)
+    return coefficients, offsets

@@ -43,4 +43,5 @@ class Calibration:
 
     def apply(self, prediction: Prediction) -> Prediction:
         calibrated = hedged(self.slope * _evidence(prediction) + self.offsets, self.least)
-        return calibrated if prediction.probabilistic else replace(calibrated, margins=prediction.scores)
+        margins = None if prediction.probabilistic else prediction.scores
+        return replace(calibrated, margins=margins, calls=prediction.calls)

@@ -16,6 +16,7 @@ from omicsgpu.data.files import PathLike, replacing
 from omicsgpu.data.versioned import MODEL, open_versioned, stamp
 from omicsgpu.messages import InputError
 from omicsgpu.methods.catalogue import CATALOGUE
+from omicsgpu.methods.operating_point import Cut
 from omicsgpu.model.batch_offsets import BatchOffsets
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.novelty import Novelty
@@ -26,7 +27,7 @@ FORMAT_VERSION = 2
 _METHODS_TYPES = [kind for spec in CATALOGUE.values() for kind in spec.saved_types]
 _TYPES = {
     kind.__name__: kind
-    for kind in (BatchOffsets, Calibration, Novelty, Preparation, Scaling, *_METHODS_TYPES)
+    for kind in (BatchOffsets, Calibration, Cut, Novelty, Preparation, Scaling, *_METHODS_TYPES)
 }
 
 

@@ -1,42 +1,83 @@
 """Fitting a method on a whole cohort. `train` saves the result, and `evaluate --test` tests it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from omicsgpu.data.design import Design
-from omicsgpu.methods.base import Method
+from omicsgpu.data.feature_names import FeatureNames
+from omicsgpu.methods.base import Classifier, Method
+from omicsgpu.methods.classify.panel import Panel
+from omicsgpu.methods.classify.signature import Signature
+from omicsgpu.methods.operating_point import AtOperatingPoint
 from omicsgpu.methods.spec import MethodSpec
 from omicsgpu.model.batch_offsets import BatchOffsets
 from omicsgpu.model.model import Model
 from omicsgpu.model.novelty import Novelty
-from omicsgpu.model.preparation import Preparation
+from omicsgpu.model.preparation import ON_ITS_OWN, Preparation
 from omicsgpu.study.folds import Folds
-from omicsgpu.study.study import Study
-from omicsgpu.transforms.batch_centring import uncentred
+from omicsgpu.study.study import Samples, Study
+from omicsgpu.study.transform import Transform
+from omicsgpu.transforms.batch_centring import BatchCentring, uncentred
 from omicsgpu.transforms.preprocessing import Preprocessing
+from omicsgpu.transforms.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)
 class WholeCohort:
-    """A cohort as one training set, with the parts of a model that no method affects."""
+    """A cohort as one training set."""
 
+    design: Design
     folds: Folds
-    preparation: Preparation
-    novelty: Novelty | None
-    batches: BatchOffsets | None
+    normalize: str
+    scaling: Scaling | None
 
     @classmethod
     def of(cls, study: Study, design: Design, preprocessing: Preprocessing) -> "WholeCohort":
         scaling, folds = preprocessing.fit_whole(study, design.labels, design.groups)
-        samples = uncentred(folds.samples())
-        novelty = Novelty.fit(samples, design.labels) if folds.class_sizes.min() > 1 else None
-        preparation = Preparation.fit(samples, design.cohort, preprocessing.normalize, scaling)
-        batches = None
-        if design.centred_batches is not None:
-            batches = BatchOffsets.of(folds.samples(), str(design.columns["batch"]), design.centred_batches)
-        return cls(folds, preparation, novelty, batches)
+        return cls(design, folds, preprocessing.normalize, scaling)
+
+    def _surroundings(self, samples: Samples) -> tuple[Novelty | None, BatchOffsets | None]:
+        """Of the training samples, as the classifier will see new ones before their batch is centred."""
+        design = self.design
+        novelty = Novelty.fit(samples, design.labels) if self.folds.class_sizes.min() > 1 else None
+        if not isinstance(self.folds.transform, BatchCentring) or design.centred_batches is None:
+            return novelty, None
+        centred = Samples(samples.study, replace(self.folds.transform, first=samples.transform))
+        return novelty, BatchOffsets.of(centred, str(design.columns["batch"]), design.centred_batches)
+
+    @cached_property
+    def _shared(self) -> tuple[Preparation, Novelty | None, BatchOffsets | None]:
+        samples = uncentred(self.folds.samples())
+        preparation = Preparation.fit(samples, self.design.cohort, self.normalize, self.scaling)
+        return preparation, *self._surroundings(samples)
+
+    def on_all_features(self, classifier: Classifier) -> Model:
+        preparation, novelty, batches = self._shared
+        return Model({}, preparation, classifier, None, novelty, batches)
+
+    def on_its_own(self, signature: Signature) -> Model:
+        """A model that knows of no feature but the signature's."""
+        cohort = self.design.cohort
+        samples = signature.assay.read(Samples(self.folds.study, Transform()), signature.features)
+        features = np.arange(len(signature.features))
+        names = FeatureNames.of(cohort).take(signature.features)
+        means = samples.values(features).mean(axis=0)
+        preparation = Preparation(names.ids, cohort.scale, ON_ITS_OWN, None, means, None)
+        novelty, batches = self._surroundings(samples)
+        return Model(
+            {}, preparation, Panel(features, signature.head), None, novelty, batches, signature.assay
+        )
 
 
 def fit_model(whole: WholeCohort, spec: MethodSpec, method: Method) -> Model:
     """The model, as yet with no calibration and nothing in `about`."""
-    batches = None if spec.needs_counts else whole.batches
-    return Model({}, whole.preparation, method.fit(whole.folds), None, whole.novelty, batches)
+    classifier = method.fit(whole.folds)
+    model = (
+        whole.on_its_own(classifier)
+        if isinstance(classifier, Signature)
+        else whole.on_all_features(classifier)
+    )
+    cut = method.cut(whole.folds) if isinstance(method, AtOperatingPoint) else None
+    return replace(model, batches=None if spec.needs_counts else model.batches, cut=cut)

@@ -1,16 +1,19 @@
 """A trained model, and what it says of new samples."""
 
 import os
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
-from omicsgpu.data.alignment import MISSING, locate
+from omicsgpu.data.alignment import MISSING, gather, locate
 from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.files import PathLike, prepare_file
 from omicsgpu.data.store import is_store
 from omicsgpu.device.choice import Work
@@ -18,15 +21,26 @@ from omicsgpu.engine.running import Options, running, sorted_options
 from omicsgpu.engine.stream import Engine
 from omicsgpu.io.output import json_text
 from omicsgpu.io.read import read
-from omicsgpu.messages import InputError, counted, listing, notice
+from omicsgpu.messages import InputError, counted, listing, notice, require_whole
 from omicsgpu.methods.base import Classifier, Prediction
+from omicsgpu.methods.classify.panel import Panel
+from omicsgpu.methods.classify.signature import Assay, LinearHead
+from omicsgpu.methods.effects import Typical, effects_of
+from omicsgpu.methods.operating_point import Cut
+from omicsgpu.methods.thresholds import shifted
 from omicsgpu.model.batch_offsets import UNKNOWN, BatchOffsets
 from omicsgpu.model.calibration import Calibration
+from omicsgpu.model.explanation import Explainer, Explanation
 from omicsgpu.model.file import read_model, write_model
 from omicsgpu.model.novelty import Novelty
-from omicsgpu.model.preparation import Preparation
+from omicsgpu.model.preparation import ON_ITS_OWN, USUAL_LOG, Preparation
+from omicsgpu.model.prevalence import Prevalence, class_shares
+from omicsgpu.study.study import Samples
 
-_PARTS = ("preparation", "classifier", "calibration", "novelty", "batches")
+_PARTS = ("preparation", "classifier", "calibration", "novelty", "batches", "assay", "cut")
+EXPLAINED = 20
+_MOST_ABSENT_WEIGHT = 1 / 3
+_MOST_ABSENT_LIBRARY = 1 / 2
 
 
 class Assessment(NamedTuple):
@@ -37,6 +51,15 @@ class Assessment(NamedTuple):
     filled: np.ndarray
 
 
+class _Run(NamedTuple):
+    """Some consecutive samples, before and after their batches are centred."""
+
+    span: slice
+    samples: Samples
+    centred: Samples
+    is_filled: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A classifier with all that it needs to score a new sample alone. Make one with `train` or `load_model`.
@@ -45,6 +68,8 @@ class Model:
         about: how it was trained: the cohort, settings, class priors, out-of-fold metrics, versions and notices.
         calibration: for a classifier that has none of its own.
         batches: where training centred batches.
+        assay: how a panel that stands alone reads its features.
+        cut: the threshold of an operating point.
     """
 
     about: dict[str, Any]
@@ -53,6 +78,8 @@ class Model:
     calibration: Calibration | None
     novelty: Novelty | None
     batches: BatchOffsets | None = None
+    assay: Assay | None = None
+    cut: Cut | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -61,6 +88,10 @@ class Model:
     @property
     def features(self) -> np.ndarray:
         return self.preparation.features
+
+    @property
+    def names(self) -> FeatureNames:
+        return FeatureNames(self.features)
 
     def __repr__(self) -> str:
         return f"Model({self.about['settings']['method']!r}, classes={self.classes}, {len(self.features):,} features)"
@@ -79,30 +110,113 @@ class Model:
             "If only the names are the same, rename them."
         )
 
-    def assess(self, cohort: Cohort, rows: np.ndarray, engine: Engine, *, allow_missing: bool) -> Assessment:
-        """Score each sample alone. `rows` are this model's features in the cohort."""
+    @cached_property
+    def _explainer(self) -> Explainer:
+        assert self.novelty is not None
+        return Explainer(
+            effects_of(self.classifier),
+            Typical(self.preparation.means, self.preparation.shares),
+            self.novelty,
+            self.names,
+            self.classes,
+            self.about["cohort"]["positive"],
+            Explainer.power_of(self.classifier),
+        )
+
+    def _require_enough(self, present: np.ndarray, lacking: str) -> None:
+        """Refuse to go on without these features, if filling them in could make a call wildly wrong."""
+        if self.assay is not None:
+            raise InputError(
+                f"{lacking}. A panel's features are set against each other, so it needs them all."
+            )
+        preparation = self.preparation
+        library = 0.0
+        if preparation.normalize == "rank":
+            library = 1 - present.mean()
+        elif preparation.shares is not None:
+            library = preparation.shares[~present].sum()
+        weight = self._explainer.absent_share(present)
+        if weight > _MOST_ABSENT_WEIGHT or library > _MOST_ABSENT_LIBRARY:
+            lost = f"{weight:.0%} of the model's weight"
+            if weight <= _MOST_ABSENT_WEIGHT:
+                lost = f"{library:.0%} of the library that each sample is normalised by"
+            raise InputError(
+                f"{lacking}. They hold {lost}, which is too much for --allow-missing to fill in. Train again with "
+                "--method panel, which needs only its own few features, or with --features and this file."
+            )
+
+    def _runs(self, cohort: Cohort, rows: np.ndarray, engine: Engine, allow_missing: bool) -> Iterator[_Run]:
         places = None if self.batches is None else self.batches.places(cohort)
+        span = slice(0, 0)
+        for samples, present in self.preparation.samples(cohort, rows, engine):
+            span = slice(span.stop, span.stop + len(samples))
+            if not present.all():
+                name = cohort.sample_ids[span.start]
+                lacking = f"Sample {name!r} has no value for {listing(self.features[~present])}"
+                self._require_enough(present, lacking)
+                if not allow_missing:
+                    raise InputError(f"{lacking}. Use --allow-missing to fill in their training means.")
+            if self.assay is not None:
+                samples = self.assay.read(samples)
+            centred = samples
+            if self.batches is not None and places is not None:
+                centred = self.batches.centred(samples, places[span])
+            yield _Run(span, samples, centred, not present.all())
+
+    def _refuse_logs(self, cohort: Cohort, rows: np.ndarray, far: np.ndarray) -> None:
+        """A panel takes any units, so small fractions are taken for logs only where they also fit it badly."""
+        values = gather(cohort, rows, slice(0, cohort.n_samples))
+        suspect = (
+            far & (values.max(axis=0) < USUAL_LOG) & (values % 1 > 0).any(axis=0) & (values.min(axis=0) > 0)
+        )
+        suspect &= np.log2(np.maximum(values, 1e-300)).std(axis=0) < self.preparation.means.std() / 2
+        if suspect.any():
+            raise InputError(
+                f"The values of {listing(cohort.sample_ids[suspect])} look like logs, and were taken to be on the "
+                f"{cohort.scale} scale. Give --scale log."
+            )
+
+    def assess(
+        self,
+        cohort: Cohort,
+        rows: np.ndarray,
+        engine: Engine,
+        *,
+        allow_missing: bool,
+        odds: np.ndarray | None = None,
+    ) -> Assessment:
+        """Score each sample alone.
+
+        Args:
+            rows: this model's features in the cohort.
+            odds: what multiplies each class's probability, for another prevalence.
+        """
         predictions = []
         far = np.zeros(cohort.n_samples, bool)
         filled = np.zeros(cohort.n_samples, bool)
-        run = slice(0, 0)
-        for samples, present in self.preparation.samples(cohort, rows, engine):
-            run = slice(run.stop, run.stop + len(samples))
-            if not (allow_missing or present.all()):
-                raise InputError(
-                    f"Sample {cohort.sample_ids[run.start]!r} has no value for {listing(self.features[~present])}. "
-                    "Use --allow-missing to fill in their training means."
-                )
-            filled[run] = not present.all()
+        for run in self._runs(cohort, rows, engine, allow_missing):
+            filled[run.span] = run.is_filled
             if self.novelty is not None:
-                far[run] = self.novelty.is_far(samples)
-            if self.batches is not None and places is not None:
-                samples = self.batches.centred(samples, places[run])
-            predictions.append(self.classifier.predict(samples))
+                far[run.span] = self.novelty.is_far(run.samples)
+            predictions.append(self.classifier.predict(run.centred))
+        if self.assay is not None and cohort.scale != "log" and far.any():
+            self._refuse_logs(cohort, rows, far)
         prediction = Prediction.joined(predictions)
-        return Assessment(
-            prediction if self.calibration is None else self.calibration.apply(prediction), far, filled
-        )
+        if self.cut is not None:
+            prediction = self.cut.apply(prediction)
+        if self.calibration is not None:
+            prediction = self.calibration.apply(prediction)
+        if odds is not None and prediction.probabilistic:
+            calls = None if self.cut is None else prediction.calls
+            prediction = replace(prediction, scores=shifted(prediction, np.log(odds)).scores, calls=calls)
+        return Assessment(prediction, far, filled)
+
+    def odds_for(self, prevalence: Prevalence | None) -> np.ndarray | None:
+        """The `odds` of `assess`."""
+        if prevalence is None:
+            return None
+        shares = class_shares(prevalence, self.classes, self.about["cohort"]["positive"])
+        return shares / np.array(list(self.about["priors"].values()))
 
     def _read(self, data: Any, reading: dict[str, Any]) -> Cohort:
         """Files are taken to be on the training scale, so that no other sample's values decide a sample's.
@@ -112,7 +226,7 @@ class Model:
         knows_scale = isinstance(data, Cohort) or (isinstance(data, str | os.PathLike) and is_store(data))
         if self.preparation.normalize == "rank":
             reading = {"default_scale": "log", **reading}
-        elif not knows_scale and not self.about["cohort"].get("whole_counts"):
+        elif not knows_scale and (self.assay is not None or not self.about["cohort"].get("whole_counts")):
             reading = {**reading, "scale": reading.get("scale") or self.preparation.scale}
         keep_logs = self.preparation.scale == "log"
         reading = {**reading, "known_features": self.features, "keep_missing": True, "keep_logs": keep_logs}
@@ -131,6 +245,8 @@ class Model:
                 f"{lacking}. The model has {listing(missing, 3)}; the data has {listing(cohort.feature_ids, 3)}. "
                 "Give data with the same kind of IDs."
             )
+        if len(missing):
+            self._require_enough(rows != MISSING, f"{lacking}: {listing(missing)}")
         if len(missing) and not allow_missing:
             raise InputError(
                 f"{lacking}: {listing(missing)}. Use --allow-missing to fill in their training means."
@@ -139,23 +255,79 @@ class Model:
             notice(f"{lacking}, which get their training means: {listing(missing)}.")
         return rows
 
-    def predict(self, data: Any, *, allow_missing: bool = False, **options: Unpack[Options]) -> pd.DataFrame:
-        """A row per sample: `sample`, `predicted`, `p_<class>` under equal priors, and `flags`.
-
-        Args:
-            data: a cohort, or anything that `read` takes. Features are matched by ID.
-            allow_missing: give missing features their training means, and flag the samples that lacked them.
-        """
+    @contextmanager
+    def _opened(
+        self, data: Any, allow_missing: bool, options: Options
+    ) -> Iterator[tuple[Cohort, np.ndarray, Engine]]:
+        """The data, this model's features in it, and an engine."""
         reading, engine_options, _ = sorted_options(options)
         with running(**engine_options) as resources:
             cohort = self._read(data, reading)
             rows = self._locate(cohort, allow_missing)
             n_values = cohort.n_samples * len(rows)
-            engine = resources.engine(Work(n_values, visits=n_values * (2 + len(self.classes))))
-            prediction, far, filled = self.assess(cohort, rows, engine.locally(), allow_missing=allow_missing)
+            yield (
+                cohort,
+                rows,
+                resources.engine(Work(n_values, visits=n_values * (2 + len(self.classes)))).locally(),
+            )
+
+    def formula(self) -> pd.DataFrame | None:
+        """For a panel that stands alone: each `term`'s weight on its log2 value, in each scored class's log odds."""
+        if self.assay is None:
+            return None
+        assert isinstance(self.classifier, Panel) and isinstance(self.classifier.head, LinearHead)
+        terms = np.vstack([self.classifier.head.weights, self.classifier.head.intercepts])
+        columns = {name: terms @ contrast for name, contrast in self._explainer.contrasts.items()}
+        names = {title: [*column, ""] for title, column in self.names.columns().items()}
+        table = pd.DataFrame({"term": [*self.features.tolist(), "(intercept)"], **names})
+        return pd.concat([table, pd.DataFrame(columns)], axis=1)
+
+    def explain(
+        self,
+        data: Any = None,
+        *,
+        top: int = EXPLAINED,
+        allow_missing: bool = False,
+        **options: Unpack[Options],
+    ) -> Explanation:
+        """Each feature's weight and importance; and with `data`, the `top` that moved each sample's score most."""
+        require_whole("top", top, 1)
+        explainer = self._explainer
+        contributions = None
+        if data is not None:
+            with self._opened(data, allow_missing, options) as (cohort, rows, engine):
+                tables = [
+                    explainer.contributions_table(run.centred, cohort.sample_ids[run.span], top)
+                    for run in self._runs(cohort, rows, engine, allow_missing)
+                ]
+            contributions = pd.concat(tables, ignore_index=True)
+        return Explanation(explainer.weights_table(), contributions, self.formula(), self.names)
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        allow_missing: bool = False,
+        prevalence: Prevalence | None = None,
+        **options: Unpack[Options],
+    ) -> pd.DataFrame:
+        """A row per sample: `sample`, `predicted`, `p_<class>`, and `flags`.
+
+        Args:
+            data: a cohort, or anything that `read` takes. Features are matched by ID.
+            allow_missing: give missing features their training means, and flag the samples that lacked them.
+            prevalence: the positive class's expected share, or each class's. Without it, all are equally likely.
+        """
+        odds = self.odds_for(prevalence)
+        with self._opened(data, allow_missing, options) as (cohort, rows, engine):
+            prediction, far, filled = self.assess(
+                cohort, rows, engine, allow_missing=allow_missing, odds=odds
+            )
         if message := self.batch_notice(cohort):
             notice(message)
-        other_scale = self.preparation.normalize != "rank" and cohort.scale != self.preparation.scale
+        other_scale = (
+            self.preparation.normalize not in ("rank", ON_ITS_OWN) and cohort.scale != self.preparation.scale
+        )
         flagged = {
             "far_from_training": far.tolist(),
             "missing_features": filled.tolist(),

@@ -21,10 +21,12 @@ from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.transforms.ranks import ranked
 from omicsgpu.transforms.scaling import Scaling
 
+ON_ITS_OWN = "panel"
+"""The `normalize` of a model whose few features are set against each other, in any units."""
 _BLOCK_BYTES = 1 << 28
 _LARGEST_LOG = 40
 """No measurement reaches 2 to this power."""
-_USUAL_LOG = 25
+USUAL_LOG = 25
 _TOP_SHARE = 0.01
 
 
@@ -110,10 +112,12 @@ class Preparation:
                 f"are taken for logs, but reach {values.max():,.6g}. Give --scale linear or --scale counts"
             )
         else:
-            wrong = values.max(axis=0) < _USUAL_LOG
+            wrong = values.max(axis=0) < USUAL_LOG
             wrong[wrong] = (values[:, wrong] % 1 > 0).any(axis=0)
-            wrong &= self.scale != "log" and means.max() > np.log2(8 * _USUAL_LOG)
-            cause = f"are taken to be on the {scale} scale, but stay below {_USUAL_LOG}, as logs do. Give --scale log"
+            wrong &= (
+                self.scale != "log" and self.normalize != ON_ITS_OWN and means.max() > np.log2(8 * USUAL_LOG)
+            )
+            cause = f"are taken to be on the {scale} scale, but stay below {USUAL_LOG}, as logs do. Give --scale log"
         if wrong.any():
             raise InputError(
                 f"The values of {listing(names[wrong])} {cause}, or values on the model's scale, {self.scale}."

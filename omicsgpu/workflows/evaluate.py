@@ -23,10 +23,11 @@ from omicsgpu.io.output import write_json, write_table
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, notice, require_whole
 from omicsgpu.methods.naming import Methods, specs_of
+from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.options import DEFAULT_METHODS
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.workflows.run import Request, Run
-from omicsgpu.workflows.train import trained_models
+from omicsgpu.workflows.train import methods_of, trained_models
 
 if TYPE_CHECKING:
     from omicsgpu.report.page import Page
@@ -97,15 +98,16 @@ def _read_test(data: Any, design: Design, **reading: Any) -> Cohort:
     return replace(cohort, roles={**shared, **cohort.roles})
 
 
-def _external(request: Request, design: Design, test: Cohort) -> tuple[Request, External]:
+def _external(request: Request, design: Design, test: Cohort, any_units: bool) -> tuple[Request, External]:
     """The test cohort, and the request as that cohort's scale leaves it."""
     notices = [f"In the test cohort: {message}" for message in test.notices]
     external = External.of(design, test, lambda message: notices.append(notice(message)))
     scales = f"The cohorts are on different scales ({design.cohort.scale} and {test.scale})"
-    if test.scale != design.cohort.scale and request.normalize is None:
+    needs_ranks = test.scale != design.cohort.scale and not any_units
+    if needs_ranks and request.normalize is None:
         request = replace(request, normalize="rank")
         notices.append(notice(f"{scales}, so each sample is ranked on its own: --normalize rank."))
-    elif test.scale != design.cohort.scale and request.normalize != "rank":
+    elif needs_ranks and request.normalize != "rank":
         notices.append(notice(f"{scales}, which only --normalize rank allows for."))
     design = replace(external.design, notices=(*design.notices, *notices))
     return request, replace(external, design=design)
@@ -125,10 +127,13 @@ def evaluate(
     test_samples: Any = None,
     test_scale: str | None = None,
     test_label: str | None = None,
+    prevalence: Prevalence | None = None,
     top: int = 10,
     normalize: str | None = None,
     filter: str = "expressed",
     priors: str = "equal",
+    specificity: float | None = None,
+    sensitivity: float | None = None,
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Evaluation:
@@ -147,18 +152,31 @@ def evaluate(
         fold_column: the sheet's column that holds each sample's fold, in place of `folds`.
         permutations: how often to run everything again on permuted labels.
         test: a cohort to predict, in place of folds, after training on all of `data`.
+        prevalence: in the test cohort, as in `predict`.
+        specificity, sensitivity: set each threshold in training to reach one of these.
         top: the panel size of methods that select features.
         options: the keywords of `read` and of `dca`, and `device`, `memory`, `scheduler` and `workers`.
     """
-    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
+    request = Request.of(
+        data,
+        options,
+        top=top,
+        normalize=normalize,
+        filter=filter,
+        priors=priors,
+        specificity=specificity,
+        sensitivity=sensitivity,
+        seed=seed,
+    )
     scheme = Scheme.of(folds, repeats, seed, fold_column)
     specs = specs_of(methods)
-    chosen = request.built(specs)
     require_whole("permutations", permutations, 0)
     if test is None and not (test_samples is None and test_scale is None and test_label is None):
         raise InputError(
             "--test-samples, --test-scale and --test-label describe the cohort of --test. Give --test."
         )
+    if test is None and prevalence is not None:
+        raise InputError("--prevalence is that of new samples. Give it with --test, or to predict.")
     if test is not None and permutations:
         raise InputError(
             "--permutations tests cross-validation, and does not go with --test. Run them apart."
@@ -173,16 +191,20 @@ def evaluate(
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         hashes.add(design.cohort, *request.inputs)
+        chosen = methods_of(request, design, specs)
         if test is not None:
             cohort = _read_test(test, design, samples=test_samples, scale=test_scale, label=test_label)
             hashes.add(cohort, test, test_samples, prefix="test_")
-            request, external = _external(request, design, cohort)
+            any_units = top > 1 and all(spec.name == "panel" for spec in specs.values())
+            request, external = _external(request, design, cohort, any_units)
             run = Run.of(request, external.design, resources, specs.values(), 1)
             run.note_unused_options(specs)
-            validation = external.validate(run.study, trained_models(run, specs), seed)
+            validation = external.validate(run.study, trained_models(run, specs), seed, prevalence)
             studied = run.preprocessing.whole_study(run.study)
             sizes = np.bincount(external.labels, minlength=len(design.classes)).tolist()
-            about = run.describe(methods=list(chosen), folds="test", repeats=1, permutations=0)
+            about = run.describe(
+                methods=list(chosen), folds="test", repeats=1, permutations=0, prevalence=prevalence
+            )
             about["test"] = {"scale": cohort.scale, "classes": dict(zip(design.classes, sizes, strict=True))}
         else:
             notices = list(design.notices)

@@ -13,13 +13,17 @@ from omicsgpu.differential.marker_table import marker_table
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.exhibits import MarkerExhibits
 from omicsgpu.evaluation.hashes import InputHashes
-from omicsgpu.evaluation.results import Validation
+from omicsgpu.evaluation.results import Validation, nested
 from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import write_json, write_table
 from omicsgpu.messages import require_choice, require_whole
-from omicsgpu.methods.catalogue import MARKER_RANKINGS, PANEL_CLASSIFIERS, gp_on_panels
+from omicsgpu.methods.base import Method
+from omicsgpu.methods.catalogue import CATALOGUE, MARKER_RANKINGS, PANEL_CLASSIFIERS, gp_on_panels
+from omicsgpu.methods.classify.small_panel import SmallPanel
+from omicsgpu.methods.naming import spec_named
 from omicsgpu.methods.select.base import NO_FEATURE, Selector, SharedRanking
+from omicsgpu.methods.spec import MethodSettings
 from omicsgpu.options import PANEL_SIZES
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.study.splits import Splits
@@ -39,7 +43,8 @@ class Markers(Reported):
 
     Attributes:
         all_features: every feature that was tested, best first.
-        panels: the cross-validated accuracy of each panel size, with selection inside the folds.
+        panels: the cross-validated accuracy of each panel size, with selection inside the folds, and the features that
+            the whole cohort gives it.
         about: the cohort, settings, device, versions and notices.
         exhibits: what `figures` draws from.
     """
@@ -69,30 +74,60 @@ class Markers(Reported):
         self._write(out, dict(zip(FILES, [*writers, partial(write_json, self.about)], strict=True)), report)
 
 
+def _panel_method(method: str, ranking: SharedRanking, settings: MethodSettings, size: int) -> Method:
+    if method == "panel":
+        return SmallPanel(size, settings.filter, settings.seed, ranking.length)
+    return gp_on_panels(ranking, replace(settings, top=size))
+
+
 def _validated(
-    run: Run, splits: Splits, selector: Selector, sizes: Sequence[int]
+    run: Run, splits: Splits, method: str, selector: Selector, sizes: Sequence[int]
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The table of panels, and the share of the folds that had each feature in their top."""
     settings = run.request.methods
     sets = run.folds(splits)
-    shared = SharedRanking(selector, max([settings.top, *sizes]))
-    rankings = [shared.select(part, shared.length) for part in sets.parts]
-    most = max(int((own != NO_FEATURE).sum(axis=1).max()) for own in rankings)
-    sizes = sorted({min(size, most) for size in sizes})
-    methods = {str(size): gp_on_panels(shared, replace(settings, top=size)) for size in sizes}
-    validation = Validation.of(run.design, splits, cross_validate(methods, sets, splits), settings.seed)
+    ranking = SharedRanking(selector, max([settings.top, *sizes]))
+    rankings = [ranking.select(part, ranking.length) for part in sets.parts]
     chosen = np.concatenate([own[:, : settings.top].ravel() for own in rankings])
-    times_chosen = np.bincount(chosen[chosen != NO_FEATURE], minlength=run.design.cohort.n_features)
-    return _panel_table(validation.metrics_table().to_dict("index"), sizes), times_chosen / len(splits)
+    shares = np.bincount(chosen[chosen != NO_FEATURE], minlength=run.design.cohort.n_features) / len(splits)
+    if not sizes:
+        return _panel_table(None, {}), shares
+    most = max(int((own != NO_FEATURE).sum(axis=1).max()) for own in rankings)
+    methods = {
+        str(size): _panel_method(method, ranking, settings, size)
+        for size in sorted({min(size, most) for size in sizes})
+    }
+    validation = Validation.of(run.design, splits, cross_validate(methods, sets, splits), settings.seed)
+    longest = methods[max(methods, key=int)]
+    whole = run.whole()
+    features = longest.features(whole) if isinstance(longest, SmallPanel) else ranking.select(whole, most)[0]
+    names = run.design.cohort.feature_ids[features[features != NO_FEATURE]].tolist()
+    return _panel_table(validation, {title: names[: int(title)] for title in methods}), shares
 
 
-def _panel_table(metrics: Mapping[Any, Mapping[str, float]], sizes: Sequence[int]) -> pd.DataFrame:
+def _panel_table(validation: Validation | None, features: Mapping[str, list[str]]) -> pd.DataFrame:
+    """`features` are those of each size, under its title in the validation."""
+    metrics = {} if validation is None else nested(validation.metrics_table())
     columns = {
-        metric + suffix: [metrics[str(size), metric][part] for size in sizes]
+        metric + suffix: np.array([metrics[title][metric][part] for title in features])
         for metric in _PANEL_METRICS
         for part, suffix in (("mean", ""), ("low", "_low"), ("high", "_high"))
     }
-    return pd.DataFrame({"size": sizes, **columns})
+    resampled = {} if validation is None else validation.resampled
+    errors = np.array([np.nanstd(resampled[title]["balanced_accuracy"][1:]) for title in features])
+    smallest = np.zeros(len(features), bool)
+    if features:
+        scores = columns["balanced_accuracy"].round(12)
+        smallest[np.argmax(scores >= scores.max() - errors[scores.argmax()])] = True
+    return pd.DataFrame(
+        {
+            "size": list(map(int, features)),
+            **columns,
+            "standard_error": errors,
+            "smallest": smallest,
+            "features": pd.Series([", ".join(names) for names in features.values()], dtype=object),
+        }
+    )
 
 
 def markers(
@@ -102,6 +137,7 @@ def markers(
     report: bool = True,
     top: int = 10,
     criterion: str = "gra",
+    method: str = "panel",
     panel_sizes: Sequence[int] = PANEL_SIZES,
     folds: int | str = 5,
     repeats: int = 5,
@@ -117,7 +153,8 @@ def markers(
         data: a cohort, or anything that `read` takes.
         top: how many markers to list. `selected` is the share of folds that had a feature in their own top.
         criterion: what ranks: `gra`, or `dca-t`, the t statistic after DCA.
-        panel_sizes: each is selected inside the folds and given to the Gaussian process.
+        method: what the panels are: `panel`, or `gra-gp` for the best by `criterion` under a Gaussian process.
+        panel_sizes: each is selected inside the folds.
         normalize: for counts, by default `tmm` in the table, so that a few abundant genes do not move all the
             others; and in the folds `cpm`, as in `train`.
         options: the keywords of `read`, `device`, and those of `dca`.
@@ -125,12 +162,15 @@ def markers(
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
     scheme = Scheme(folds, repeats, seed)
     require_choice("criterion", criterion, MARKER_RANKINGS)
+    method = spec_named(method).name
+    require_choice("method of the panels", method, ("panel", "gra-gp"))
     for size in panel_sizes:
         require_whole("A panel size", size, 1)
     if out is not None:
         prepare_results(out, FILES, request.files, report=report)
     selector = MARKER_RANKINGS[criterion].build(request.methods)
-    specs = [MARKER_RANKINGS[criterion], *(PANEL_CLASSIFIERS["gp"] for _ in panel_sizes)]
+    classifiers = [CATALOGUE["panel"]] if method == "panel" else [PANEL_CLASSIFIERS["gp"]] * len(panel_sizes)
+    specs = [MARKER_RANKINGS[criterion], *classifiers]
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         hashes.add(design.cohort, *request.inputs)
@@ -149,16 +189,20 @@ def markers(
                 "A class has too few patients or samples for the folds, so no panel is cross-validated, "
                 "and 'selected' is empty."
             )
-            panels = _panel_table({}, [])
+            panels = _panel_table(None, {})
             table.rows["selected"] = np.nan
         else:
-            panels, shares = _validated(run, splits, selector, panel_sizes)
+            panels, shares = _validated(run, splits, method, selector, list(panel_sizes))
             table.rows["selected"] = shares[table.features]
     scheme_used = (
         {"folds": None, "repeats": 0} if splits is None else {"folds": folds, "repeats": splits[-1].repeat}
     )
     about = tabled.describe(
-        criterion=criterion, **scheme_used, model=table.terms, panel_normalize=run.preprocessing.normalize
+        criterion=criterion,
+        method=method,
+        **scheme_used,
+        model=table.terms,
+        panel_normalize=run.preprocessing.normalize,
     )
     result = Markers(table.rows, panels, about | {"inputs": hashes.records()}, exhibits)
     if out is not None:

@@ -15,9 +15,10 @@ from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import json_text
 from omicsgpu.messages import InputError
-from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.base import Method, Prediction
 from omicsgpu.methods.catalogue import WHOLE_METHODS
 from omicsgpu.methods.naming import spec_named
+from omicsgpu.methods.operating_point import AtOperatingPoint
 from omicsgpu.methods.spec import MethodSpec
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.fitting import WholeCohort, fit_model
@@ -45,17 +46,46 @@ def _needs_calibration(spec: MethodSpec) -> bool:
     return bool(spec.saved_types) and not spec.calibrated
 
 
+def methods_of(request: Request, design: Design, specs: Mapping[str, MethodSpec]) -> dict[str, Method]:
+    """The methods, at the operating point that was asked for."""
+    methods = request.built(specs)
+    settings = request.methods
+    share = settings.specificity or settings.sensitivity
+    if share is None:
+        return methods
+    if design.positive is None:
+        raise InputError(
+            f"--specificity and --sensitivity need two classes, and there are {len(design.classes)}. "
+            "Keep two with --where, or leave the option out."
+        )
+    kept = design.positive if settings.sensitivity else 1 - design.positive
+    return {title: AtOperatingPoint(method, kept, share, settings.seed) for title, method in methods.items()}
+
+
+def _priors(run: Run, spec: MethodSpec) -> dict[str, float]:
+    """The shares of the classes that a model's probabilities assume."""
+    are_equal = bool(spec.name) and (run.request.methods.equal_priors or spec.calibrated)
+    sizes = np.ones(len(run.design.classes)) if are_equal else np.bincount(run.design.labels)
+    return dict(zip(run.design.classes, (sizes / sizes.sum()).tolist(), strict=True))
+
+
 def trained_models(
     run: Run, specs: Mapping[str, MethodSpec], validated: Mapping[str, Sequence[Prediction]] | None = None
 ) -> dict[str, Model]:
     """Each method's model of the whole cohort. `validated` are its predictions on `_training_splits`, if made."""
     design = run.design
-    methods = run.request.built(specs)
+    methods = methods_of(run.request, design, specs)
     whole = WholeCohort.of(run.study, design, run.preprocessing)
     whole.folds.study.prepare(
         summary for method in methods.values() for summary in method.summaries(whole.folds)
     )
-    models = {title: fit_model(whole, spec, methods[title]) for title, spec in specs.items()}
+    cohort = run.describe()["cohort"]
+    models = {
+        title: replace(
+            fit_model(whole, spec, methods[title]), about={"cohort": cohort, "priors": _priors(run, spec)}
+        )
+        for title, spec in specs.items()
+    }
     raw = {title: methods[title] for title, spec in specs.items() if _needs_calibration(spec)}
     if raw and groups_per_class(design.labels, design.groups).min() > 1:
         splits = _training_splits(design, run.request.methods.seed)
@@ -74,6 +104,8 @@ def train(
     normalize: str | None = None,
     filter: str = "expressed",
     priors: str = "equal",
+    specificity: float | None = None,
+    sensitivity: float | None = None,
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Model:
@@ -81,6 +113,7 @@ def train(
 
     Args:
         out: a file to save the model in.
+        specificity, sensitivity: set the threshold in training to reach one of these.
         normalize: use `rank` if new samples will come in other units.
     """
     spec = spec_named(method)
@@ -91,14 +124,24 @@ def train(
             "or a selector with gp or svm, as in gra-gp."
         )
     method = spec.name
-    request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
+    request = Request.of(
+        data,
+        options,
+        top=top,
+        normalize=normalize,
+        filter=filter,
+        priors=priors,
+        specificity=specificity,
+        sensitivity=sensitivity,
+        seed=seed,
+    )
     if out is not None:
         prepare_file(out, request.files)
     with request.opened() as (design, resources):
         splits = _training_splits(design, seed)
         run = Run.of(request, design, resources, [spec], len(splits) + 1)
         run.note_unused_options({method: spec})
-        predictions = cross_validate(request.built({method: spec}), run.folds(splits), splits)
+        predictions = cross_validate(methods_of(request, design, {method: spec}), run.folds(splits), splits)
         model = trained_models(run, {method: spec}, predictions)[method]
     validation = Validation.of(design, splits, predictions, seed)
     metrics = nested(validation.metrics_table())
@@ -109,10 +152,7 @@ def train(
     about = run.describe(
         method=method, folds=splits[-1].fold, repeats=_REPEATS, measure=options.get("measure")
     )
-    sizes = (
-        np.ones(len(design.classes)) if priors == "equal" or spec.calibrated else np.bincount(design.labels)
-    )
-    about["priors"] = dict(zip(design.classes, sizes / sizes.sum(), strict=True))
+    about["priors"] = model.about["priors"]
     about["metrics"] = metrics
     about["by_class"] = nested(validation.by_class_table())
     model = replace(model, about=json.loads(json_text(about)))

@@ -20,15 +20,13 @@ from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.methods.classify.ridge_models import N_PENALTIES, Linear, PanelModels, Ridges
 from omicsgpu.methods.panels import each_on_panels
 from omicsgpu.methods.select.low_counts import candidates, eligibility_summaries
-from omicsgpu.methods.select.weighted_panels import weighted_panels
+from omicsgpu.methods.select.weighted_panels import LIST_BYTES, weighted_panels
 from omicsgpu.methods.tuning import (
     INNER_FOLDS,
     InnerFolds,
-    Truth,
     blended,
-    fit_blend,
-    fit_offsets,
     inner_folds,
+    tuned_blend,
 )
 from omicsgpu.primitives.batches import joined
 from omicsgpu.primitives.products import InnerProducts
@@ -42,10 +40,6 @@ _N_ON_PANEL = 2 * N_PENALTIES
 _N_MODELS = _N_ON_PANEL + N_PENALTIES
 _FLOOR_SHARE = 0.1
 """The share of the features' mean variance that is added to each one's."""
-_UNTUNED_SLOPE = 4.0
-"""With no inner folds, a sample that fits one of two classes perfectly gets a probability of 0.98."""
-_LIST_BYTES = 100_000
-"""What choosing one panel takes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,29 +102,6 @@ class _Fitter(Generic[R]):
         return self.keep(_Models(device.xp.concatenate(scores, axis=1), centres, scales, on_panel, on_all))
 
 
-def _tune(folds: Folds, inner: InnerFolds, inner_scores: Array) -> tuple[Array, Array]:
-    """Each problem's coefficients of its models, and the offsets of its classes."""
-    device = folds.device
-    xp = device.xp
-    coefficients = xp.full((len(folds), _N_MODELS), _UNTUNED_SLOPE / _N_MODELS)
-    offsets = xp.zeros((len(folds), folds.n_classes))
-    tuned, rows = np.unique(inner.parents, return_inverse=True)
-    if not len(tuned):
-        return coefficients, offsets
-    # Each training sample's scores come from the one inner fold that held it out. The others weigh nothing.
-    scorer = np.zeros((len(tuned), folds.n_samples), int)
-    sets, samples = np.nonzero(inner.test)
-    scorer[rows[sets], samples] = sets
-    scores = inner_scores.transpose(0, 3, 1, 2)[device.put(scorer), xp.arange(folds.n_samples)]
-    scores = xp.ascontiguousarray(scores.transpose(0, 2, 3, 1))
-    truth = Truth(folds.take(tuned).members())
-    model_offsets = fit_offsets(scores, truth)
-    found = fit_blend(scores + model_offsets[..., None], truth)
-    coefficients[device.put(tuned)] = found
-    offsets[device.put(tuned)] = blended(found, model_offsets)
-    return coefficients, offsets
-
-
 @dataclass(frozen=True)
 class Auto:
     """`filter` limits the panel; the model on all features keeps them all, as the SVM does."""
@@ -160,7 +131,7 @@ class Auto:
         outer = folds.take(span)
         inner, sets = self._plan(folds, span)
         scores = folds.device.put(joined(sets.fit(lambda models: models.scores)))
-        coefficients, offsets = _tune(outer, inner, scores[len(outer) :])
+        coefficients, offsets = tuned_blend(outer, inner, scores[len(outer) :])
         log_odds = blended(coefficients, scores[: len(outer)]) + offsets[:, :, None]
         held_out = Prediction.held_out(outer, log_odds, probabilistic=False).scores
         return hedged(held_out, outer.for_held_out(least_probabilities(outer)))
@@ -168,8 +139,7 @@ class Auto:
     def held_out(self, folds: Folds) -> Prediction:
         folds.study.prepare(self.summaries(folds))
         set_bytes = (
-            _LIST_BYTES
-            + 8 * (3 * _N_MODELS * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
+            LIST_BYTES + 8 * (3 * _N_MODELS * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
         )
         step = max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes))
         cuts = spans((len(folds), 1), step)
@@ -182,7 +152,7 @@ class Auto:
         inner, sets = self._plan(folds, slice(0, 1))
         batches = sets.fit(lambda models: models)
         scores = folds.device.put(joined([models.scores for models in batches]))
-        coefficients, offsets = map(to_host, _tune(folds, inner, scores[1:]))
+        coefficients, offsets = map(to_host, tuned_blend(folds, inner, scores[1:]))
         own = batches[0]
 
         def blend(models: Linear, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

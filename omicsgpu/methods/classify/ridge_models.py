@@ -38,9 +38,12 @@ class PanelModels:
     weights: np.ndarray
     intercept: np.ndarray
 
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        return ((values - self.centre) / self.scale).clip(-_CLIP, _CLIP)
+
     def scores(self, values: np.ndarray) -> np.ndarray:
         """From samples × these features."""
-        return ((values - self.centre) / self.scale).clip(-_CLIP, _CLIP) @ self.weights + self.intercept
+        return self.standardised(values) @ self.weights + self.intercept
 
 
 class Linear(NamedTuple):

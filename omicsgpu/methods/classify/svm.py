@@ -27,7 +27,7 @@ _SURE = 10.0
 """Margins are clipped here, so that one wild sample cannot move the threshold far."""
 
 
-def _sides(n_classes: int) -> np.ndarray:
+def pair_sides(n_classes: int) -> np.ndarray:
     """Pairs of classes × classes: −1 for a pair's first class, and +1 for its second."""
     unit = np.eye(n_classes)
     return np.array([unit[second] - unit[first] for first, second in combinations(range(n_classes), 2)])
@@ -36,7 +36,7 @@ def _sides(n_classes: int) -> np.ndarray:
 def votes(margins: Array, n_classes: int) -> Array:
     """Two classes score ∓ the margin. More score their votes, with ties settled by the summed margins."""
     device = device_of(margins)
-    sides = device.put(_sides(n_classes).T)
+    sides = device.put(pair_sides(n_classes).T)
     confidence = sides @ margins
     if n_classes == 2:
         return confidence
@@ -72,14 +72,14 @@ class SVM(GramMethod):
     def limits(self, folds: Folds) -> tuple[Array, Array]:
         """A row for each problem and pair of classes: its problem, and the limits of its duals."""
         device = folds.device
-        sides = _sides(folds.n_classes)
+        sides = pair_sides(folds.n_classes)
         costs = self.cost * folds.class_sizes.mean(axis=1, keepdims=True) / folds.class_sizes
         limits = device.put(sides * costs[:, None, :]) @ folds.members()
         return device.xp.arange(len(folds)).repeat(len(sides)), limits.reshape(-1, folds.n_samples)
 
     def batching(self, folds: Folds) -> tuple[int, int]:
         """A batch inverts the shared kernel, which takes as long as a problem for every 50 samples."""
-        n_pairs = len(_sides(folds.n_classes))
+        n_pairs = len(pair_sides(folds.n_classes))
         n_vectors = n_pairs * (16 + 6 * folds.transform.n_terms)
         return 8 * n_vectors * folds.n_samples, -(-folds.n_samples // (50 * n_pairs))
 
@@ -102,7 +102,7 @@ class SVM(GramMethod):
         """Problems × pairs: the middle of the two classes' mean left-out margins."""
         margins = products.times(duals) + intercepts[:, :, None] - self._optimism(folds, products, duals)
         members = folds.members()
-        halves = folds.device.put(abs(_sides(folds.n_classes)) / 2) @ (
+        halves = folds.device.put(abs(pair_sides(folds.n_classes)) / 2) @ (
             members / members.sum(axis=2, keepdims=True)
         )
         return (margins.clip(-_SURE, _SURE) * halves).sum(axis=2)

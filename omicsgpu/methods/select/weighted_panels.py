@@ -19,7 +19,8 @@ from omicsgpu.study.folds import Folds
 from omicsgpu.study.transform import Transform
 
 _LISTED = 2000
-"""A list's length, times the number of classes."""
+LIST_BYTES = 100_000
+"""What choosing one panel takes."""
 _SHORTEST_LIST = 100
 _RANK_OFFSET = 4
 _ROW_BITS = 32
@@ -158,7 +159,7 @@ def _without_gaps(features: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def weighted_panels(
-    sets: Folds, parents: np.ndarray, floors: np.ndarray, allowed: Candidates
+    sets: Folds, parents: np.ndarray, floors: np.ndarray, allowed: Candidates, listed: int = _LISTED
 ) -> tuple[Array, Array]:
     """Each training set's features and their weights. With more than two classes it sums a list per class.
 
@@ -167,6 +168,7 @@ def weighted_panels(
     Args:
         parents: each set's problem in `allowed`, where a feature must be ranked and varying.
         floors: what each set adds to a variance, so that a nearly constant feature cannot lead. Above 0.
+        listed: a list's length, times the number of classes.
     """
     device = sets.device
     xp = device.xp
@@ -176,7 +178,7 @@ def weighted_panels(
         return xp.empty((len(sets), 0), np.int64), xp.empty((len(sets), 0))
 
     mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
-    length = max(_SHORTEST_LIST, _LISTED // sets.n_classes)
+    length = max(_SHORTEST_LIST, listed // sets.n_classes)
     summary = _BestKeys(_class_moments(sets, parents), sets.n_classes, device.put(floors), mask, length)
     blocks = sets.study.scan(summary, features, "Choosing panels")
     keys = xp.concatenate([device.put(block) for block in blocks], axis=2)

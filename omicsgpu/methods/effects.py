@@ -1,0 +1,202 @@
+"""What each feature does to a fitted classifier's scores. Every classifier that can be saved has its `Effects`.
+
+Scores here are log odds, or an SVM's margins, with a column for each class. Only their differences matter.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, singledispatch
+from typing import NamedTuple
+
+import numpy as np
+
+from omicsgpu.device.arrays import to_host
+from omicsgpu.methods.classify.affine import FeatureMap
+from omicsgpu.methods.classify.auto import Blend
+from omicsgpu.methods.classify.components import Logistic
+from omicsgpu.methods.classify.panel import GPHead, Panel
+from omicsgpu.methods.classify.panel_svm import SVMHead
+from omicsgpu.methods.classify.plda import PoissonModel
+from omicsgpu.methods.classify.poisson_sizes import powered, sizes_of
+from omicsgpu.methods.classify.signature import LinearHead, Signature
+from omicsgpu.methods.classify.svm import SupportVectorMachine, pair_sides
+from omicsgpu.methods.thresholds import Shifted
+from omicsgpu.study.study import Samples
+
+_MOST_POINTS = 200
+_STEP = 0.01
+
+
+class Typical(NamedTuple):
+    """Each feature's mean normalised value in training, and for counts its mean share of a library."""
+
+    means: np.ndarray
+    shares: np.ndarray | None = None
+
+
+class Parts(NamedTuple):
+    """Some samples' scores, taken apart.
+
+    Attributes:
+        terms: from weights on the classes, samples × features: what each feature adds by being off its typical value.
+        baselines: samples × classes: the scores that are left. None where the terms do not add up.
+    """
+
+    terms: Callable[[np.ndarray], np.ndarray]
+    baselines: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """
+    Attributes:
+        features: the positions of those that the classifier reads.
+        weights: those features × classes: a score's change for one unit of the normalised value.
+        parts: takes some samples apart.
+        sizes: how far each feature moves the scores, where that is not its weight times its spread.
+    """
+
+    features: np.ndarray
+    weights: np.ndarray
+    parts: Callable[[Samples, Typical], Parts]
+    sizes: np.ndarray | None = None
+
+    def of_all(self, n_features: int) -> np.ndarray:
+        """The weights as scikit-learn has them: one row for two classes, or a row for each, by all features."""
+        weights = np.zeros((self.weights.shape[1], n_features))
+        weights[:, self.features] = self.weights.T
+        return weights[1:] - weights[:1] if len(weights) == 2 else weights - weights.mean(axis=0)
+
+
+@singledispatch
+def effects_of(classifier: object) -> Effects:
+    raise NotImplementedError(type(classifier).__name__)
+
+
+def _linear_parts(features: np.ndarray, model: FeatureMap, samples: Samples, typical: Typical) -> Parts:
+    means = typical.means[features]
+    deviations = samples.values(features) - means
+    baselines = np.tile(model.intercept + means @ model.weights, (len(samples), 1))
+    return Parts(lambda classes: deviations * (model.weights @ classes), baselines)
+
+
+def _linear(model: FeatureMap, features: np.ndarray | None = None) -> Effects:
+    features = np.arange(len(model.weights)) if features is None else features
+    return Effects(features, model.weights, partial(_linear_parts, features, model))
+
+
+def _summed_margins(weights: np.ndarray, intercepts: np.ndarray, n_classes: int) -> FeatureMap:
+    """Each class's margins against the others, halved so that two classes' scores differ by their margin."""
+    return FeatureMap(weights @ pair_sides(n_classes) / 2, intercepts @ pair_sides(n_classes) / 2)
+
+
+@effects_of.register
+def _of_svm(svm: SupportVectorMachine) -> Effects:
+    return _linear(_summed_margins(svm.margins.weights, svm.margins.intercept, svm.n_classes))
+
+
+@effects_of.register
+def _of_logistic(logistic: Logistic) -> Effects:
+    return _linear(logistic.log_odds)
+
+
+@effects_of.register
+def _of_signature(signature: Signature) -> Effects:
+    """Its samples are those that its assay has read."""
+    head = signature.head
+    return replace(_linear(FeatureMap(head.weights, head.intercepts)), features=signature.features)
+
+
+@effects_of.register
+def _of_shifted(shifted: Shifted) -> Effects:
+    effects = effects_of(shifted.classifier)
+    is_svm = isinstance(
+        getattr(shifted.classifier, "head", shifted.classifier), SVMHead | SupportVectorMachine
+    )
+    offsets = shifted.offsets / 2 if is_svm else shifted.offsets
+
+    def parts(samples: Samples, typical: Typical) -> Parts:
+        terms, baselines = effects.parts(samples, typical)
+        return Parts(terms, None if baselines is None else baselines + offsets)
+
+    return replace(effects, parts=parts)
+
+
+@effects_of.register
+def _of_blend(blend: Blend) -> Effects:
+    """The weights hold within the three standard deviations at which the panel's values are clipped."""
+    panel = blend.panel
+    dense = _linear(blend.dense)
+    weights = blend.dense.weights.copy()
+    weights[panel.features] += panel.weights / panel.scale[:, None]
+
+    def parts(samples: Samples, typical: Typical) -> Parts:
+        of_dense, baselines = dense.parts(samples, typical)
+        usual = typical.means[panel.features]
+        deviations = panel.standardised(samples.values(panel.features)) - panel.standardised(usual)
+
+        def terms(classes: np.ndarray) -> np.ndarray:
+            result = of_dense(classes)
+            result[:, panel.features] += deviations * (panel.weights @ classes)
+            return result
+
+        return Parts(terms, baselines + panel.scores(usual))
+
+    return Effects(dense.features, weights, parts)
+
+
+@effects_of.register
+def _of_poisson(model: PoissonModel) -> Effects:
+    """Its weights are on the counts raised to its power, and a typical count follows the sample's depth."""
+    features = np.flatnonzero(model.log_ratios.any(axis=1))
+    weights = model.slope * model.log_ratios[features]
+
+    def parts(samples: Samples, typical: Typical) -> Parts:
+        source = samples.study.source
+        assert typical.shares is not None and source.library_size is not None
+        usual = np.outer(source.library_size, typical.shares[features]) ** model.sizing.power
+        deviations = powered(to_host(source.values[:])[features], model.sizing.power).T - usual
+        expected = model.slope * np.outer(sizes_of(samples.study, [model.sizing]), model.expected)
+        return Parts(lambda classes: deviations * (weights @ classes), usual @ weights - expected)
+
+    return Effects(features, weights, parts)
+
+
+def _log_probabilities(head: GPHead, values: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(head.process.probabilities(values), 1e-300))
+
+
+def _changes(head: GPHead, values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Samples × features × classes: the scores, less those with each feature in turn taken from `others`."""
+    n_samples, n_features = values.shape
+    changed = np.where(
+        np.eye(n_features, dtype=bool), np.broadcast_to(others, values.shape)[:, None], values[:, None]
+    )
+    after = _log_probabilities(head, changed.reshape(-1, n_features)).reshape(n_samples, n_features, -1)
+    changes = _log_probabilities(head, values)[:, None] - after
+    return changes - changes.mean(axis=2, keepdims=True)
+
+
+def _of_process(features: np.ndarray, head: GPHead) -> Effects:
+    """It is not additive. A weight is the mean slope at the training samples, and a term the effect of one feature."""
+    process = head.process
+    units = np.where(np.isfinite(process.scale), process.scale, 1.0)
+    points = process.centre + units * process.points[:: -(-len(process.points) // _MOST_POINTS)]
+    slopes = _changes(head, points, points - _STEP * units).mean(axis=0) / (_STEP * units[:, None])
+    sizes = np.sqrt((_changes(head, points, process.centre) ** 2).sum(axis=2).mean(axis=0))
+
+    def parts(samples: Samples, typical: Typical) -> Parts:
+        return Parts(_changes(head, samples.values(features), typical.means[features]).__matmul__, None)
+
+    return Effects(features, slopes, parts, sizes)
+
+
+@effects_of.register
+def _of_panel(panel: Panel) -> Effects:
+    head = panel.head
+    if isinstance(head, GPHead):
+        return _of_process(panel.features, head)
+    if isinstance(head, SVMHead):
+        return _linear(_summed_margins(head.weights, head.intercepts, head.n_classes), panel.features)
+    assert isinstance(head, LinearHead)
+    return _linear(FeatureMap(head.weights, head.intercepts), panel.features)
