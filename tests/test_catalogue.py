@@ -78,7 +78,9 @@ def test_the_classifier_of_the_training_samples_alone_gives_the_held_out_scores(
     monkeypatch.setattr("omicsgpu.model.calibration.Calibration.apply", lambda self, prediction: prediction)
     values, sheet = frames(n_classes)
     train, test = (cohorts.read(values[rows], sheet[rows]) for rows in (TRAIN[0], ~TRAIN[0]))
-    result = og.evaluate(train, test=test, methods=name, normalize=normalize, top=SETTINGS.top)
+    result = og.evaluate(
+        cohorts.with_genes(train), test=test, methods=name, normalize=normalize, top=SETTINGS.top
+    )
     [prediction] = result.exhibits.validation.predictions[name]
     expected = held_out_scores(name, normalize, n_classes)[: test.n_samples]
     assert_allclose(prediction.scores, expected, rtol=0, atol=1e-6)

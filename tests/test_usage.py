@@ -190,6 +190,23 @@ def test_a_saved_model_needs_no_genes_and_ignores_their_levels(tmp_path):
     assert_allclose(louder["p_tumor"], together["p_tumor"], atol=0.02)
 
 
+def test_a_panel_needs_only_its_genes_and_not_only_its_exons(device):
+    counts, sheet = exons(n_genes=60, n_skipped=10)
+    sheet["batch"] = np.arange(60) % 3
+    settings = {"normalize": "usage", "top": 3, "device": device}
+    model = og.train(read(counts[:40], sheet[:40]), method="panel", **settings)
+    on_its_genes = model.predict(counts[40:][model.features], samples=sheet[40:])
+    assert (on_its_genes["predicted"].to_numpy() == sheet["label"][40:]).mean() > 0.9
+    fold = [(np.arange(40), np.arange(40, 60))]
+    held_out = og.evaluate(read(counts, sheet), methods="panel", folds=fold, **settings).predictions
+    assert_allclose(on_its_genes["p_tumor"], held_out["p_tumor"], atol=1e-6)
+    weighted = model.explain().weights.query("importance > 0")["feature"]
+    assert len(weighted) == 3
+    assert set(model.features) == {f"{exon[:4]}_{number}" for exon in weighted for number in range(6)}
+    with pytest.raises(og.InputError, match="100% of the model's weight"):
+        model.predict(counts[40:][weighted], allow_missing=True)
+
+
 def test_a_missing_exon_does_not_move_the_rest_of_its_gene():
     shares = np.array([[0.25], [0.75], [2.0]])
     means = np.log2(1 + shares[:, 0])

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from omicsgpu.data.alignment import with_features
 from omicsgpu.data.design import Design
 from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.methods.base import Classifier, Method
@@ -17,6 +18,7 @@ from omicsgpu.model.model import Model
 from omicsgpu.model.novelty import Novelty
 from omicsgpu.model.preparation import ON_ITS_OWN, Preparation
 from omicsgpu.study.folds import Folds
+from omicsgpu.study.genes import Genes
 from omicsgpu.study.study import Samples, Study
 from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.batch_centring import BatchCentring, uncentred
@@ -57,6 +59,21 @@ class WholeCohort:
         preparation, novelty, batches = self._shared
         return Model({}, preparation, classifier, None, novelty, batches)
 
+    def on_its_genes(self, panel: Panel) -> Model:
+        """A model of exon usage that knows of no genes but the panel's."""
+        cohort = self.design.cohort
+        assert cohort.genes is not None
+        genes = Genes.of(cohort.genes).codes
+        exons = np.flatnonzero(np.isin(genes, genes[panel.features]))
+        study = self.folds.study
+        samples = Samples(
+            Study(study.source.features(exons), study.engine, usage_pseudocount=study.usage_pseudocount),
+            Transform(),
+        )
+        preparation = Preparation.fit(samples, with_features(cohort, exons), self.normalize, None)
+        classifier = replace(panel, features=np.searchsorted(exons, panel.features))
+        return Model({}, preparation, classifier, None, *self._surroundings(samples))
+
     def on_its_own(self, signature: Signature) -> Model:
         """A model that knows of no feature but the signature's."""
         cohort = self.design.cohort
@@ -74,10 +91,12 @@ class WholeCohort:
 def fit_model(whole: WholeCohort, spec: MethodSpec, method: Method) -> Model:
     """The model, as yet with no calibration and nothing in `about`."""
     classifier = method.fit(whole.folds)
-    model = (
-        whole.on_its_own(classifier)
-        if isinstance(classifier, Signature)
-        else whole.on_all_features(classifier)
-    )
+    if isinstance(classifier, Signature):
+        model = whole.on_its_own(classifier)
+    elif whole.normalize == "usage" and spec.name == "panel":
+        assert isinstance(classifier, Panel)
+        model = whole.on_its_genes(classifier)
+    else:
+        model = whole.on_all_features(classifier)
     cut = method.cut(whole.folds) if isinstance(method, AtOperatingPoint) else None
     return replace(model, batches=None if spec.needs_counts else model.batches, cut=cut)

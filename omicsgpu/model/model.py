@@ -135,7 +135,7 @@ class Model:
             library = 1 - present.mean()
         elif preparation.shares is not None:
             library = preparation.shares[~present].sum()
-        weight = self._explainer.absent_share(present)
+        weight = self._explainer.absent_share(preparation.measurable(present))
         if weight > _MOST_ABSENT_WEIGHT or library > _MOST_ABSENT_LIBRARY:
             lost = f"{weight:.0%} of the model's weight"
             if weight <= _MOST_ABSENT_WEIGHT:

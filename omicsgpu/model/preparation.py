@@ -21,7 +21,7 @@ from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.transforms.ranks import ranked
 from omicsgpu.transforms.scaling import Scaling
-from omicsgpu.transforms.usage import Units, completed_usage
+from omicsgpu.transforms.usage import Units, completed_usage, with_enough_of_their_gene
 
 ON_ITS_OWN = "panel"
 """The `normalize` of a model whose few features are set against each other, in any units."""
@@ -87,6 +87,13 @@ class Preparation:
             symbols=cohort.symbols,
             usage_pseudocount=samples.study.usage_pseudocount,
         )
+
+    def measurable(self, present: np.ndarray) -> np.ndarray:
+        """Which features can be normalised from those present. An exon's usage needs the rest of its gene."""
+        if self.normalize != "usage":
+            return present
+        assert self.genes is not None
+        return with_enough_of_their_gene(present, Genes.of(self.genes), self.means)
 
     def samples(
         self, cohort: Cohort, rows: np.ndarray, engine: Engine

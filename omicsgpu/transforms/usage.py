@@ -173,6 +173,20 @@ def usage_study(cohort: Cohort, engine: Engine, smallest_class: int) -> tuple[Co
     return measured, study
 
 
+def _mean_ratios(means: np.ndarray) -> np.ndarray:
+    """Exons × 1, from their mean usage."""
+    return np.exp2(means[:, None]) - 1
+
+
+def with_enough_of_their_gene(present: np.ndarray, genes: Genes, means: np.ndarray) -> np.ndarray:
+    """The exons that are present, with at least half of what the rest of their gene usually holds."""
+    ratios = _mean_ratios(means)
+    found = ratios * present[:, None]
+    rest = genes.sums(ratios)[genes.codes] - ratios
+    rest_found = genes.sums(found)[genes.codes] - found
+    return present & (2 * rest_found >= rest)[:, 0]
+
+
 def completed_usage(
     values: np.ndarray, present: np.ndarray, genes: Genes, units: Units, means: np.ndarray
 ) -> np.ndarray:
@@ -182,7 +196,7 @@ def completed_usage(
     """
     if present.all():
         return Usage(values, genes, units)[:]
-    ratios = np.exp2(means[:, None]) - 1
+    ratios = _mean_ratios(means)
     amounts = np.zeros((len(present), values.shape[1]))
     amounts[present] = units.linear(values)
     expected = genes.sums(ratios * present[:, None])
