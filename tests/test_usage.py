@@ -60,9 +60,11 @@ def accuracies(cohort):
 def test_usage_by_hand():
     values = np.array([[1.0, 0.0], [6.0, 4.0], [3.0, 0.0], [2.0, 0.0]])
     genes = Genes.of(np.array(["a", "b", "a", "b"]))
-    expected = np.log2(1 + np.array([[0.5, 1], [1.5, 2], [1.5, 1], [0.5, 0]]))
-    assert_allclose(Usage(values, genes, Units("linear"))[:], expected, atol=1e-6)
-    assert_allclose(Usage(np.log2(values + 1), genes, Units("log", 1.0))[:], expected, atol=1e-6)
+    expected = [[0.5, 1], [1.5, 2], [1.5, 1], [0.5, 0]]
+    assert_allclose(Usage(values, genes, Units("linear"), logged=False)[:], expected, atol=1e-6)
+    assert_allclose(
+        Usage(np.log2(values + 1), genes, Units("log", 1.0), logged=False)[:], expected, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(("n_exons", "ratio"), [(2, 1), (2, 0.3), (8, 0.2), (8, 1), (8, 3)])
@@ -72,7 +74,7 @@ def test_mean_usage_does_not_depend_on_the_genes_level(n_exons, ratio, level):
     values = np.zeros((n_exons, total + 1), int)
     values[0] = np.arange(total + 1)
     values[1] = total - values[0]
-    outcomes = Usage(values, Genes(np.zeros(n_exons, int)), Units("counts"))[:][0]
+    outcomes = Usage(values, Genes(np.zeros(n_exons, int)), Units("counts"), logged=True)[:][0]
     chances = stats.binom.pmf(values[0], total, ratio / n_exons)
     mean = chances @ outcomes
     assert abs(mean - np.log2(1 + ratio)) < 0.05 * np.sqrt(chances @ (outcomes - mean) ** 2)
@@ -84,16 +86,30 @@ def test_a_change_of_level_or_depth_scores_chance(change):
     assert np.mean(scores, axis=0).max() <= 0.58
 
 
-@pytest.mark.parametrize("scale", ["linear", "log"])
-def test_a_change_of_level_scores_chance_on_other_scales(scale):
+@pytest.mark.parametrize("change", [{"level": 100}, {"depth": 0.25}], ids=str)
+@pytest.mark.parametrize("unit", ["cpm", "log2(cpm + 1)", "voom"])
+def test_they_score_chance_on_other_scales_too(change, unit):
     scores = []
-    for seed in range(6):
-        counts, sheet = exons(seed, level=4)
-        values = counts / 40 if scale == "linear" else np.log2(1 + (counts / 40).round(3))
-        cohort = read(values.astype(float), sheet, scale=scale, keep_logs=True)
-        assert cohort.scale == scale
-        scores.append(accuracies(cohort))
+    for seed in range(5):
+        counts, sheet = exons(seed, n_samples=100, **change)
+        sizes = counts.sum(axis=1).to_numpy()[:, None] / 1e4
+        values = {
+            "cpm": counts / sizes,
+            "log2(cpm + 1)": np.log2(counts / sizes + 1),
+            "voom": np.log2((counts + 0.5) / sizes),
+        }
+        scores.append(accuracies(read(values[unit], sheet, scale="linear" if unit == "cpm" else "log")))
     assert np.mean(scores, axis=0).max() <= 0.6
+
+
+def test_a_model_of_log_values_scores_new_samples_as_it_does_held_out_ones():
+    counts, sheet = exons(n_genes=30, n_skipped=30)
+    counts.iloc[0, 0] = 0
+    logs = np.log2(counts / 37.3 + 1)
+    model = og.train(read(logs[:40], sheet[:40], scale="log"), normalize="usage")
+    fold = [(np.arange(40), np.arange(40, 60))]
+    held_out = og.evaluate(read(logs, sheet, scale="log"), methods="auto", folds=fold, **QUICK).predictions
+    assert_allclose(model.predict(logs[40:])["p_tumor"], held_out["p_tumor"], atol=1e-6)
 
 
 def test_the_same_change_of_level_is_learned_without_usage():
@@ -135,7 +151,9 @@ def test_order_chunks_memory_and_device_change_nothing(monkeypatch, device):
     cohorts.small_chunks(monkeypatch, 37)
     monkeypatch.setattr(usage, "_LEVEL_BYTES", 2000)
     shuffled = read(counts.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2), sheet)
-    assert isinstance(Usage(shuffled.values, Genes.of(shuffled.genes), Units("counts")).levels, Spool)
+    assert isinstance(
+        Usage(shuffled.values, Genes.of(shuffled.genes), Units("counts"), logged=True).levels, Spool
+    )
     actual = og.evaluate(shuffled, device=device, **settings)
     cohorts.assert_same_predictions(actual.predictions, expected.predictions)
     assert_allclose(actual.permutations["svm"].permuted, expected.permutations["svm"].permuted)
@@ -212,7 +230,9 @@ def test_a_missing_exon_does_not_move_the_rest_of_its_gene():
     means = np.log2(1 + shares[:, 0])
     present = np.array([True, True, False])
     values = shares[present] * [4, 400]
-    completed = usage.completed_usage(values, present, Genes(np.zeros(3, int)), Units("linear"), means)
+    completed = usage.TrainedUsage(Genes(np.zeros(3, int)), means, logged=True).of(
+        values, present, Units("linear")
+    )
     assert_allclose(completed.T, [means, means], atol=1e-6)
 
 

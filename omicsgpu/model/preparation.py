@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -21,7 +22,7 @@ from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.transforms.ranks import ranked
 from omicsgpu.transforms.scaling import Scaling
-from omicsgpu.transforms.usage import Units, completed_usage, with_enough_of_their_gene
+from omicsgpu.transforms.usage import TrainedUsage, Units
 
 ON_ITS_OWN = "panel"
 """The `normalize` of a model whose few features are set against each other, in any units."""
@@ -88,12 +89,14 @@ class Preparation:
             usage_pseudocount=samples.study.usage_pseudocount,
         )
 
+    @cached_property
+    def _usage(self) -> TrainedUsage:
+        assert self.genes is not None
+        return TrainedUsage(Genes.of(self.genes), self.means, logged=self.scale == "counts")
+
     def measurable(self, present: np.ndarray) -> np.ndarray:
         """Which features can be normalised from those present. An exon's usage needs the rest of its gene."""
-        if self.normalize != "usage":
-            return present
-        assert self.genes is not None
-        return with_enough_of_their_gene(present, Genes.of(self.genes), self.means)
+        return self._usage.measurable(present) if self.normalize == "usage" else present
 
     def samples(
         self, cohort: Cohort, rows: np.ndarray, engine: Engine
@@ -155,9 +158,7 @@ class Preparation:
         source = Source(values, scale, sizes, sample_ids=names, common_depth=self.common_depth)
         require_counts(source)
         if self.normalize == "usage":
-            assert self.genes is not None
-            units = Units(scale, self.usage_pseudocount or 0.0)
-            usage = completed_usage(values, present, Genes.of(self.genes), units, self.means)
+            usage = self._usage.of(values, present, Units(scale, self.usage_pseudocount or 0.0))
             return new_samples(Study(Source(usage, sample_ids=names), engine))
         source = ranked(source, engine) if self.normalize == "rank" else source
         source = source if present.all() else self._completed(source, present)

@@ -72,7 +72,10 @@ class Wording:
     def unit(self) -> str:
         """What the normalised values are."""
         scales = {"counts": "log2 CPM", "linear": "log2(x + 1)", "log": "log value"}
-        relative = {"rank": "rank within sample", "usage": "log2(1 + exon / gene mean)"}
+        usage = (
+            "log2(1 + exon / gene mean)" if self.about["cohort"]["scale"] == "counts" else "exon / gene mean"
+        )
+        relative = {"rank": "rank within sample", "usage": usage}
         return relative.get(self.settings["normalize"], scales[self.about["cohort"]["scale"]])
 
     @property
@@ -121,8 +124,8 @@ class Wording:
             return "Each value was replaced by its rank within its sample."
         if name == "usage":
             return (
-                "Each exon was divided by the mean of its gene's exons in the same sample, and transformed to "
-                "log2(1 + ratio). Genes of one exon, and genes too low to measure, were left out."
+                f"Each exon's usage was taken within its sample, as {self.unit}. "
+                "Genes of one exon, and genes too low to measure, were left out."
             )
         if scale == "counts":
             fitted = f", with library sizes scaled by the {_NORMALISATIONS[name]}" if name != "cpm" else ""

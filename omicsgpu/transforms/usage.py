@@ -1,8 +1,10 @@
 """Exon usage: each exon relative to its gene, in the same sample.
 
 A gene's *level* is the mean of its exons' values, and an exon's *ratio* is its own value over that level. The mean
-is arithmetic, because a mean of logarithms would be biased wherever an exon's count is low. Usage is
-log2(1 + ratio): 0 for an exon that is absent, and 1 for one that is as abundant as its gene's average.
+is arithmetic, because a mean of logarithms would be biased wherever an exon's count is low.
+
+The usage of counts is log2(1 + ratio). Other values do not tell how far their logarithm is biased, so their usage is
+the ratio itself. Both are 0 for an exon that is absent, and 1 for one that is as abundant as its gene's average.
 """
 
 from dataclasses import dataclass, replace
@@ -23,6 +25,10 @@ from omicsgpu.study.study import Study
 
 _LEAST_COUNT = 2
 """From this level up, what is left of the logarithm's bias is under a twentieth of the counting noise."""
+_LEAST_STEPS = 25
+"""The same for other values, which have no low-count filter, and whose pseudocount makes low exons look alike."""
+_FEWEST_TIES = 5
+_TIED_SHARE = 0.001
 _LOW_SHARE = 0.1
 """A gene may be too low in this share of the smallest class's number of samples, and always in one."""
 _LARGEST_LOG = 100
@@ -58,22 +64,16 @@ class Units:
         return np.maximum(np.exp2(raw, dtype=np.float64) - self.pseudocount, 0)
 
 
-def _usage(amounts: np.ndarray, levels: np.ndarray, sizes: np.ndarray | None) -> np.ndarray:
-    """Exons × samples in float32. `sizes` are the genes' numbers of exons, as a column, if the amounts are counts.
+def _log_usage(ratios: np.ndarray, levels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """log2(1 + ratio) of counts, without the logarithm's bias. `sizes` are the genes' numbers of exons.
 
-    Where a gene is absent, its exons count as equally abundant.
+    Noise of variance v lowers the mean of ln(y) by v / 2y², and so would give the gene's level away. Of the gene's
+    N reads the exon's are binomial, so ratio × (size − ratio) / (N − 1) estimates v.
     """
-    ratios = np.divide(amounts, levels, out=np.ones_like(levels), where=levels > 0, dtype=np.float32)
     shifted = ratios + 1
-    usage = np.log2(shifted)
-    if sizes is not None:
-        # Noise of variance v lowers the mean of ln(y) by v / 2y², and so would give the gene's level away.
-        # Of the gene's N reads the exon's are binomial, so ratio × (size − ratio) / (N − 1) estimates v.
-        degrees = np.maximum(levels * sizes - 1, 1)
-        variances = ratios * (sizes - ratios) / degrees
-        variances[levels == 0] = 0
-        usage += variances / (shifted * shifted * np.float32(2 * np.log(2)))
-    return usage
+    variances = ratios * (sizes - ratios) / np.maximum(levels * sizes - 1, 1)
+    variances[levels == 0] = 0
+    return np.log2(shifted) + variances / (shifted * shifted * np.float32(2 * np.log(2)))
 
 
 def _chunk_sums(units: Units, codes: np.ndarray, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
@@ -100,16 +100,20 @@ def _levels(values: Matrix, genes: Genes, units: Units) -> Matrix:
 
 
 class Usage:
-    """A matrix of exons, read on the host as their usage."""
+    """A matrix of exons, read on the host as their usage. Where a gene is absent, its exons count as equal.
+
+    A model fixes whether usage is `logged` by the scale that it was trained on.
+    """
 
     dtype: np.dtype[Any] = np.dtype(np.float32)
 
-    def __init__(self, values: Matrix, genes: Genes, units: Units) -> None:
+    def __init__(self, values: Matrix, genes: Genes, units: Units, *, logged: bool) -> None:
         self.shape = values.shape
         self.genes = genes
         self.levels = _levels(values, genes, units)
         self._values = values
         self._units = units
+        self._logged = logged
 
     def __getitem__(self, features: slice, /) -> np.ndarray:
         raw = self._values[features]
@@ -119,15 +123,37 @@ class Usage:
         usage = np.empty(raw.shape, self.dtype)
         for piece in spans(raw.shape, _PIECE_VALUES):
             own = places[piece]
-            own_sizes = sizes[own] if self._units.scale == "counts" else None
-            usage[piece] = _usage(self._units.linear(raw[piece]), levels[own], own_sizes)
+            own_levels = levels[own]
+            ratios = np.ones_like(own_levels)
+            np.divide(
+                self._units.linear(raw[piece]), own_levels, out=ratios, where=own_levels > 0, dtype=self.dtype
+            )
+            if not self._logged:
+                usage[piece] = ratios
+            elif self._units.scale == "counts":
+                usage[piece] = _log_usage(ratios, own_levels, sizes[own])
+            else:
+                usage[piece] = np.log2(1 + ratios)
         return usage
 
 
-def _times_too_low(levels: Matrix, scale: str) -> np.ndarray:
+def _steps(values: Matrix, units: Units) -> np.ndarray:
+    """Each sample's least positive amount, if so many features have it that it is a read or a pseudocount; else 0."""
+    least = np.full(values.shape[1], np.inf)
+    n_least = np.zeros(values.shape[1], int)
+    for amounts in map(units.linear, blocks(values)):
+        lower = np.minimum(least, np.where(amounts > 0, amounts, np.inf).min(axis=0))
+        n_least = np.where(lower == least, n_least, 0) + (amounts == lower).sum(axis=0)
+        least = lower
+    return np.where(n_least >= max(_FEWEST_TIES, _TIED_SHARE * values.shape[0]), least, 0)
+
+
+def _times_too_low(levels: Matrix, values: Matrix, units: Units) -> np.ndarray:
     """For each gene, in how many samples its usage cannot be measured."""
-    low = (block < _LEAST_COUNT if scale == "counts" else block == 0 for block in blocks(levels))
-    return np.concatenate([block.sum(axis=1) for block in low])
+    if units.scale == "counts":
+        return np.concatenate([(block < _LEAST_COUNT).sum(axis=1) for block in blocks(levels)])
+    limits = _LEAST_STEPS * _steps(values, units)
+    return np.concatenate([(block <= limits).sum(axis=1) for block in blocks(levels)])
 
 
 def usage_study(cohort: Cohort, engine: Engine, smallest_class: int) -> tuple[Cohort, Study]:
@@ -145,10 +171,10 @@ def usage_study(cohort: Cohort, engine: Engine, smallest_class: int) -> tuple[Co
             f"{listing(cohort.feature_ids, 3)}. Give a matrix of exons, with the --annotation that it was counted by."
         )
     units = Units.of(cohort)
-    usage = Usage(cohort.values, genes, units)
+    usage = Usage(cohort.values, genes, units, logged=cohort.scale == "counts")
     most_low = max(1, int(_LOW_SHARE * smallest_class))
-    too_low = (_times_too_low(usage.levels, cohort.scale) > most_low)[genes.codes] & ~alone
-    level = f"under {_LEAST_COUNT} reads an exon" if cohort.scale == "counts" else "no expression"
+    too_low = (_times_too_low(usage.levels, cohort.values, units) > most_low)[genes.codes] & ~alone
+    level = f"under {_LEAST_COUNT} reads an exon" if cohort.scale == "counts" else "next to no expression"
     lowness = f"{level} in more than {counted(most_low, 'sample')}"
     kept = np.flatnonzero(~alone & ~too_low)
     if not len(kept):
@@ -173,35 +199,41 @@ def usage_study(cohort: Cohort, engine: Engine, smallest_class: int) -> tuple[Co
     return measured, study
 
 
-def _mean_ratios(means: np.ndarray) -> np.ndarray:
-    """Exons × 1, from their mean usage."""
-    return np.exp2(means[:, None]) - 1
+@dataclass(frozen=True, eq=False)
+class TrainedUsage:
+    """What gives new samples the usage that training had. `means` are each exon's, and `logged` is as in `Usage`."""
 
+    genes: Genes
+    means: np.ndarray
+    logged: bool
 
-def with_enough_of_their_gene(present: np.ndarray, genes: Genes, means: np.ndarray) -> np.ndarray:
-    """The exons that are present, with at least half of what the rest of their gene usually holds."""
-    ratios = _mean_ratios(means)
-    found = ratios * present[:, None]
-    rest = genes.sums(ratios)[genes.codes] - ratios
-    rest_found = genes.sums(found)[genes.codes] - found
-    return present & (2 * rest_found >= rest)[:, 0]
+    @property
+    def _ratios(self) -> np.ndarray:
+        """Exons × 1: the usual ones."""
+        return np.exp2(self.means[:, None]) - 1 if self.logged else self.means[:, None]
 
+    def measurable(self, present: np.ndarray) -> np.ndarray:
+        """The exons that are present, with at least half of what the rest of their gene usually holds."""
+        genes = self.genes
+        found = self._ratios * present[:, None]
+        rest = genes.sums(self._ratios)[genes.codes] - self._ratios
+        rest_found = genes.sums(found)[genes.codes] - found
+        return present & (2 * rest_found >= rest)[:, 0]
 
-def completed_usage(
-    values: np.ndarray, present: np.ndarray, genes: Genes, units: Units, means: np.ndarray
-) -> np.ndarray:
-    """All exons' usage, from the values of those `present`. The others get their `means`.
+    def of(self, values: np.ndarray, present: np.ndarray, units: Units) -> np.ndarray:
+        """All exons' usage, from the values of those `present`. The others get their means.
 
-    In its gene's level, a missing exon has the share that it had in training.
-    """
-    if present.all():
-        return Usage(values, genes, units)[:]
-    ratios = _mean_ratios(means)
-    amounts = np.zeros((len(present), values.shape[1]))
-    amounts[present] = units.linear(values)
-    expected = genes.sums(ratios * present[:, None])
-    levels = genes.sums(amounts) / np.where(expected > 0, expected, np.inf)
-    amounts[~present] = ratios[~present] * levels[genes.codes[~present]]
-    usage = Usage(amounts, genes, Units("counts" if units.scale == "counts" else "linear"))[:]
-    usage[~present] = means[~present, None]
-    return usage
+        In its gene's level, a missing exon has the share that it had in training.
+        """
+        genes = self.genes
+        if present.all():
+            return Usage(values, genes, units, logged=self.logged)[:]
+        amounts = np.zeros((len(present), values.shape[1]))
+        amounts[present] = units.linear(values)
+        expected = genes.sums(self._ratios * present[:, None])
+        levels = genes.sums(amounts) / np.where(expected > 0, expected, np.inf)
+        amounts[~present] = self._ratios[~present] * levels[genes.codes[~present]]
+        as_amounts = Units("counts" if units.scale == "counts" else "linear")
+        usage = Usage(amounts, genes, as_amounts, logged=self.logged)[:]
+        usage[~present] = self.means[~present, None]
+        return usage
