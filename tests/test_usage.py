@@ -87,18 +87,18 @@ def test_a_change_of_level_or_depth_scores_chance(change):
 
 
 @pytest.mark.parametrize("change", [{"level": 100}, {"depth": 0.25}], ids=str)
-@pytest.mark.parametrize("unit", ["cpm", "log2(cpm + 1)", "voom"])
+@pytest.mark.parametrize("unit", ["rpkm", "log2(cpm + 1)", "voom"])
 def test_they_score_chance_on_other_scales_too(change, unit):
     scores = []
     for seed in range(5):
         counts, sheet = exons(seed, n_samples=100, **change)
         sizes = counts.sum(axis=1).to_numpy()[:, None] / 1e4
         values = {
-            "cpm": counts / sizes,
+            "rpkm": counts / sizes / np.random.default_rng(0).lognormal(0, 0.8, counts.shape[1]),
             "log2(cpm + 1)": np.log2(counts / sizes + 1),
             "voom": np.log2((counts + 0.5) / sizes),
         }
-        scores.append(accuracies(read(values[unit], sheet, scale="linear" if unit == "cpm" else "log")))
+        scores.append(accuracies(read(values[unit], sheet, scale="linear" if unit == "rpkm" else "log")))
     assert np.mean(scores, axis=0).max() <= 0.6
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from omicsgpu.data.alignment import with_features
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.matrix import Matrix, Spool, Subset, blocks, spans, take_features
+from omicsgpu.data.turning import turned
 from omicsgpu.device.memory import allowance
 from omicsgpu.engine.source import Chunk, Source
 from omicsgpu.engine.stream import Engine
@@ -25,10 +26,7 @@ from omicsgpu.study.study import Study
 
 _LEAST_COUNT = 2
 """From this level up, what is left of the logarithm's bias is under a twentieth of the counting noise."""
-_LEAST_STEPS = 25
-"""The same for other values, which have no low-count filter, and whose pseudocount makes low exons look alike."""
-_FEWEST_TIES = 5
-_TIED_SHARE = 0.001
+_LOW_PER_UNDETECTED = 8
 _LOW_SHARE = 0.1
 """A gene may be too low in this share of the smallest class's number of samples, and always in one."""
 _LARGEST_LOG = 100
@@ -137,23 +135,33 @@ class Usage:
         return usage
 
 
-def _steps(values: Matrix, units: Units) -> np.ndarray:
-    """Each sample's least positive amount, if so many features have it that it is a read or a pseudocount; else 0."""
+def _undetected_shares(values: Matrix) -> np.ndarray:
+    """The share of each sample's features that tie with its least value, as those without a read do."""
     least = np.full(values.shape[1], np.inf)
     n_least = np.zeros(values.shape[1], int)
-    for amounts in map(units.linear, blocks(values)):
-        lower = np.minimum(least, np.where(amounts > 0, amounts, np.inf).min(axis=0))
-        n_least = np.where(lower == least, n_least, 0) + (amounts == lower).sum(axis=0)
+    for block in blocks(values):
+        lower = np.minimum(least, block.min(axis=0))
+        n_least = np.where(lower == least, n_least, 0) + (block == lower).sum(axis=0)
         least = lower
-    return np.where(n_least >= max(_FEWEST_TIES, _TIED_SHARE * values.shape[0]), least, 0)
+    return (n_least - 1) / values.shape[0]
 
 
-def _times_too_low(levels: Matrix, values: Matrix, units: Units) -> np.ndarray:
+def _least_levels(values: Matrix, levels: Matrix) -> np.ndarray:
+    """For each sample of values that are not counts, the level below which a gene must have few reads.
+
+    The more features a sample has no reads of, the more genes it has few of.
+    """
+    undetected = _undetected_shares(values)
+    low_shares = np.minimum(_LOW_PER_UNDETECTED * undetected, (1 + undetected) / 2)
+    places = (low_shares * levels.shape[0]).astype(int)
+    rows = (row for block in blocks(turned(levels)) for row in block)
+    return np.array([np.partition(row, place)[place] for row, place in zip(rows, places, strict=True)])
+
+
+def _times_too_low(levels: Matrix, values: Matrix, scale: str) -> np.ndarray:
     """For each gene, in how many samples its usage cannot be measured."""
-    if units.scale == "counts":
-        return np.concatenate([(block < _LEAST_COUNT).sum(axis=1) for block in blocks(levels)])
-    limits = _LEAST_STEPS * _steps(values, units)
-    return np.concatenate([(block <= limits).sum(axis=1) for block in blocks(levels)])
+    least = _LEAST_COUNT if scale == "counts" else _least_levels(values, levels)
+    return np.concatenate([((block < least) | (block == 0)).sum(axis=1) for block in blocks(levels)])
 
 
 def usage_study(cohort: Cohort, engine: Engine, smallest_class: int) -> tuple[Cohort, Study]:
@@ -173,8 +181,8 @@ def usage_study(cohort: Cohort, engine: Engine, smallest_class: int) -> tuple[Co
     units = Units.of(cohort)
     usage = Usage(cohort.values, genes, units, logged=cohort.scale == "counts")
     most_low = max(1, int(_LOW_SHARE * smallest_class))
-    too_low = (_times_too_low(usage.levels, cohort.values, units) > most_low)[genes.codes] & ~alone
-    level = f"under {_LEAST_COUNT} reads an exon" if cohort.scale == "counts" else "next to no expression"
+    too_low = (_times_too_low(usage.levels, cohort.values, cohort.scale) > most_low)[genes.codes] & ~alone
+    level = f"under {_LEAST_COUNT} reads an exon" if cohort.scale == "counts" else "too little expression"
     lowness = f"{level} in more than {counted(most_low, 'sample')}"
     kept = np.flatnonzero(~alone & ~too_low)
     if not len(kept):
