@@ -106,3 +106,31 @@ def test_the_gpu_gives_the_cpus_predictions(cuda):
     cohort = cohorts.read(counts[6:], sheet.assign(batch=np.arange(36) % 3))
     on_gpu, on_cpu = (og.evaluate(cohort, folds=3, repeats=1, device=name) for name in ("cuda", "cpu"))
     cohorts.assert_same_predictions(on_gpu.predictions, on_cpu.predictions)
+
+
+def test_few_features_in_tiny_batches_are_solved():
+    for seed in range(25):
+        counts, sheet = cohorts.frames(30, 10, effect=0.3, counts=True, n_classes=2 + seed % 2, seed=seed)
+        sheet["batch"] = np.random.default_rng(seed).integers(8, size=30)
+        result = og.evaluate(cohorts.read(counts.iloc[:, :8], sheet), methods="svm", folds=2, repeats=3)
+        assert len(result.predictions) == 90
+
+
+def test_no_class_of_several_unequal_ones_is_given_up():
+    rng = np.random.default_rng(0)
+    labels = np.arange(3).repeat([100, 17, 12])
+    values = cohorts.named(rng.normal(size=(129, 1000)) + 0.9 * (np.arange(1000) // 30 == labels[:, None]))
+    sheet = cohorts.sheet_of(values, labels).assign(batch=rng.integers(3, size=129))
+    result = og.evaluate(cohorts.read(values, sheet), methods=["svm", "dca-svm", "snr-svm"], repeats=2)
+    assert result.by_class.xs("sensitivity", level="metric")["mean"].min() > 0.45
+
+
+def test_a_sample_that_names_no_batch_is_centred_with_the_one_that_it_comes_from():
+    values, sheet = batched(60, 20, 7, effect=1, shift=3)
+    model = og.train(cohorts.read(values[::2], sheet))
+    cohorts.assert_same_predictions(
+        model.predict(values[1::2]), model.predict(cohorts.read(values[1::2], sheet))
+    )
+    strangers, new_sheet = batched(20, 20, 7, seed=1)
+    unseen = cohorts.read(strangers, new_sheet.assign(batch="new"))
+    cohorts.assert_same_predictions(model.predict(strangers), model.predict(unseen))

@@ -171,12 +171,12 @@ def test_a_real_model_flags_other_tissue_and_few_of_its_own(shared):
 def test_one_samples_missing_values_touch_no_other_sample():
     cohort, new, _ = halves()
     model, gapped = og.train(cohort, method="svm"), new.astype(float)
-    gapped.iloc[2, :150] = np.nan
-    with pytest.raises(og.InputError, match=r"'s005' has no value for 'g0000'.*--allow-missing"):
+    gapped.iloc[2, 250:] = np.nan
+    with pytest.raises(og.InputError, match=r"'s005' has no value for 'g0250'.*--allow-missing"):
         model.predict(gapped)
     table, alone = (
         model.predict(gapped, allow_missing=True),
-        model.predict(new.iloc[2:3, 150:], allow_missing=True),
+        model.predict(new.iloc[2:3, :250], allow_missing=True),
     )
     cohorts.assert_same_predictions(table.drop(2), model.predict(new).drop(2), 1e-10)
     cohorts.assert_same_predictions(table[2:3].reset_index(drop=True), alone, 1e-10)

@@ -31,6 +31,23 @@ def test_near_duplicates_are_found_from_the_values_alone(n_each, noise):
     assert "Grouped 20 sets of replicates" in design.notices[-1]
 
 
+def test_many_libraries_of_each_are_found():
+    values, sheet, mice = replicated(10, n_mice=12)
+    assert_grouped(design_of(cohorts.read(values, sheet)), mice)
+
+
+@pytest.mark.parametrize("layout", ["small named batches", "two unnamed runs"])
+def test_twins_are_found_across_batches(layout):
+    values, sheet, mice = replicated(n_mice=24)
+    if layout == "small named batches":
+        sheet["batch"] = np.arange(48) // 4
+    else:
+        values += (
+            2 * sheet.groupby(mice).cumcount().to_numpy()[:, None] * np.random.default_rng(1).normal(size=400)
+        )
+    assert_grouped(design_of(cohorts.read(values, sheet)), mice)
+
+
 def test_a_column_is_found_where_the_likeness_is_weak_and_under_a_tissue_effect():
     values, sheet, mice = replicated(noise=2)
     is_second = sheet.groupby(mice).cumcount().to_numpy()

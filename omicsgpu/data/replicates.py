@@ -26,7 +26,10 @@ _SAMPLED_VALUES = 1_000_000
 _LEAST_SAMPLED = 1000
 _PRIOR_COUNT = 8
 _CLIPPED_QUANTILE = 0.99
-_LARGEST_NEAR_SET = 8
+_LARGEST_NEAR_SET = 16
+_SMALL_SET = 8
+"""A larger set must be at most an eighth of the cohort, or it could be a subtype."""
+_MOST_DETRENDED = 2000
 _COMMON_TWINS = ((0.6, 0.2), (0.8, 0.4), (0.87, 0.6))
 """A share of the distance, and a share of the samples that are so close, which only replicates reach."""
 _COMMON_TWIN_SHARE = 0.95
@@ -37,7 +40,7 @@ _LARGEST_MEAN_SIZE = 6
 _LARGEST_SIZE = 12
 _MOST_TESTED = 200
 _MOST_TRENDS = 5
-_NEAR_SHARE = 0.08
+_NEAR_SHARE = 0.12
 """A column's replicates may rank this far down each other's neighbours. A stem, being a guess, gets no such slack."""
 _LEVEL = 1e-3
 _MOST_WORDS = 8
@@ -147,40 +150,51 @@ class _Profiles:
             _are_near(own, sets[:_MOST_TESTED], groups, slack) for own in self._directions
         )
 
-    def _neighbours(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Samples × `count`: each sample itself and then its nearest, and the distances to them."""
-        squares = (self.values**2).sum(axis=1)
-        nearest = np.empty((len(squares), count), int)
-        distances = np.empty(nearest.shape)
-        for span in spans((len(squares), len(squares))):
-            block = squares[span, None] + squares - 2 * (self.values[span] @ self.values.T)
-            np.fill_diagonal(block[:, span], -np.inf)
-            found = np.argpartition(block, count - 1, axis=1)[:, :count]
-            nearest[span] = np.take_along_axis(found, np.take_along_axis(block, found, 1).argsort(axis=1), 1)
-            distances[span] = np.take_along_axis(block, nearest[span], 1)
-        return nearest, np.sqrt(np.maximum(distances, 0))
-
     def near_duplicates(self, labels: np.ndarray) -> list[np.ndarray]:
-        """Small sets whose members are all much nearer to each other than to any other sample."""
-        largest = min(_LARGEST_NEAR_SET, len(labels) // _FEWEST_GROUPS)
-        if largest < 2 or self.values.shape[1] < FEWEST_FEATURES:
+        """In the profiles as they are, and without their trends, which may be runs that nobody named."""
+        if self.values.shape[1] < FEWEST_FEATURES:
             return []
-        nearest, distances = self._neighbours(largest + 1)
-        shares = np.ones(len(labels))
-        sizes = np.ones(len(labels), int)
-        for size in range(2, largest + 1):
-            sets = np.sort(nearest[:, :size], axis=1)
-            is_mutual = (sets[sets] == sets[:, None]).all(axis=(1, 2))
-            share = distances[sets, size - 1].max(axis=1) / np.maximum(
-                distances[sets, size].min(axis=1), 1e-30
-            )
-            better = is_mutual & (share < shares) & ~_holds_a_class(sets, labels)
-            shares[better] = share[better]
-            sizes[better] = size
-        are_common = any(np.mean(shares < share) >= least for share, least in _COMMON_TWINS)
-        found = np.flatnonzero(shares < (_COMMON_TWIN_SHARE if are_common else TWIN_SHARE))
-        distinct = {tuple(sorted(nearest[sample, : sizes[sample]])) for sample in found}
-        return [np.array(members) for members in sorted(distinct)]
+        views = [self.values, self._directions[1]] if len(labels) <= _MOST_DETRENDED else [self.values]
+        return [members for view in views for members in _near_sets(view, labels)]
+
+
+def _neighbours(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Samples × `count`: each sample itself and then its nearest, and the distances to them."""
+    squares = (values**2).sum(axis=1)
+    nearest = np.empty((len(squares), count), int)
+    distances = np.empty(nearest.shape)
+    for span in spans((len(squares), len(squares))):
+        block = squares[span, None] + squares - 2 * (values[span] @ values.T)
+        np.fill_diagonal(block[:, span], -np.inf)
+        found = np.argpartition(block, count - 1, axis=1)[:, :count]
+        nearest[span] = np.take_along_axis(found, np.take_along_axis(block, found, 1).argsort(axis=1), 1)
+        distances[span] = np.take_along_axis(block, nearest[span], 1)
+    return nearest, np.sqrt(np.maximum(distances, 0))
+
+
+def _near_sets(values: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    """Small sets whose members are all much nearer to each other than to any other sample."""
+    n_samples = len(labels)
+    largest = max(
+        min(_SMALL_SET, n_samples // _FEWEST_GROUPS), min(_LARGEST_NEAR_SET, n_samples // _SMALL_SET)
+    )
+    if largest < 2:
+        return []
+    nearest, distances = _neighbours(values, largest + 1)
+    shares = np.ones(n_samples)
+    sizes = np.ones(n_samples, int)
+    for size in range(2, largest + 1):
+        sets = np.sort(nearest[:, :size], axis=1)
+        mutual = np.flatnonzero((sets[sets] == sets[:, None]).all(axis=(1, 2)))
+        sets = sets[mutual]
+        share = distances[sets, size - 1].max(axis=1) / np.maximum(distances[sets, size].min(axis=1), 1e-30)
+        better = (share < shares[mutual]) & ~_holds_a_class(sets, labels)
+        shares[mutual[better]] = share[better]
+        sizes[mutual[better]] = size
+    are_common = any(np.mean(shares < share) >= least for share, least in _COMMON_TWINS)
+    found = np.flatnonzero(shares < (_COMMON_TWIN_SHARE if are_common else TWIN_SHARE))
+    distinct = {tuple(sorted(nearest[sample, : sizes[sample]])) for sample in found}
+    return [np.array(members) for members in sorted(distinct)]
 
 
 def _holds_a_class(sets: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -220,7 +234,12 @@ def find_replicates(
         if profiles.are_alike(sets, groups, 0.0 if name == SAMPLE_IDS else _NEAR_SHARE):
             found.setdefault(name, []).extend(sets)
             groups = merged(groups, sets)
-    if sets := new(profiles.near_duplicates(labels)):
-        found[PROFILES] = sets
-        groups = merged(groups, sets)
+    twins = profiles.near_duplicates(labels)
+    if batches is not None:
+        # Centring a small batch adds its other samples' noise, which can hide a twin in another batch.
+        twins += [own for own in _Profiles.of(cohort, None).near_duplicates(labels) if np.ptp(batches[own])]
+    for members in twins:
+        if new([members]):
+            found.setdefault(PROFILES, []).append(members)
+            groups = merged(groups, [members])
     return groups, found

@@ -86,6 +86,12 @@ class PanelClassifier(_Tuned):
     def _new_samples(self, X: Any) -> Samples:
         return new_samples(self._unlabelled(X, reset=False).thinned(self.common_depth_))
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # Of scikit-learn's yardstick, which has two features, the model sees only their difference.
+        tags.classifier_tags.poor_score = True
+        return tags
+
     @property
     def features_(self) -> np.ndarray:
         """The panel's columns of X, in the order in which they were chosen."""

@@ -1,6 +1,7 @@
 """Every built-in method. Nothing else in the package lists them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -48,7 +49,22 @@ def _thresholded(
     build: Callable[[MethodSettings], Method], need: Callable[[Folds], np.ndarray] = are_unequal
 ) -> Callable[[MethodSettings], Method]:
     def thresholded(settings: MethodSettings) -> Method:
-        return Thresholded(build(settings), need, settings.seed) if settings.equal_priors else build(settings)
+        method = build(settings)
+        return Thresholded(method, method, need, settings.seed) if settings.equal_priors else method
+
+    return thresholded
+
+
+def _svm(build: Callable[[MethodSettings], SVM]) -> Callable[[MethodSettings], Method]:
+    """An SVM sets its own threshold, unless batches are centred."""
+
+    def thresholded(settings: MethodSettings) -> Method:
+        svm = build(settings)
+        return (
+            Thresholded(replace(svm, voting=False), svm, are_centred, settings.seed)
+            if settings.equal_priors
+            else svm
+        )
 
     return thresholded
 
@@ -79,16 +95,14 @@ WHOLE_METHODS = _by_name(
     ),
     MethodSpec(
         "svm",
-        _thresholded(lambda settings: SVM(equal_priors=settings.equal_priors), are_centred),
+        _svm(lambda settings: SVM(equal_priors=settings.equal_priors)),
         "a linear support vector machine (SVM) on all features, with C = 1 and classes weighted to balance",
         Cost(squares=120, needs_gram=True),
         saved_types=_SVM_TYPES,
     ),
     MethodSpec(
         "dca-svm",
-        _thresholded(
-            lambda settings: DenoisedSVM(equal_priors=settings.equal_priors, dca=settings.dca), are_centred
-        ),
+        _svm(lambda settings: DenoisedSVM(equal_priors=settings.equal_priors, dca=settings.dca)),
         "a linear SVM with C = 1 and balanced classes, on the subspace that derivative component analysis "
         "(DCA; {dca}) finds in the training samples",
         Cost(cubes=3, squares=2000, needs_gram=True),
@@ -108,23 +122,25 @@ WHOLE_METHODS = _by_name(
     ),
     MethodSpec(
         "pca-svm",
-        _thresholded(lambda settings: ComponentSVM(equal_priors=settings.equal_priors), are_centred),
+        _svm(lambda settings: ComponentSVM(equal_priors=settings.equal_priors)),
         "a linear SVM on principal components",
         Cost(cubes=10, needs_gram=True),
         saved_types=_SVM_TYPES,
     ),
     MethodSpec(
         "ica-svm",
-        _thresholded(
-            lambda settings: ComponentSVM(equal_priors=settings.equal_priors, whiten=True), are_centred
-        ),
+        _svm(lambda settings: ComponentSVM(equal_priors=settings.equal_priors, whiten=True)),
         "a linear SVM on whitened principal components, which is equivalent to one on independent components",
         Cost(cubes=10, needs_gram=True),
         saved_types=_SVM_TYPES,
     ),
     MethodSpec(
         "nfs-svm",
-        _thresholded(lambda settings: PanelMethod(NFS(settings.filter), PanelSVM(), settings.top)),
+        _thresholded(
+            lambda settings: PanelMethod(
+                NFS(settings.filter), PanelSVM(voting=not settings.equal_priors), settings.top
+            )
+        ),
         "a linear SVM on the tenth of the ranked features that have the highest mean, or on {top} if that is more",
         saved_types=(Panel, SVMHead, Shifted),
         filters=True,
@@ -194,7 +210,11 @@ PANEL_CLASSIFIERS = _by_name(
     _from_library("rbf-svm", peers.rbf_svm, "an SVM with a radial kernel", "rbf", "svmrbf"),
     _from_library("adaboost", peers.adaboost, "AdaBoost", "ada"),
     MethodSpec(
-        "svm", lambda settings: PanelSVM(), "a linear SVM", spellings=("linearsvm",), saved_types=(SVMHead,)
+        "svm",
+        lambda settings: PanelSVM(voting=not settings.equal_priors),
+        "a linear SVM",
+        spellings=("linearsvm",),
+        saved_types=(SVMHead,),
     ),
 )
 

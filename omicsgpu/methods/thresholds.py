@@ -84,9 +84,13 @@ class Shifted:
 
 @dataclass(frozen=True)
 class Thresholded:
-    """A method whose scores are centred between the classes by inner folds, in the problems that `need` it."""
+    """A method whose scores are centred between the classes by inner folds, in the problems that `need` it.
+
+    `otherwise` is what is fitted where none does.
+    """
 
     method: Method
+    otherwise: Method
     need: Callable[[Folds], np.ndarray]
     seed: int
 
@@ -102,7 +106,7 @@ class Thresholded:
 
     def held_out(self, folds: Folds) -> Prediction:
         if not self.need(folds).any():
-            return self.method.held_out(folds)
+            return self.otherwise.held_out(folds)
         inner, both = self._plan(folds)
         together = self.method.held_out(both)
         n_outer = np.count_nonzero(~folds.train)
@@ -110,9 +114,9 @@ class Thresholded:
         return shifted(together.take(slice(n_outer)), folds.for_held_out(offsets))
 
     def fit(self, folds: Folds) -> Classifier:
-        classifier = self.method.fit(folds)
         if not self.need(folds).any():
-            return classifier
+            return self.otherwise.fit(folds)
+        classifier = self.method.fit(folds)
         inner, _ = self._plan(folds)
         if not len(inner.folds):
             return classifier

@@ -7,13 +7,19 @@ import numpy as np
 from omicsgpu.data.batches import NO_BATCH
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.names import folded
+from omicsgpu.data.replicates import FEWEST_FEATURES
 from omicsgpu.data.roles import entries_for
 from omicsgpu.engine.source import Source
+from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.study.study import Samples, Study
 from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.batch_centring import BatchCentring, uncentred
 
 UNKNOWN = -1
+"""The place of a batch that training never saw."""
+UNNAMED = -2
+"""The place of a sample whose batch is not given."""
+_LEAST_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,17 +41,30 @@ class BatchOffsets:
         return cls(column, names[named], uncentred(samples).combine(weights[:, named]))
 
     def places(self, cohort: Cohort) -> np.ndarray:
-        """Each sample's batch among `names`, or `UNKNOWN`."""
+        """Each sample's batch among `names`, or `UNKNOWN` or `UNNAMED`."""
         if self.column in cohort.sheet:
             cohort = replace(cohort, roles={"batch": self.column, **cohort.roles})
         entries = entries_for(cohort, "batch")[1]
         known = {folded(name): place for place, name in enumerate(self.names)}
         if entries is None:
-            return np.full(cohort.n_samples, UNKNOWN)
-        return np.array([known.get(folded(entry), UNKNOWN) for entry in entries])
+            return np.full(cohort.n_samples, UNNAMED)
+        return np.array([known.get(folded(entry), UNKNOWN) if entry else UNNAMED for entry in entries])
+
+    def recognised(self, samples: Samples, places: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """The places, with each unnamed sample in the batch whose offset it plainly carries, if there is one.
+
+        That is the batch whose centring brings it nearest to the training `means`.
+        """
+        if not (places == UNNAMED).any() or len(self.offsets) < FEWEST_FEATURES or not len(self.names):
+            return places
+        squares = (self.offsets**2).sum(axis=0)
+        products = FeatureMap(self.offsets, -means @ self.offsets).apply(samples)
+        best = (2 * products - squares).argmax(axis=1)
+        carries = products[np.arange(len(best)), best] > _LEAST_SHARE * squares[best]
+        return np.where((places == UNNAMED) & carries & (squares[best] > 0), best, places)
 
     def centred(self, samples: Samples, places: np.ndarray) -> Samples:
-        known = places != UNKNOWN
+        known = places >= 0
         if not known.any():
             return samples
         values = samples.values(np.arange(len(self.offsets))).T

@@ -28,7 +28,7 @@ from omicsgpu.methods.classify.signature import Assay, LinearHead
 from omicsgpu.methods.effects import Typical, effects_of
 from omicsgpu.methods.operating_point import Cut
 from omicsgpu.methods.thresholds import shifted
-from omicsgpu.model.batch_offsets import UNKNOWN, BatchOffsets
+from omicsgpu.model.batch_offsets import UNNAMED, BatchOffsets
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.explanation import Explainer, Explanation
 from omicsgpu.model.file import read_model, write_model
@@ -102,9 +102,17 @@ class Model:
 
     def batch_notice(self, cohort: Cohort) -> str | None:
         """What must be said if some of these samples are taken to be of a training batch."""
-        if self.batches is None or (places := self.batches.places(cohort)).max() == UNKNOWN:
+        if self.batches is None:
             return None
-        names = self.batches.names[np.unique(places[places != UNKNOWN])]
+        places = self.batches.places(cohort)
+        if places.max() < 0 and places.min() == UNNAMED and self.assay is None:
+            return (
+                "The model was trained on batches, and these samples name none. One that plainly comes from a "
+                "training batch is centred as that was. A sheet with their batches is surer."
+            )
+        if places.max() < 0:
+            return None
+        names = self.batches.names[np.unique(places[places >= 0])]
         return (
             f"Samples of the batches {listing(names)} are centred as training's batches of those names were. "
             "If only the names are the same, rename them."
@@ -160,20 +168,24 @@ class Model:
                 samples = self.assay.read(samples)
             centred = samples
             if self.batches is not None and places is not None:
-                centred = self.batches.centred(samples, places[span])
+                own = places[span]
+                if self.assay is None:
+                    own = self.batches.recognised(samples, own, self.preparation.means)
+                centred = self.batches.centred(samples, own)
             yield _Run(span, samples, centred, not present.all())
 
-    def _refuse_logs(self, cohort: Cohort, rows: np.ndarray, far: np.ndarray) -> None:
-        """A panel takes any units, so small fractions are taken for logs only where they also fit it badly."""
+    def _refuse_logs(self, cohort: Cohort, rows: np.ndarray) -> None:
+        """A panel takes any units, so it must be told whether values in the range of logs are logs."""
+        if self.preparation.scale == "linear" and self.preparation.means.max() < np.log2(2 * USUAL_LOG):
+            return
         values = gather(cohort, rows, slice(0, cohort.n_samples))
-        suspect = (
-            far & (values.max(axis=0) < USUAL_LOG) & (values % 1 > 0).any(axis=0) & (values.min(axis=0) > 0)
+        in_range = (
+            (values.max(axis=0) < USUAL_LOG) & (np.median(values, axis=0) > 1) & (values % 1 > 0).any(axis=0)
         )
-        suspect &= np.log2(np.maximum(values, 1e-300)).std(axis=0) < self.preparation.means.std() / 2
-        if suspect.any():
+        if in_range.mean() > 0.9:
             raise InputError(
-                f"The values of {listing(cohort.sample_ids[suspect])} look like logs, and were taken to be on the "
-                f"{cohort.scale} scale. Give --scale log."
+                f"The values run from {np.nanmin(values):.3g} to {np.nanmax(values):.3g}, and could be logs. "
+                "Say which they are, with --scale log or --scale linear."
             )
 
     def assess(
@@ -199,8 +211,6 @@ class Model:
             if self.novelty is not None:
                 far[run.span] = self.novelty.is_far(run.samples)
             predictions.append(self.classifier.predict(run.centred))
-        if self.assay is not None and cohort.scale != "log" and far.any():
-            self._refuse_logs(cohort, rows, far)
         prediction = Prediction.joined(predictions)
         if self.cut is not None:
             prediction = self.cut.apply(prediction)
@@ -264,6 +274,9 @@ class Model:
         with running(**engine_options) as resources:
             cohort = self._read(data, reading)
             rows = self._locate(cohort, allow_missing)
+            is_assumed = not (reading.get("scale") or isinstance(data, Cohort))
+            if self.assay is not None and cohort.scale != "log" and is_assumed:
+                self._refuse_logs(cohort, rows)
             n_values = cohort.n_samples * len(rows)
             yield (
                 cohort,

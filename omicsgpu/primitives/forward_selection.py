@@ -1,7 +1,7 @@
 """Ridge regression whose weights sum to zero, and forward selection for it, for many problems at once.
 
 Values are problems × features × samples. `shares` are problems × samples: they sum to 1, and are 0 where a sample
-takes no part. `targets` are problems × outputs × samples, with a weighted mean of zero.
+takes no part. The classes weigh the same. `targets` are problems × classes × samples: membership less its mean.
 """
 
 from typing import NamedTuple
@@ -12,9 +12,9 @@ from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.device.cholesky import LEFT_OUT, solver
 from omicsgpu.messages import checkpoint
 
-_CLIP = 2.5
+_CLIP = 2.0
 """In standard deviations. One wild value must not choose or weight a feature."""
-_RIDGE = 3.0
+_RIDGE = 6.0
 """Each feature's penalty, in its own variances. A heavy one keeps the weights even, and the choice stable."""
 _COMMON_NOISE = 1e4
 """Noise that all features share, in their mean variance. Only weights that sum to zero cancel it."""
@@ -48,7 +48,9 @@ def forward_selection(values: Array, shares: Array, moments: Moments, allowed: A
     """Problems × steps: the feature that adds most to those before it, or −1 once none is left.
 
     This is a Cholesky factorisation of the features' covariances that takes its pivots by their gain. So a feature
-    that repeats a chosen one has little left to give. `values` are as `centred_moments` left them.
+    that repeats a chosen one has little left to give. The heavy ridge would still let near copies in, so a gain is
+    also multiplied by 1 − r², for the feature's largest correlation r with a chosen one within the classes.
+    `values` are as `centred_moments` left them.
     """
     xp = device_of(values).xp
     n_problems, n_features, _ = values.shape
@@ -61,17 +63,25 @@ def forward_selection(values: Array, shares: Array, moments: Moments, allowed: A
     )
     unexplained = own + common
     residuals = moments.covariances.copy()
+    n_classes = residuals.shape[1]
+    within = xp.maximum(moments.variances - n_classes * (residuals * residuals).sum(axis=1), 0.0) + 1e-3 * own
+    novelty = xp.ones(own.shape)
     factors = xp.zeros((n_problems, n_steps, n_features))
     chosen = xp.empty((n_problems, n_steps), np.int64)
     allowed = allowed.copy()
     for step in range(n_steps):
         checkpoint()
         # A first feature has nothing to be set against, so it is judged alone.
-        gains = (residuals * residuals).sum(axis=1) / (unexplained if step else own)
+        gains = novelty * (residuals * residuals).sum(axis=1) / (unexplained if step else own)
         best = xp.where(allowed, gains.round(12), -1.0).argmax(axis=1)
         chosen[:, step] = xp.where(allowed[problems, best], best, -1)
         allowed[problems, best] = False
-        column = (values @ (values[problems, best] * shares)[:, :, None])[:, :, 0] + common
+        column = (values @ (values[problems, best] * shares)[:, :, None])[:, :, 0]
+        between = n_classes * (moments.covariances[problems, :, best][:, None, :] @ moments.covariances)[:, 0]
+        novelty = xp.minimum(
+            novelty, 1 - (column - between) ** 2 / (within * within[problems, best][:, None])
+        )
+        column += common
         column[problems, best] += moments.penalties[problems, best]
         column -= (factors[problems, :, best][:, None, :] @ factors)[:, 0]
         root = xp.sqrt(xp.maximum(column[problems, best], 1e-100))[:, None]

@@ -35,7 +35,7 @@ _SHORTLISTED = 1000
 """As in `weighted_panels`: with two classes the shortlist has half as many."""
 _SURVEYED = 300
 _FLOOR_SHARE = 0.03
-"""The share of the features' mean variance that is added to each one's."""
+"""The share of a usual variance that is added to each feature's."""
 
 
 class _Choice(NamedTuple):
@@ -56,19 +56,24 @@ class _Fit(NamedTuple):
     scores: Array
 
 
-def _mean_squares(batch: Folds, span: slice, values: Array) -> np.ndarray:
-    values -= values @ batch.shares()[:, :, None]
-    return to_host((values * values).mean(axis=1))
+def _spreads_of(batch: Folds, span: slice, values: Array) -> list[np.ndarray]:
+    shares = batch.shares()[:, :, None]
+    values -= values @ shares
+    values *= values
+    return [to_host(values.mean(axis=1)), to_host(values @ shares)[:, :, 0]]
 
 
-def _spreads(folds: Folds) -> np.ndarray:
-    """Problems × samples: the mean squared distance from the training mean, in an even sample of the features."""
+def _spreads(folds: Folds) -> tuple[np.ndarray, np.ndarray]:
+    """In an even sample of the features: each sample's mean square (problems × samples), and a usual variance."""
     source = folds.study.source
     places = np.linspace(0, source.n_features - 1, min(_SURVEYED, source.n_features)).astype(int)
     features = places if source.feature_ids is None else np.argsort(source.feature_ids, kind="stable")[places]
     panels = np.tile(features, (len(folds), 1))
     bytes_each = 8 * 3 * len(features) * folds.n_samples
-    return np.vstack(each_on_panels(folds, panels, _mean_squares, "Measuring spread", bytes_each=bytes_each))
+    parts = each_on_panels(folds, panels, _spreads_of, "Measuring spread", bytes_each=bytes_each)
+    squares, variances = map(np.vstack, zip(*parts, strict=True))
+    # The upper quartile is safe both from many silent features and from a few wild ones.
+    return squares, np.quantile(variances, 0.75, axis=1)
 
 
 def _shares_and_targets(batch: Folds) -> tuple[Array, Array]:
@@ -149,10 +154,10 @@ class SmallPanel:
 
     def _choose(self, folds: Folds, span: slice, length: int) -> _Choice:
         outer = folds.take(span)
-        spreads = _spreads(outer)
-        inner = inner_folds(outer, spreads, self.seed)
+        squares, variances = _spreads(outer)
+        inner = inner_folds(outer, squares, self.seed)
         parents = np.r_[np.arange(len(outer)), inner.parents]
-        floors = _FLOOR_SHARE * spreads.mean(axis=1, where=outer.train)[parents] + 1e-12
+        floors = _FLOOR_SHARE * variances[parents] + 1e-12
         sets = outer.within(parents, np.vstack([outer.labels, inner.folds.labels]))
         listed = max(_SHORTLISTED, 4 * length)
         shortlists, _ = weighted_panels(

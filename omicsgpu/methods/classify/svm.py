@@ -1,7 +1,7 @@
 """The linear SVM, on all features or on a subspace that is learned from the training fold."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
@@ -33,12 +33,12 @@ def pair_sides(n_classes: int) -> np.ndarray:
     return np.array([unit[second] - unit[first] for first, second in combinations(range(n_classes), 2)])
 
 
-def votes(margins: Array, n_classes: int) -> Array:
-    """Two classes score ∓ the margin. More score their votes, with ties settled by the summed margins."""
+def class_scores(margins: Array, n_classes: int, voting: bool) -> Array:
+    """Each class's summed margins, which for two is ∓ the margin. With `voting`, more score their votes first."""
     device = device_of(margins)
     sides = device.put(pair_sides(n_classes).T)
     confidence = sides @ margins
-    if n_classes == 2:
+    if n_classes == 2 or not voting:
         return confidence
     votes = (sides @ device.xp.where(margins.round(10) > 0, 1.0, -1.0) + n_classes - 1) / 2
     return votes + confidence / (3 * (abs(confidence) + 1))
@@ -48,9 +48,10 @@ def votes(margins: Array, n_classes: int) -> Array:
 class SupportVectorMachine:
     margins: FeatureMap
     n_classes: int
+    voting: bool = True
 
     def predict(self, samples: Samples) -> Prediction:
-        return Prediction(votes(self.margins.apply(samples).T, self.n_classes).T)
+        return Prediction(class_scores(self.margins.apply(samples).T, self.n_classes, self.voting).T)
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,13 @@ class SVM(GramMethod):
     """The C-SVM with a linear kernel, classes weighted to balance, and one against one: method `svm`.
 
     With `equal_priors`, the intercepts of unequal classes are moved to lie midway between their left-out margins.
-    That shortcut does not hold for samples that were centred together, which need `Thresholded`.
+    That shortcut does not hold for samples that were centred together, which need `Thresholded`. It can shift
+    summed margins but not votes, so it gets an SVM without `voting`.
     """
 
     cost: float = 1.0
     equal_priors: bool = True
+    voting: bool = field(default=True, kw_only=True)
     description = "Fitting svm"
 
     def __post_init__(self) -> None:
@@ -117,10 +120,10 @@ class SVM(GramMethod):
         return duals, intercepts
 
     def class_scores(self, outputs: Array, n_classes: int) -> Array:
-        return votes(outputs, n_classes)
+        return class_scores(outputs, n_classes, self.voting)
 
     def classifier(self, outputs: FeatureMap, n_classes: int) -> SupportVectorMachine:
-        return SupportVectorMachine(outputs, n_classes)
+        return SupportVectorMachine(outputs, n_classes, self.voting)
 
 
 class SubspaceSVM(SVM):

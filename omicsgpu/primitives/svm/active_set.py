@@ -50,10 +50,11 @@ def _advance(box: Box, duals: Array, steps: Array) -> tuple[Array, Array]:
     return xp.where(stopped, walls, duals + xp.minimum(least, 1.0) * steps), stopped
 
 
-def _freed(optimality: Optimality, free: Array) -> Array:
+def _freed(optimality: Optimality, free: Array, duals: Array) -> Array:
     """In each problem whose free samples have settled on the margin, the sample that is furthest on its wrong side.
 
     With no free sample there is no margin to judge by, so the worst on either side are freed together.
+    If neither is wrong, all that is amiss is the duals' sum, and only the one that can mend it is freed.
     """
     xp = device_of(free).xp
     highest = xp.where(free, optimality.rising, -np.inf).max(axis=1, keepdims=True)
@@ -61,9 +62,12 @@ def _freed(optimality: Optimality, free: Array) -> Array:
     no_margin = xp.isinf(highest) | xp.isinf(lowest)
     # The optimality's intercept is halfway between the two worst samples, so it lies toward the worse of them.
     rises = optimality.intercepts[:, None] > (xp.where(no_margin, 0.0, highest) + lowest) / 2
+    are_wrong = (optimality.rising.max(axis=1) > optimality.falling.min(axis=1))[:, None]
+    rises = xp.where(no_margin, duals.sum(axis=1, keepdims=True) < 0, rises)
+    both = no_margin & are_wrong
     samples = xp.arange(free.shape[1])
-    raised = (samples == optimality.rising.argmax(axis=1)[:, None]) & (rises | no_margin)
-    lowered = (samples == optimality.falling.argmin(axis=1)[:, None]) & (~rises | no_margin)
+    raised = (samples == optimality.rising.argmax(axis=1)[:, None]) & (rises | both)
+    lowered = (samples == optimality.falling.argmin(axis=1)[:, None]) & (~rises | both)
     return (raised | lowered) & (highest - lowest <= TOLERANCE / 4)
 
 
@@ -94,7 +98,7 @@ def active_set(kernels: Kernels, box: Box, start: Array) -> tuple[Array, Array]:
             )
         free &= ~stopped
         blocked = stopped.any(axis=1) & free.any(axis=1)
-        free |= _freed(optimality, free) & ~blocked[:, None]
+        free |= _freed(optimality, free, duals) & ~blocked[:, None]
         if len(rest) < len(active):
             kernels, box = kernels.take(rest), box.take(rest)
             active, duals, free, lengths, wanted = (
