@@ -102,14 +102,15 @@ def test_they_score_chance_on_other_scales_too(change, unit):
     assert np.mean(scores, axis=0).max() <= 0.6
 
 
-def test_a_model_of_log_values_scores_new_samples_as_it_does_held_out_ones():
+def test_a_model_remembers_that_its_logs_had_one_added(tmp_path):
+    """No new sample has a zero to show it."""
     counts, sheet = exons(n_genes=30, n_skipped=30)
-    counts.iloc[0, 0] = 0
-    logs = np.log2(counts / 37.3 + 1)
-    model = og.train(read(logs[:40], sheet[:40], scale="log"), normalize="usage")
-    fold = [(np.arange(40), np.arange(40, 60))]
-    held_out = og.evaluate(read(logs, sheet, scale="log"), methods="auto", folds=fold, **QUICK).predictions
-    assert_allclose(model.predict(logs[40:])["p_tumor"], held_out["p_tumor"], atol=1e-6)
+    linear = (counts + 1) / 37.3
+    linear.iloc[0, 0] = 0
+    logs = np.log2(linear + 1)
+    og.train(read(logs[:40], sheet[:40], scale="log"), normalize="usage", out=tmp_path / "m.h5")
+    expected = og.train(read(linear[:40], sheet[:40], scale="linear"), normalize="usage").predict(linear[40:])
+    cohorts.assert_same_predictions(og.predict(tmp_path / "m.h5", logs[40:]), expected)
 
 
 def test_the_same_change_of_level_is_learned_without_usage():
