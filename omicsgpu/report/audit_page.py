@@ -6,8 +6,9 @@ import pandas as pd
 from omicsgpu.evaluation.exhibits import Signals
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.evaluation.verdicts import REFERENCE_METHODS
+from omicsgpu.messages import counted
 from omicsgpu.methods.catalogue import CATALOGUE
-from omicsgpu.report import common, score_figures
+from omicsgpu.report import common, feature_figures, score_figures, shared_charts
 from omicsgpu.report.common import MOST_ROWS
 from omicsgpu.report.page import Block, Chart, Page, Prose, Table, cut_short, interval, number
 from omicsgpu.report.wording import About, Wording, joined
@@ -69,6 +70,21 @@ def _duplicates(pairs: pd.DataFrame) -> Block:
     )
 
 
+def _signals_chart(signals: Signals, words: Wording) -> Chart:
+    cohort = words.about["cohort"]
+    before, after = signals.series()
+    which = "all" if len(after) == cohort["n_samples"] else f"{len(after):,} of the"
+    return Chart(
+        "dca-signals",
+        "Signals before and after DCA",
+        f"Points are measured values of {counted(len(before.names), 'variable feature')}, and the line is what DCA "
+        f"keeps of them. For this figure alone, {which} samples were ordered by "
+        "their first principal component and denoised together, without labels. No result comes from these "
+        f"values: dca-svm fits DCA on {words.training}.",
+        feature_figures.signals(before, after, list(cohort["classes"]), words.unit),
+    )
+
+
 def audit_page(
     verdict: str,
     checks: pd.DataFrame,
@@ -109,10 +125,10 @@ def audit_page(
         "Checks": [
             _chart(run, list(names), len(words.about["cohort"]["classes"])),
             meanings,
-            common.permutation_chart({method: test} if test else {}),
+            shared_charts.permutation_chart({method: test} if test else {}),
         ],
         "Duplicates": [_duplicates(duplicates)],
-        "Denoising": [common.signals_chart(signals, words)],
+        "Denoising": [_signals_chart(signals, words)],
         **common.closing(words, paragraph, words.steps(names) + _LEAKS),
     }
     return Page("Audit", verdict, common.facts(words), about["notices"], sections)

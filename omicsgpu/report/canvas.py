@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -17,7 +18,7 @@ THIRD, HALF, FULL = 3.3, 5.05, 10.4
 """Widths in inches, of which the page has room for three, two and one."""
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")
 """The Okabe-Ito palette, less its yellow. Shapes or dashes repeat what a colour says."""
-GREY, INK = "#6b7480", "#1c2430"
+PALE, GREY, INK = "#aab3bd", "#6b7480", "#1c2430"
 GUIDE: dict[str, Any] = {"color": GREY, "linestyle": (0, (4, 3)), "linewidth": 0.9}
 _SHAPES = "os^DvPX<>*h"
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
@@ -153,3 +154,20 @@ def class_key(classes: Collection[str], inches: float = 2.2) -> list[tuple[str, 
 def label_columns(axes: Axes, places: Iterable[float], names: Sequence[str], *, upright: bool) -> None:
     turned: dict[str, Any] = {"rotation": 90, "ha": "right", "va": "center", "rotation_mode": "anchor"}
     axes.set_xticks(list(places), names, **({} if upright else turned))
+
+
+def jitter(n_points: int) -> np.ndarray:
+    """Offsets from -0.3 to 0.3 that spread any run of points evenly. The first is zero."""
+    golden_ratio = (1 + 5**0.5) / 2
+    return 0.6 * ((0.5 + golden_ratio * np.arange(n_points)) % 1 - 0.5)
+
+
+def strips(axes: Axes, rows: Sequence[np.ndarray], names: Sequence[str]) -> None:
+    """Each class's values as points along a row of its own. `names` are the rows', or none."""
+    size = 4 if max(map(len, rows)) <= 100 else 2.6
+    for row, values in enumerate(rows):
+        axes.plot(values, row + jitter(len(values)), ms=size, mew=0, alpha=0.7, **dot_style(row))
+    axes.set_ylim(len(rows) - 0.45, -0.55)
+    axes.set_yticks(range(len(names)), names)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)

@@ -1,21 +1,18 @@
-"""The parts that the pages of several commands share."""
+"""The text and tables that the pages of several commands share. Nothing here loads matplotlib."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from omicsgpu.evaluation.exhibits import Signals
-from omicsgpu.evaluation.permutation import PermutationTest
-from omicsgpu.messages import counted
-from omicsgpu.report import feature_figures, score_figures
-from omicsgpu.report.page import Block, Chart, Prose, Table, cut_short
+from omicsgpu.data.feature_names import FeatureNames
+from omicsgpu.report.page import Block, Cell, Prose, Table
 from omicsgpu.report.wording import Step, Wording, class_sizes
 
 MOST_ROWS = 50
 CONFOUNDED = (
     " Each batch holds one class, so class and batch cannot be told apart: this may reflect the batch alone."
 )
-_MOST_HISTOGRAMS = 9
 
 
 def facts(words: Wording) -> dict[str, str]:
@@ -32,42 +29,25 @@ def facts(words: Wording) -> dict[str, str]:
     return {name: fact for name, fact in known.items() if fact}
 
 
+def names_in(table: pd.DataFrame) -> FeatureNames:
+    """Of a table with a row for each feature, and their genes and symbols where those are known."""
+    ids = table["feature"].to_numpy(object)
+    genes = table["gene"].to_numpy(object) if "gene" in table else None
+    symbols = table["symbol"].to_numpy(object) if "symbol" in table else None
+    return FeatureNames(ids, genes, symbols)
+
+
+def feature_cells(table: pd.DataFrame) -> list[Cell]:
+    """Each feature's title, over its ID if the title lacks that."""
+    names = names_in(table)
+    return [
+        title if name in title else (title, name)
+        for title, name in zip(names.titles(), names.ids, strict=True)
+    ]
+
+
 def percent(mean: float, low: float, high: float) -> str:
     return f"{mean:.1%} (95% interval {low:.1%} to {high:.1%})"
-
-
-def permutation_chart(tests: Mapping[str, PermutationTest]) -> Chart | None:
-    if not tests:
-        return None
-    shown = dict(list(tests.items())[:_MOST_HISTOGRAMS])
-    size = len(next(iter(tests.values())).permuted)
-    return Chart(
-        "permutations",
-        "Permutation test",
-        f"The whole procedure was run again on {counted(size, 'permutation')} of the labels. A result is above "
-        "chance when the real labels lie to the right of nearly all of them. The smallest possible p is "
-        f"{1 / (1 + size):.3g}."
-        + (" The p-values are not adjusted for the number of methods." if len(tests) > 1 else "")
-        + cut_short(len(shown), len(tests), "the table of metrics"),
-        score_figures.permutations(shown),
-    )
-
-
-def signals_chart(signals: Signals | None, words: Wording) -> Chart | None:
-    if signals is None:
-        return None
-    cohort = words.about["cohort"]
-    before, after = signals.series()
-    which = "all" if len(after) == cohort["n_samples"] else f"{len(after):,} of the"
-    return Chart(
-        "dca-signals",
-        "Signals before and after DCA",
-        f"Points are measured values of {counted(len(before.names), 'variable feature')}, and the line is what DCA "
-        f"keeps of them. For this figure alone, {which} {'training ' if words.external else ''}samples were ordered by "
-        "their first principal component and denoised together, without labels. No result comes from these "
-        f"values: dca-svm fits DCA on {words.training}.",
-        feature_figures.signals(before, after, list(cohort["classes"]), words.unit),
-    )
 
 
 def closing(words: Wording, paragraph: Sequence[str], steps: Sequence[Step]) -> dict[str, list[Block]]:

@@ -14,7 +14,7 @@ from omicsgpu.evaluation.results import nested
 from omicsgpu.messages import counted
 from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.options import BASELINE
-from omicsgpu.report import common, score_figures
+from omicsgpu.report import common, score_figures, shared_charts
 from omicsgpu.report.common import CONFOUNDED, MOST_ROWS, by_falling, percent
 from omicsgpu.report.curves import N_BINS, HeldOut
 from omicsgpu.report.page import (
@@ -194,7 +194,7 @@ class EvaluationPage:
                 "roc",
                 "ROC curves",
                 f"Better methods bend to the top left; the dashed diagonal is guessing.{averaged}{note}",
-                score_figures.roc(curves),
+                score_figures.roc(curves, [self._scores[name]["auc"][0] for name in methods]),
             ),
             Chart(
                 "precision-recall",
@@ -262,12 +262,16 @@ class EvaluationPage:
             range(2, len(methods) + 3),
         )
 
-    def _misclassified(self) -> Table | Prose:
+    def _misclassified(self) -> Block:
+        """Of the samples that were held out more than once: one try shows no habit."""
         held_out = self._held_out
         validation = self.exhibits.validation
         methods = self._methods
         everyone = np.arange(len(validation.labels))
-        always = np.array([held_out.accuracy_by(method, everyone) == 0 for method in methods])
+        tried_again = np.bincount(held_out.samples, minlength=len(everyone)) > 1
+        if not tried_again.any():
+            return None
+        always = np.array([held_out.accuracy_by(method, everyone) == 0 for method in methods]) & tried_again
         found = by_falling(always.sum(axis=0))[: always.any(axis=0).sum()]
         title = "Samples that are always misclassified"
         if not len(found):
@@ -338,11 +342,11 @@ class EvaluationPage:
                 self._metrics(),
                 self._by_class(),
                 self._differences(),
-                common.permutation_chart(self.permutations),
+                shared_charts.permutation_chart(self.permutations),
             ],
             "Curves": [*self._curves(), self._calibration()],
             "Errors": [self._confusions(), self._batches(), self._misclassified()],
-            "Denoising": [common.signals_chart(self.exhibits.signals, words)],
+            "Samples": shared_charts.sample_charts(self.exhibits.sample_map, words),
         }
         closing = common.closing(words, self._paragraph(), words.steps(self.exhibits.names))
         return Page(

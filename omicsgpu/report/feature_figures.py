@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from omicsgpu.differential.voom import Trend
-from omicsgpu.evaluation.exhibits import Profiles, spaced
+from omicsgpu.evaluation.exhibits import Profiles, class_members
 from omicsgpu.report.canvas import (
     COLOURS,
     FULL,
@@ -28,41 +28,49 @@ from omicsgpu.report.canvas import (
 HEAT_MAP_SAMPLES = 800
 SCATTER_SAMPLES = 1500
 _Z_LIMIT = 2.5
+_CLASS_GAP = 0.06
+_LEAST_SLOT = 0.18
 _DENOISED: dict[str, Any] = {"color": INK, "linewidth": 1.1}
 
 
-def _members(labels: np.ndarray, n_classes: int, limit: int) -> list[np.ndarray]:
-    """Each class's samples, thinned to an equal part of `limit` if there are more than that in all."""
-    members = [np.flatnonzero(labels == label) for label in range(n_classes)]
-    return members if len(labels) <= limit else [own[spaced(len(own), limit // n_classes)] for own in members]
+def _class_widths(sizes: np.ndarray, room: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's width in inches, in proportion to its size, and that of its slot, which has room for a name."""
+    widths = room * sizes / sizes.sum()
+    slots = np.maximum(widths + _CLASS_GAP, _LEAST_SLOT)
+    fit = room / slots.sum()
+    return widths * fit, slots * fit
 
 
 def heat_map(profiles: Profiles, classes: Sequence[str]) -> Figure:
     values = profiles.values
-    names = shortened(profiles.names, 2.2)
+    names = shortened(profiles.names, 3.2)
     standard = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)
     left = width_of(names) + 0.2
     height = max(1.3, 0.2 * len(names))
-    room = (FULL - left - 0.95) / len(classes)
-    upright = room > 1.1 or width_of(classes) < room - 0.1
-    titles = shortened(classes, room - 0.1 if upright else 1.7)
+    room = FULL - left - 0.95
+    widths, slots = _class_widths(np.bincount(profiles.labels), room)
+    middles = np.cumsum(slots) - slots / 2
+    upright = all(min(width_of([name]), 1.1) < slot for name, slot in zip(classes, slots, strict=True))
+    titles = shortened(classes, 1.7)
+    if upright:
+        titles = [shortened([name], slot)[0] for name, slot in zip(classes, slots, strict=True)]
     figure, (axes,) = panels(
         FULL, height, left=left, right=0.95, bottom=0.35 if upright else width_of(titles) + 0.2
     )
-    for label, members in enumerate(_members(profiles.labels, len(classes), HEAT_MAP_SAMPLES)):
-        extent = (label + 0.03 / room, label + 1 - 0.03 / room, len(names), 0)
+    members = class_members(profiles.labels, len(classes), HEAT_MAP_SAMPLES)
+    for own, middle, width in zip(members, middles, widths, strict=True):
         image = axes.imshow(
-            standard[members].T,
+            standard[own].T,
             "RdBu_r",
             vmin=-_Z_LIMIT,
             vmax=_Z_LIMIT,
-            extent=extent,
+            extent=(middle - width / 2, middle + width / 2, len(names), 0),
             aspect="auto",
             interpolation="nearest",
         )
-    axes.set(xlim=(0, len(classes)), frame_on=False)
+    axes.set(xlim=(0, room), frame_on=False)
     axes.set_yticks(np.arange(len(names)) + 0.5, names)
-    label_columns(axes, np.arange(len(classes)) + 0.5, titles, upright=upright)
+    label_columns(axes, middles, titles, upright=upright)
     axes.tick_params(length=0)
     bar = axes.inset_axes((1.015, 1 - 1.3 / height, 0.015, 1.3 / height))
     figure.colorbar(image, bar, ticks=[-2, 0, 2], label="z score")
@@ -89,7 +97,7 @@ def top_three(profiles: Profiles, classes: Sequence[str]) -> Figure:
     key = class_key(classes, 1.7)
     figure, grid = panels(HALF, 3.65, left=0.1, right=0.5, top=0, bottom=0.27, key=key, projection="3d")
     axes: Any = grid[0]
-    members = _members(profiles.labels, len(classes), SCATTER_SAMPLES)
+    members = class_members(profiles.labels, len(classes), SCATTER_SAMPLES)
     size = 4.5 if len(profiles.labels) <= 300 else 2.5
     for own, (_, style) in zip(members, key, strict=True):
         axes.plot(*profiles.values[own, :3].T, markersize=size, alpha=0.8, markeredgewidth=0, **style)

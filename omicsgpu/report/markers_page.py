@@ -1,16 +1,19 @@
 """The page of `markers`."""
 
+import numpy as np
 import pandas as pd
 
-from omicsgpu.evaluation.exhibits import MarkerExhibits
+from omicsgpu.evaluation.exhibits import GeneProfile, MarkerExhibits
 from omicsgpu.messages import counted
-from omicsgpu.report import common, feature_figures
+from omicsgpu.report import common, feature_figures, marker_figures, shared_charts
 from omicsgpu.report.common import CONFOUNDED, MOST_ROWS, percent
 from omicsgpu.report.feature_figures import HEAT_MAP_SAMPLES, SCATTER_SAMPLES
-from omicsgpu.report.page import Block, Chart, Page, Table, cut_short, interval, number
+from omicsgpu.report.marker_figures import STRIP_SAMPLES
+from omicsgpu.report.page import Block, Cell, Chart, Page, Table, cut_short, interval, number
 from omicsgpu.report.wording import About, Step, Wording, joined
 
 _FDR = 0.05
+_MOST_NAMED = 10
 _CHOSEN_HERE = (
     "These features were chosen on these very samples, so the classes may look more distinct than they are."
 )
@@ -21,8 +24,8 @@ def _scores(row: pd.Series, metric: str) -> tuple[float, float, float]:
     return row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
 
 
-def _answer(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> str:
-    best = features["feature"].head(min(3, words.settings["top"])).tolist()
+def _answer(features: pd.DataFrame, titles: np.ndarray, panels: pd.DataFrame, words: Wording) -> str:
+    best = titles[: min(3, words.settings["top"])].tolist()
     found = (features["fdr"] < _FDR).sum()
     answer = (
         f"{joined(best)} {'rank' if len(best) > 1 else 'ranks'} highest, and {found:,} of "
@@ -53,14 +56,15 @@ def _marker_table(markers: pd.DataFrame, words: Wording) -> Table:
         ("fdr", "FDR"): ".2g",
         ("selected", "Selected"): ".0%",
     }
-    rows = [
+    shown = markers.head(MOST_ROWS)
+    rows: list[list[Cell]] = [
         [
             str(row["rank"]),
-            row["feature"],
+            title,
             row["class"],
             *(number(row[n], form) for (n, _), form in columns.items()),
         ]
-        for row in markers.head(MOST_ROWS).to_dict("records")
+        for title, row in zip(common.feature_cells(shown), shown.to_dict("records"), strict=True)
     ]
     return Table(
         f"The top {counted(len(markers), 'feature')}",
@@ -74,9 +78,39 @@ def _marker_table(markers: pd.DataFrame, words: Wording) -> Table:
     )
 
 
+def _volcano(features: pd.DataFrame, titles: np.ndarray, words: Wording) -> Chart:
+    cohort = words.about["cohort"]
+    named = titles[: min(words.settings["top"], _MOST_NAMED)]
+    side = cohort["positive"] or "the class that it marks"
+    caption = (
+        f"Each point is a tested feature; those to the right are higher in {side} than in the rest. p comes from "
+        f"the {_test(words)}. The top {len(named)} by rank are named, and need not have the smallest p."
+    )
+    if len(features) > marker_figures.VOLCANO_POINTS:
+        caption += " The crowded middle is thinned."
+    figure = marker_figures.volcano(features, named, _FDR)
+    return Chart("volcano", "Volcano plot", caption, figure)
+
+
+def _exon_profile(gene: GeneProfile | None, words: Wording) -> Chart | None:
+    if gene is None:
+        return None
+    n_shown = len(gene.exons.names)
+    caption = (
+        "The best marker's gene, with its exons in the order of their IDs and the marker shaded. Lines are the "
+        "classes' means, and bands their middle halves. Parallel lines mean that the whole gene changes in level; "
+        "an exon that departs from them is used differently."
+    )
+    if n_shown < gene.n_exons:
+        caption += f" Of {gene.n_exons:,} exons, the {n_shown} nearest the marker are shown."
+    figure = marker_figures.exon_profile(gene, list(words.about["cohort"]["classes"]), words.log_unit)
+    return Chart("exon-profile", f"The exons of {gene.gene}", caption, figure)
+
+
 def _profiles(exhibits: MarkerExhibits, words: Wording) -> list[Block]:
     profiles = exhibits.profiles
     classes = list(words.about["cohort"]["classes"])
+    centred = " Each batch was centred." if words.centred else ""
 
     def thinned(limit: int) -> str:
         return (
@@ -85,15 +119,24 @@ def _profiles(exhibits: MarkerExhibits, words: Wording) -> list[Block]:
             else ""
         )
 
+    n_strips = min(len(profiles.names), words.settings["top"], _MOST_NAMED)
     blocks: list[Block] = [
+        Chart(
+            "marker-values",
+            "Each marker's values by class",
+            f"The top {counted(n_strips, 'feature')}. Points are samples; a box spans its class's middle half, with "
+            f"a line at the median.{centred} {_CHOSEN_HERE}{thinned(STRIP_SAMPLES)}",
+            marker_figures.values_by_class(profiles, n_strips, classes, words.unit),
+        ),
+        _exon_profile(exhibits.gene, words),
         Chart(
             "heat-map",
             "Heat map",
             f"Rows are the top {counted(len(profiles.names), 'feature')}, best first, each standardised; columns are "
-            "samples, and each class has the same width. Red is above the feature's mean and blue below. "
-            f"{_CHOSEN_HERE}{thinned(HEAT_MAP_SAMPLES)}",
+            "samples, and a class's width follows its size. Red is above the feature's mean and blue below."
+            f"{centred}{thinned(HEAT_MAP_SAMPLES)}",
             feature_figures.heat_map(profiles, classes),
-        )
+        ),
     ]
     if len(profiles.names) >= 3:
         caption = f"Each point is a sample; axes are in {words.unit}, not denoised. {_CHOSEN_HERE}"
@@ -171,9 +214,14 @@ def markers_page(
 ) -> Page:
     words = Wording(about)
     sections = {
-        "Markers": [_marker_table(features.head(words.settings["top"]), words), *_profiles(exhibits, words)],
+        "Markers": [
+            _marker_table(features.head(words.settings["top"]), words),
+            _volcano(features, exhibits.profiles.names, words),
+            *_profiles(exhibits, words),
+        ],
         "Panel size": _panels(panels, words),
+        "Samples": shared_charts.sample_charts(exhibits.sample_map, words),
         **_closing(panels, exhibits.trend is not None, words),
     }
-    answer = _answer(features, panels, words)
+    answer = _answer(features, exhibits.profiles.names, panels, words)
     return Page("Markers", answer, common.facts(words), about["notices"], sections)

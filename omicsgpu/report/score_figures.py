@@ -16,6 +16,7 @@ from omicsgpu.report.canvas import (
     GUIDE,
     HALF,
     INK,
+    PALE,
     THIRD,
     dot_style,
     label_columns,
@@ -28,7 +29,7 @@ from omicsgpu.report.canvas import (
 from omicsgpu.report.curves import GRID
 from omicsgpu.report.page import number
 
-_PERMUTED: dict[str, Any] = {"color": "#aab3bd", "linewidth": 7}
+_PERMUTED: dict[str, Any] = {"color": PALE, "linewidth": 7}
 _QUARTERS = (0, 0.25, 0.5, 0.75, 1), ("0", "0.25", "0.5", "0.75", "1")
 
 
@@ -65,9 +66,12 @@ def intervals(
 
 
 def _unit_square(
-    styles: Mapping[str, dict[str, Any]], labels: tuple[str, str], guide: ArrayLike
+    styles: Mapping[str, dict[str, Any]], labels: tuple[str, str], guide: ArrayLike, notes: Sequence[str] = ()
 ) -> tuple[Figure, Axes]:
-    key = list(zip(shortened(styles, THIRD - 0.8), styles.values(), strict=True))
+    """`notes` follow the names in the key."""
+    notes = notes or [""] * len(styles)
+    names = shortened(styles, THIRD - 0.8 - width_of(notes))
+    key = [(name + note, style) for name, note, style in zip(names, notes, styles.values(), strict=True)]
     figure, (axes,) = panels(THIRD, 2.5, left=0.66, right=0.14, key=key)
     axes.plot([0, 1], guide, **GUIDE)
     axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), xlabel=labels[0], ylabel=labels[1])
@@ -76,9 +80,10 @@ def _unit_square(
     return figure, axes
 
 
-def roc(curves: Mapping[str, np.ndarray]) -> Figure:
+def roc(curves: Mapping[str, np.ndarray], areas: Sequence[float]) -> Figure:
     styles = {name: line_style(place) for place, name in enumerate(curves)}
-    figure, axes = _unit_square(styles, ("1 − specificity", "Sensitivity"), [0, 1])
+    notes = [f" (AUC {number(area)})" for area in areas]
+    figure, axes = _unit_square(styles, ("1 − specificity", "Sensitivity"), [0, 1], notes)
     for name, (sensitivity, _, _) in curves.items():
         axes.plot(np.r_[0, GRID], np.r_[0, sensitivity], **styles[name])
     return figure

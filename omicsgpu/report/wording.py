@@ -69,11 +69,14 @@ class Wording:
         return named.get(folds, f"{counted(repeats, 'repeat')} of {folds}-fold cross-validation")
 
     @property
+    def log_unit(self) -> str:
+        scales = {"counts": "log2 CPM", "linear": "log2(x + 1)", "log": "log value"}
+        return scales[self.about["cohort"]["scale"]]
+
+    @property
     def unit(self) -> str:
         """What the normalised values are."""
-        scales = {"counts": "log2 CPM", "linear": "log2(x + 1)", "log": "log value"}
-        ranked = self.settings["normalize"] == "rank"
-        return "rank within sample" if ranked else scales[self.about["cohort"]["scale"]]
+        return "rank within sample" if self.settings["normalize"] == "rank" else self.log_unit
 
     @property
     def filtered(self) -> bool:

@@ -1,0 +1,78 @@
+"""The charts that the pages of several commands share."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from omicsgpu.evaluation.exhibits import SampleMap
+from omicsgpu.evaluation.permutation import PermutationTest
+from omicsgpu.messages import counted
+from omicsgpu.report import sample_figures, score_figures
+from omicsgpu.report.common import by_falling
+from omicsgpu.report.page import Block, Chart, cut_short
+from omicsgpu.report.wording import Wording
+
+_MOST_HISTOGRAMS = 9
+_MOST_BATCHES = 14
+_LEAST_SHARE = 1e-9
+
+
+def permutation_chart(tests: Mapping[str, PermutationTest]) -> Chart | None:
+    if not tests:
+        return None
+    shown = dict(list(tests.items())[:_MOST_HISTOGRAMS])
+    size = len(next(iter(tests.values())).permuted)
+    return Chart(
+        "permutations",
+        "Permutation test",
+        f"The whole procedure was run again on {counted(size, 'permutation')} of the labels. A result is above "
+        "chance when the real labels lie to the right of nearly all of them. The smallest possible p is "
+        f"{1 / (1 + size):.3g}."
+        + (" The p-values are not adjusted for the number of methods." if len(tests) > 1 else "")
+        + cut_short(len(shown), len(tests), "the table of metrics"),
+        score_figures.permutations(shown),
+    )
+
+
+def sample_charts(sample_map: SampleMap, words: Wording) -> list[Block]:
+    """The PCA by class, and beside it the same by batch, or with no batches the next two components."""
+    cohort = words.about["cohort"]
+    scores, shares = sample_map.components(4)
+    classes = list(cohort["classes"])
+    which = "training sample" if words.external else "sample"
+    caption = (
+        f"Each point is a {which}. The components come from the {words.unit} of "
+        f"{_part(sample_map.n_features, cohort['n_features'])} features, without labels"
+        f"{', before the batches were centred' if words.centred else ''}. Classes can be told apart without "
+        "parting here."
+    )
+    if len(scores) < cohort["n_samples"]:
+        caption += f" {len(scores):,} of the samples are drawn, evenly from the classes."
+    by_class = sample_figures.pca(scores, shares, 0, sample_map.labels, classes)
+    charts: list[Block] = [Chart("pca", "Principal components, by class", caption, by_class)]
+    if sample_map.batches is not None:
+        codes, names = _largest_batches(sample_map.batches)
+        caption = (
+            "The same points. Where batches lie apart, the batch is among the largest effects in the data."
+        )
+        by_batch = sample_figures.pca(scores, shares, 0, codes, names)
+        charts.append(Chart("pca-batches", "Principal components, by batch", caption, by_batch))
+    elif len(shares) == 4 and shares[3] > _LEAST_SHARE:
+        caption = "The next two components of the same samples."
+        later = sample_figures.pca(scores, shares, 2, sample_map.labels, classes)
+        charts.append(Chart("pca-3-4", "Components 3 and 4, by class", caption, later))
+    return charts
+
+
+def _part(some: int, total: int) -> str:
+    return f"all {total:,}" if some == total else f"{some:,} of the {total:,}"
+
+
+def _largest_batches(batches: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Each sample's place among some names: those of the largest batches, and one for all the others."""
+    names, codes, sizes = np.unique(batches, return_inverse=True, return_counts=True)
+    order = by_falling(sizes)
+    titles = [name or "(none)" for name in names[order]]
+    if len(titles) > _MOST_BATCHES:
+        titles[_MOST_BATCHES - 1 :] = [f"{len(titles) - _MOST_BATCHES + 1:,} other batches"]
+    return np.minimum(np.argsort(order)[codes], _MOST_BATCHES - 1), titles
