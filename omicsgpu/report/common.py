@@ -7,7 +7,7 @@ import pandas as pd
 
 from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.report.page import Block, Cell, Prose, Table
-from omicsgpu.report.wording import Step, Wording, class_sizes
+from omicsgpu.report.wording import About, Step, Wording, class_sizes
 
 MOST_ROWS = 50
 CONFOUNDED = (
@@ -50,46 +50,50 @@ def percent(mean: float, low: float, high: float) -> str:
     return f"{mean:.1%} (95% interval {low:.1%} to {high:.1%})"
 
 
-def closing(words: Wording, paragraph: Sequence[str], steps: Sequence[Step]) -> dict[str, list[Block]]:
-    """The sections with which every page ends."""
-    about = words.about
+def methods_section(paragraph: Sequence[str], steps: Sequence[Step]) -> list[Block]:
+    return [
+        Table(
+            "What each step was fitted on",
+            "Accuracy is inflated when a step behind it learns from the samples to be predicted, above all "
+            "from their labels.",
+            ["Step", "Fitted on"],
+            steps,
+        ),
+        Prose(" ".join(filter(None, paragraph)), quotable=True, title="A paragraph for your paper"),
+    ]
+
+
+def run_table(title: str, about: About) -> Table:
     columns = [f"{role} from {name!r}" for role, name in about["cohort"]["columns"].items() if name]
     run = {
-        "Seed": str(words.settings["seed"]),
+        "Seed": str(about["settings"]["seed"]),
         "Device": about["device"],
         "Sheet columns": ", ".join(columns),
         "Versions": ", ".join(f"{name} {version}" for name, version in about["versions"].items()),
     }
-    inputs = [
+    return Table(title, "", [], list(run.items()))
+
+
+def inputs_table(records: Sequence[About]) -> Table:
+    """`records` are those of `InputHashes`."""
+    rows = [
         (
             item["role"].replace("_", " "),
             item["file"] or "none: the values, names and sheet as read",
             f"{item['bytes']:,}",
             item["sha256"] or "not computed: the input is large, and the run wrote no report",
         )
-        for item in about["inputs"]
+        for item in records
     ]
+    caption = "A file's hash is the one that sha256sum prints."
+    return Table("Inputs", caption, ["Input", "File", "Bytes", "SHA-256"], rows, [2])
+
+
+def closing(words: Wording, paragraph: Sequence[str], steps: Sequence[Step]) -> dict[str, list[Block]]:
+    """The sections with which the page of every run that learns ends."""
     return {
-        "Methods": [
-            Table(
-                "What each step was fitted on",
-                "Accuracy is inflated when a step behind it learns from the samples to be predicted, above all "
-                "from their labels.",
-                ["Step", "Fitted on"],
-                steps,
-            ),
-            Prose(" ".join(filter(None, paragraph)), quotable=True, title="A paragraph for your paper"),
-        ],
-        "Provenance": [
-            Table("Run", "", [], list(run.items())),
-            Table(
-                "Inputs",
-                "A file's hash is the one that sha256sum prints.",
-                ["Input", "File", "Bytes", "SHA-256"],
-                inputs,
-                [2],
-            ),
-        ],
+        "Methods": methods_section(paragraph, steps),
+        "Provenance": [run_table("Run", words.about), inputs_table(words.about["inputs"])],
     }
 
 

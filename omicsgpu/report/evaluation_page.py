@@ -15,10 +15,17 @@ from omicsgpu.messages import counted
 from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.options import BASELINE
 from omicsgpu.report import common, score_figures, shared_charts
-from omicsgpu.report.common import CONFOUNDED, MOST_ROWS, by_falling, percent
+from omicsgpu.report.common import CONFOUNDED, MOST_ROWS, by_falling
 from omicsgpu.report.curves import N_BINS, HeldOut
+from omicsgpu.report.metric_tables import (
+    Nested,
+    all_metrics,
+    balanced_accuracy,
+    bounds,
+    each_class,
+    metric_title,
+)
 from omicsgpu.report.page import (
-    UNDEFINED,
     Block,
     Cell,
     Chart,
@@ -29,20 +36,14 @@ from omicsgpu.report.page import (
     interval,
     number,
 )
+from omicsgpu.report.shared_charts import MOST_LINES, first_methods
 from omicsgpu.report.wording import About, Wording, joined
 
 _BALANCED = "balanced_accuracy"
-_TITLES = {"ppv": "PPV", "npv": "NPV", "f1": "F1", "mcc": "MCC", "auc": "AUC"}
-_MOST_LINES = 7
 _MOST_INTERVALS = 40
-_MOST_CELLS = 800
 _MOST_PAIRS = 15
 _MOST_ERRORS = 20
 _LEVEL = 0.05
-
-
-def _title(metric: str) -> str:
-    return _TITLES.get(metric, metric.replace("_", " ").capitalize())
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,32 +64,22 @@ class EvaluationPage:
         return HeldOut(self.exhibits.validation)
 
     @cached_property
-    def _scores(self) -> dict[str, dict[str, tuple[float, float, float]]]:
-        """Method, then metric: mean, low and high."""
-        scores: dict[str, dict[str, tuple[float, float, float]]] = {}
-        for (method, metric), *own in self.metrics.itertuples():
-            scores.setdefault(method, {})[metric] = tuple(own)
-        return scores
+    def _scores(self) -> Nested:
+        return nested(self.metrics)
 
     @property
     def _methods(self) -> list[str]:
         return list(self.exhibits.names)
 
     def _baseline(self, metric: str) -> float:
-        return self._scores[BASELINE][metric][0]
-
-    def _first(self, limit: int) -> tuple[list[str], str]:
-        """As many methods as a figure has room for, in the run's order, and a sentence if that is not all."""
-        methods = self._methods
-        note = f" Of {len(methods)} methods, the first {limit} are shown." if len(methods) > limit else ""
-        return methods[:limit], note
+        return bounds(self._scores[BASELINE][metric])[0]
 
     def _answer(self) -> str:
         """Of the first method. The best of several would be a choice made after the fact."""
         method = self._methods[0]
         where = "On the test cohort" if self.words.external else "On held-out samples"
         answer = (
-            f"{where}, {method} had a balanced accuracy of {percent(*self._scores[method][_BALANCED])}, "
+            f"{where}, {method} had {balanced_accuracy(self._scores, method)}, "
             f"against {self._baseline(_BALANCED):.1%} for always naming the commonest class"
         )
         if self.permutations:
@@ -98,67 +89,16 @@ class EvaluationPage:
         return answer + "." + (CONFOUNDED if self.about["cohort"]["confounded"] else "")
 
     def _intervals(self, name: str, metric: str, meaning: str) -> Chart | None:
-        methods, note = self._first(_MOST_INTERVALS)
-        scores = np.array([self._scores[method][metric] for method in methods])
+        methods, note = first_methods(self._methods, _MOST_INTERVALS)
+        scores = np.array([bounds(self._scores[method][metric]) for method in methods])
         if np.isnan(scores[:, 0]).all():
             return None
         guide = ("majority baseline", self._baseline(metric))
         return Chart(
             name,
-            f"{_title(metric)} against the baseline",
+            f"{metric_title(metric)} against the baseline",
             f"{meaning} Bars are approximate 95% intervals; the dashed line always names the commonest class.{note}",
-            score_figures.intervals(methods, scores, _title(metric), guide),
-        )
-
-    def _metrics(self) -> Table:
-        positive = self.about["cohort"]["positive"]
-        names = list(self._scores[self._methods[0]])
-        rows: list[list[Cell]] = [
-            [method, *(interval(*score) for score in self._scores[method].values())]
-            for method in self._methods
-        ]
-        rows.append([BASELINE, *(number(self._baseline(name)) for name in names)])
-        header = ["Method", *map(_title, names)]
-        if self.permutations:
-            header.append("Perm. p")
-            for row, p in zip(
-                rows, [*(f"{t.p:.3g}" for t in self.permutations.values()), UNDEFINED], strict=True
-            ):
-                row.append(p)
-        return Table(
-            "All metrics",
-            "Estimates, with approximate 95% intervals below them. "
-            + (
-                f"The positive class is {positive}."
-                if positive
-                else "Metrics of one class against the rest are averaged over the classes."
-            )
-            + " Mutual information is in bits."
-            + (
-                " A dash marks what these samples leave undefined."
-                if self.metrics["mean"].isna().any()
-                else ""
-            ),
-            header,
-            rows,
-            range(1, len(header)),
-        )
-
-    def _by_class(self) -> Table | None:
-        if not len(self.by_class):
-            return None
-        rows: list[list[Cell]] = [
-            [method, name, *(interval(**score) for score in scores.values())]
-            for method, classes in nested(self.by_class).items()
-            for name, scores in classes.items()
-        ]
-        return Table(
-            "Each class against the rest",
-            "Estimates, with approximate 95% intervals below them."
-            + cut_short(min(len(rows), MOST_ROWS), len(rows), "metrics.json"),
-            ["Method", "Class", "Sensitivity", "Specificity", "AUC"],
-            rows[:MOST_ROWS],
-            range(2, 5),
+            score_figures.intervals(methods, scores, metric_title(metric), guide),
         )
 
     def _differences(self) -> Table | None:
@@ -175,39 +115,15 @@ class EvaluationPage:
             "One method minus another, on the same samples and resamples. Where an interval includes zero, the two "
             "have not been told apart. Intervals are not adjusted for the number of pairs."
             + cut_short(len(shown), len(pairs), "metrics.json"),
-            ["Method", "minus", *map(_title, self.differences["metric"].unique())],
+            ["Method", "minus", *map(metric_title, self.differences["metric"].unique())],
             [[*pair, *pairs[pair]] for pair in shown],
             range(2, 9),
+            half=True,
         )
-
-    def _curves(self) -> list[Block]:
-        held_out = self._held_out
-        methods, note = self._first(_MOST_LINES)
-        if not (n_folds := len(held_out.curve_folds)):
-            return [Prose("No held-out set has more than one class, so AUC and its curves are undefined.")]
-        curves = {name: held_out.mean_curves(name) for name in methods}
-        averaged = f" Each line is the mean of {n_folds} folds' curves." if n_folds > 1 else ""
-        if held_out.validation.positive is None:
-            averaged += " Each class is set against the rest, and the classes are averaged."
-        return [
-            Chart(
-                "roc",
-                "ROC curves",
-                f"Better methods bend to the top left; the dashed diagonal is guessing.{averaged}{note}",
-                score_figures.roc(curves, [self._scores[name]["auc"][0] for name in methods]),
-            ),
-            Chart(
-                "precision-recall",
-                "Precision and recall",
-                "Better methods stay high to the right; the dashed line is the class's share of the samples."
-                f"{averaged}{note}",
-                score_figures.precision_recall(curves),
-            ),
-        ]
 
     def _calibration(self) -> Chart | None:
         validation = self.exhibits.validation
-        order, note = self._first(_MOST_LINES)
+        order, note = first_methods(self._methods, MOST_LINES)
         methods = [name for name in order if validation.predictions[name][0].probabilistic]
         if not methods:
             return None
@@ -228,22 +144,11 @@ class EvaluationPage:
         bins = {name: self._held_out.calibration(name, equal_priors=name in even) for name in methods}
         return Chart("calibration", "Calibration", caption + note, score_figures.calibration(bins, order))
 
-    def _confusions(self) -> Chart:
-        classes = self.exhibits.validation.classes
-        methods, note = self._first(max(1, min(8, _MOST_CELLS // len(classes) ** 2)))
-        mean = ", as a mean over the repeats" if self.words.settings["repeats"] > 1 else ""
-        return Chart(
-            "confusion",
-            "Confusion matrices",
-            f"Numbers of held-out samples{mean}. The diagonal is correct; shading is the share of the row.{note}",
-            score_figures.confusions({name: self._held_out.confusion(name) for name in methods}, classes),
-        )
-
     def _batches(self) -> Table | None:
         if self.exhibits.batches is None:
             return None
         validation = self.exhibits.validation
-        methods, note = self._first(_MOST_LINES)
+        methods, note = first_methods(self._methods, MOST_LINES)
         names, codes = np.unique(self.exhibits.batches, return_inverse=True)
         accuracy = np.array([self._held_out.accuracy_by(method, codes) for method in methods]).T
         rows = []
@@ -309,7 +214,7 @@ class EvaluationPage:
             f"We evaluated {counted(len(names), 'method')}: {described}.",
             words.validation(),
             words.filtering(names.values()),
-            words.thresholds(names),
+            words.operating_point() or words.thresholds(names),
             "" if words.external else "AUC was taken within each held-out set and averaged.",
             "The baseline always predicted the commonest class.",
             words.permutation(words.settings["permutations"]) if self.permutations else "",
@@ -330,6 +235,7 @@ class EvaluationPage:
                 else ""
             ),
         ]
+        p_values = {method: test.p for method, test in self.permutations.items()}
         sections: dict[str, list[Block]] = {
             "Performance": [
                 Prose(" ".join(cautions).strip()) if any(cautions) else None,
@@ -339,13 +245,13 @@ class EvaluationPage:
                 self._intervals(
                     "auc", "auc", "How well the scores rank the samples, whatever the threshold."
                 ),
-                self._metrics(),
-                self._by_class(),
+                all_metrics("All metrics", self._scores, self.about["cohort"]["positive"], p_values),
+                each_class(nested(self.by_class), "metrics.json"),
                 self._differences(),
                 shared_charts.permutation_chart(self.permutations),
             ],
-            "Curves": [*self._curves(), self._calibration()],
-            "Errors": [self._confusions(), self._batches(), self._misclassified()],
+            "Curves": [*shared_charts.curve_charts(self._held_out, self._scores), self._calibration()],
+            "Errors": [shared_charts.confusion_chart(self._held_out), self._batches(), self._misclassified()],
             "Samples": shared_charts.sample_charts(self.exhibits.sample_map, words),
         }
         closing = common.closing(words, self._paragraph(), words.steps(self.exhibits.names))

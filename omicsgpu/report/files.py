@@ -34,13 +34,13 @@ def prepare_results(out: PathLike, names: Iterable[str], inputs: Iterable[object
         prepare_folder(Path(out) / FIGURES, [], [])
 
 
-def _stamped(document: str, command: str, name: str) -> bytes:
+def stamped(document: str, command: str, name: str) -> bytes:
     declaration, rest = document.split("\n", 1)
     return f"{declaration}\n<!-- omicsgpu {command}: {name} -->\n{rest}".encode(errors="replace")
 
 
-def _author(path: Path) -> str | None:
-    """The command that wrote a file under this name. A copy under another name is the user's."""
+def stamp_of(path: Path) -> tuple[str, str] | None:
+    """The command and the name that `stamped` put into a file."""
     if not path.is_file():
         return None
     try:
@@ -48,9 +48,14 @@ def _author(path: Path) -> str | None:
             found = _STAMP.search(file.read(256))
     except OSError:
         return None
-    if found is None:
+    return None if found is None else (found[1].decode(), found[2].decode(errors="replace"))
+
+
+def _author(path: Path) -> str | None:
+    """The command that wrote a file under this name. A copy under another name is the user's."""
+    if (stamp := stamp_of(path)) is None:
         return None
-    command, name = (part.decode(errors="replace") for part in found.groups())
+    command, name = stamp
     return command if path.name in (name, f"{command}-{name}") else None
 
 
@@ -129,14 +134,14 @@ class Reported(ABC):
             return {chart.name: chart.figure for chart in self._page().charts}
 
     def _documents(self) -> dict[str, bytes]:
-        from omicsgpu.report.canvas import styled, svg
+        from omicsgpu.report.canvas import styled
 
         command = self._command
         with styled():
             page = self._page()
-            images = {chart.name: svg(chart.figure) for chart in page.charts}
-        return {PAGE: _stamped(page.html(images), command, PAGE)} | {
-            f"{FIGURES}/{command}-{name}.svg": _stamped(image, command, f"{name}.svg")
+            images = page.images()
+        return {PAGE: stamped(page.html(images), command, PAGE)} | {
+            f"{FIGURES}/{command}-{name}.svg": stamped(image, command, f"{name}.svg")
             for name, image in images.items()
         }
 

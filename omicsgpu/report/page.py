@@ -1,16 +1,30 @@
 """What a page is made of, and its HTML."""
 
+from __future__ import annotations
+
 import math
 from base64 import b64encode
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
-from matplotlib.figure import Figure
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 UNDEFINED = "–"
-Cell = str | tuple[str, str]
-"""Text, or text with a smaller line below it."""
+
+
+@dataclass(frozen=True)
+class Bar:
+    """Text over a bar, which fills this share of its cell."""
+
+    text: str
+    share: float
+
+
+Cell = str | tuple[str, str] | Bar
+"""A tuple is text with a smaller line below it."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +73,14 @@ class Page:
     @property
     def charts(self) -> list[Chart]:
         return [block for blocks in self.sections.values() for block in blocks if isinstance(block, Chart)]
+
+    def images(self) -> dict[str, str]:
+        """Each chart's SVG."""
+        if not self.charts:
+            return {}
+        from omicsgpu.report.canvas import svg
+
+        return {chart.name: svg(chart.figure) for chart in self.charts}
 
     def html(self, images: Mapping[str, str]) -> str:
         """The whole page, given each chart's SVG."""

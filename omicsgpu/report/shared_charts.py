@@ -9,12 +9,60 @@ from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.messages import counted
 from omicsgpu.report import sample_figures, score_figures
 from omicsgpu.report.common import by_falling
-from omicsgpu.report.page import Block, Chart, cut_short
+from omicsgpu.report.curves import HeldOut
+from omicsgpu.report.metric_tables import Nested, bounds
+from omicsgpu.report.page import Block, Chart, Prose, cut_short
 from omicsgpu.report.wording import Wording
 
+MOST_LINES = 7
+_MOST_CELLS = 800
 _MOST_HISTOGRAMS = 9
 _MOST_BATCHES = 14
 _LEAST_SHARE = 1e-9
+
+
+def first_methods(methods: list[str], limit: int) -> tuple[list[str], str]:
+    """As many methods as a figure has room for, in the run's order, and a sentence if that is not all."""
+    note = f" Of {len(methods)} methods, the first {limit} are shown." if len(methods) > limit else ""
+    return methods[:limit], note
+
+
+def curve_charts(held_out: HeldOut, metrics: Nested) -> list[Block]:
+    methods, note = first_methods(list(held_out.validation.predictions), MOST_LINES)
+    if not (n_folds := len(held_out.curve_folds)):
+        return [Prose("No held-out set has more than one class, so AUC and its curves are undefined.")]
+    curves = {name: held_out.mean_curves(name) for name in methods}
+    averaged = f" Each line is the mean of {n_folds} folds' curves." if n_folds > 1 else ""
+    if held_out.validation.positive is None:
+        averaged += " Each class is set against the rest, and the classes are averaged."
+    return [
+        Chart(
+            "roc",
+            "ROC curves",
+            f"Better methods bend to the top left; the dashed diagonal is guessing.{averaged}{note}",
+            score_figures.roc(curves, [bounds(metrics[name]["auc"])[0] for name in methods]),
+        ),
+        Chart(
+            "precision-recall",
+            "Precision and recall",
+            "Better methods stay high to the right; the dashed line is the class's share of the samples."
+            f"{averaged}{note}",
+            score_figures.precision_recall(curves),
+        ),
+    ]
+
+
+def confusion_chart(held_out: HeldOut, samples: str = "held-out samples") -> Chart:
+    validation = held_out.validation
+    limit = max(1, min(8, _MOST_CELLS // len(validation.classes) ** 2))
+    methods, note = first_methods(list(validation.predictions), limit)
+    mean = ", as a mean over the repeats" if validation.splits[-1].repeat > 1 else ""
+    return Chart(
+        "confusion",
+        "Confusion matrices" if len(methods) > 1 else "Confusion matrix",
+        f"Numbers of {samples}{mean}. The diagonal is correct; shading is the share of the row.{note}",
+        score_figures.confusions({name: held_out.confusion(name) for name in methods}, validation.classes),
+    )
 
 
 def permutation_chart(tests: Mapping[str, PermutationTest]) -> Chart | None:

@@ -155,6 +155,14 @@ class Wording:
             return ""
         return f"Where the classes were unequal, the threshold of {joined(moved)} was set in training for equal priors."
 
+    def operating_point(self) -> str:
+        for name in ("specificity", "sensitivity"):
+            if self.settings.get(name) is not None:
+                return (
+                    f"The threshold was set in training to reach a {name} of {100 * self.settings[name]:g}%."
+                )
+        return ""
+
     def validation(self) -> str:
         if self.external:
             design = f"a separate test cohort of classes {class_sizes(self.about['test']['classes'])}"
