@@ -20,6 +20,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import omicsgpu as og
 from omicsgpu.cli import main
+from omicsgpu.data.names import texts
 from omicsgpu.evaluation import hashes
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.evaluation.results import Validation
@@ -29,7 +30,7 @@ from omicsgpu.study.splits import Split
 from tests.cohorts import cohort, files, frames, mean, read
 
 NAMES = ["<script>alert(1)</script>", "$x^$", "=1+1", "Опухоль 肿瘤 " + "very long name " * 6 + "end"]
-COMMON = {"methods", "auc", "roc", "precision-recall", "confusion"}
+COMMON = {"methods", "auc", "roc", "precision-recall", "confusion", "pca"}
 
 
 def page(folder, name="report.html"):
@@ -63,7 +64,9 @@ def awkward(tmp_path_factory):
     sheet["batch"] = [NAMES[place % 2] for place in range(40)]
     values.index = sheet["sample"] = [f"{NAMES[0]}{'x' * 80}{place}" for place in range(40)]
     values.columns = [f"{NAMES[place % 4]} {place}" for place in range(60)]
-    data, methods = read(values, sheet), {"dca-svm": "dca-svm", f"_{NAMES[1]} {NAMES[3]}": GaussianNB()}
+    genes = texts(NAMES[place % 4] for place in range(60))
+    data = replace(read(values, sheet), genes=genes, symbols=genes)
+    methods = {"dca-svm": "dca-svm", f"_{NAMES[1]} {NAMES[3]}": GaussianNB()}
     results = {
         "evaluate": og.evaluate(data, methods=methods, folds=2, repeats=1, permutations=3),
         "markers": og.markers(data, folds=2, repeats=1, panel_sizes=[1, 3]),
@@ -82,7 +85,7 @@ def test_the_page_opens_with_the_answer_and_shows_only_what_applies(plain, tmp_p
     assert text.index(answer) < text.index("Mind the gap.") < text.index("Performance")
     assert "The probabilities of auto assume equal priors" in text
     assert not re.search("above chance|DCA|by batch|low-count|patient", text)
-    assert set(plain.figures()) == COMMON | {"calibration"}
+    assert set(plain.figures()) == COMMON | {"calibration", "pca-3-4"}
     figures = {f"figures/evaluate-{name}.svg" for name in plain.figures()}
     assert listed(tmp_path) == {"report.html", "metrics.json", "predictions.tsv", *figures}
 
@@ -97,8 +100,9 @@ def test_above_chance_rests_on_the_first_methods_own_p(plain, tmp_path, size, ve
 
 def test_each_command_has_its_figures(awkward):
     assert {name: set(result.figures()) for name, result in awkward[0].items()} == {
-        "evaluate": COMMON | {"calibration", "permutations", "dca-signals"},
-        "markers": {"heat-map", "top-three", "mean-variance", "panel-size"},
+        "evaluate": COMMON | {"calibration", "permutations", "pca-batches"},
+        "markers": {"volcano", "marker-values", "exon-profile", "heat-map", "top-three", "mean-variance"}
+        | {"panel-size", "pca", "pca-batches"},
         "audit": {"checks", "permutations", "dca-signals"},
     }
 
@@ -203,9 +207,16 @@ def test_a_mislabelled_sample_and_its_batch_are_named(tmp_path):
     assert "even normal (9), tumor (11) 0.950 0.550 odd normal (10), tumor (10) 1.000 0.500" in text
 
 
+def test_one_wrong_try_is_not_always(tmp_path):
+    values, sheet = frames(effect=3)
+    sheet.loc[0, "label"] = "tumor"
+    result = og.evaluate(read(values, sheet), methods="svm", repeats=1)
+    assert mean(result, "svm") < 1 and "always misclassified" not in words(result, tmp_path)
+
+
 def test_the_signals_are_those_of_dca_on_the_cohort():
     values, sheet = frames()
-    before, after = og.evaluate(read(values, sheet), methods="dca-svm", repeats=1).exhibits.signals.series()
+    before, after = og.audit(read(values, sheet), repeats=1, permutations=1).signals.series()
     columns = values.columns.get_indexer(before.names)
     rows = np.abs(values.to_numpy()[:, columns[0]] - before.values[:, :1]).argmin(axis=1)
     np.testing.assert_allclose(after, og.dca(values.to_numpy())[np.ix_(rows, columns)], atol=1e-9)
@@ -261,8 +272,8 @@ def test_commands_share_a_folder_and_remove_only_their_own_stale_files(plain, aw
     results, folders = awkward
     shutil.copytree(folders["evaluate"], tmp_path, dirs_exist_ok=True)
     shutil.copy(tmp_path / "figures/evaluate-roc.svg", tmp_path / "figures/evaluate-roc-final.svg")
-    (tmp_path / "figures/evaluate-dca-signals.svg").write_text("mine")
-    mine = {"figures/evaluate-roc-final.svg", "figures/evaluate-dca-signals.svg"}
+    (tmp_path / "figures/evaluate-pca-batches.svg").write_text("mine")
+    mine = {"figures/evaluate-roc-final.svg", "figures/evaluate-pca-batches.svg"}
 
     results["markers"].save(tmp_path, report=False)
     assert not (tmp_path / "report.html").exists()
