@@ -123,6 +123,20 @@ def test_a_classs_width_in_the_heat_map_follows_its_size(exons):
     assert tumor / normal == pytest.approx(9)
 
 
+@pytest.mark.parametrize(
+    ("method", "classifier"), [("panel", "linear classifier"), ("gra-gp", "Gaussian process")]
+)
+def test_the_smallest_good_panel_is_named_ringed_and_listed(method, classifier):
+    result = og.markers(cohort(effect=0.8), method=method, panel_sizes=[1, 4, 8], **QUICK)
+    [row] = result.panels.query("smallest").to_dict("records")
+    page = result._page()
+    chart, table, prose = page.sections["Panel size"]
+    assert row["size"] > 1 and page.answer.endswith(f"of the best is {row['size']}.")
+    assert points(chart.figure.axes[0])[0] == pytest.approx([np.log(row["size"]), row["balanced_accuracy"]])
+    assert classifier in table.caption
+    assert all(name in prose.text for name in row["features"].split(", "))
+
+
 def test_a_thinned_volcano_keeps_its_edges():
     changes, heights = np.random.default_rng(0).standard_normal((2, 200_000))
     rows = marker_figures._volcano_rows(changes, heights)

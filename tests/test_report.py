@@ -172,6 +172,27 @@ def test_in_a_browser_the_page_makes_no_request_and_logs_nothing(awkward, browse
         assert browser.execute_script("return document.querySelector('#notices li').innerText") == NAMES[0]
 
 
+@pytest.mark.parametrize("width", [1280, 360])
+def test_the_pages_of_a_model_and_its_calls_keep_names_as_text_and_fit_a_browser(browser, tmp_path, width):
+    values, sheet = frames(40, 60, n_classes=4, counts=True)
+    sheet["label"] = np.repeat(NAMES, 10)
+    values.index = sheet["sample"] = [f"{NAMES[0]}{place}" for place in range(40)]
+    values.columns = [f"{NAMES[place % 4]} {place}" for place in range(60)]
+    model = og.train(read(values, sheet), method="panel", out=tmp_path / "model.h5")
+    og.predict(model, read(values, sheet), out=tmp_path / "calls.tsv")
+    for name in ("model.html", "calls.html"):
+        assert "<script" not in page(tmp_path, name) and NAMES[0] in unescape(page(tmp_path, name))
+        assert visit(browser, tmp_path / name, width) == (set(), [])
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+
+
+def test_every_row_of_figures_fills_a_wide_page(plain, browser, tmp_path):
+    plain.save(tmp_path)
+    visit(browser, tmp_path / "report.html", 1400)
+    edges = "return [...document.querySelectorAll('#auc img, #calibration img, #pca-3-4 img, table')]"
+    assert min(browser.execute_script(f"{edges}.map(item => item.getBoundingClientRect().right)")) > 1340
+
+
 def test_the_browser_check_sees_a_request_and_an_error(browser, tmp_path):
     (tmp_path / "page.html").write_text('<img src="absent.png">')
     requests, log = visit(browser, tmp_path / "page.html", 800)

@@ -70,15 +70,18 @@ def _interval(mean: float, low: float, high: float) -> str:
     return "-" if _figure(mean) == "-" else f"{mean:.3f} ({low:.2f}-{high:.2f})"
 
 
+def _positive(cohort: dict[str, Any]) -> str:
+    return "none; metrics are macro averages" if cohort["positive"] is None else cohort["positive"]
+
+
 def _heading(about: dict[str, Any]) -> None:
     cohort = about["cohort"]
     classes = ", ".join(f"{name} ({size:,})" for name, size in cohort["classes"].items())
-    positive = "none; metrics are macro averages" if cohort["positive"] is None else cohort["positive"]
     fallback = f" ({about['device_fallback']})" if about["device_fallback"] else ""
     _say(
         f"{counted(cohort['n_samples'], 'sample')} x {counted(cohort['n_features'], 'feature')}, "
         f"{cohort['scale']} scale, in {counted(cohort['n_groups'], 'independent group')}",
-        f"Classes: {classes}. Positive class: {positive}",
+        f"Classes: {classes}. Positive class: {_positive(cohort)}",
         f"Device: {about['device']}{fallback}",
     )
     if cohort["confounded"]:
@@ -95,6 +98,10 @@ def _metrics(about: dict[str, Any], metrics: dict[str, Any], by_class: dict[str,
         "own": "Your own folds",
     }
     _say(protocols.get(folds, f"{counted(repeats, 'repeat')} of {folds} folds") + "; mean (95% interval)")
+    _metric_tables(metrics, by_class)
+
+
+def _metric_tables(metrics: dict[str, Any], by_class: dict[str, Any]) -> None:
     *methods, baseline = metrics
     per_table = max(1, (_width() - 30) // 19)
     for start in range(0, len(methods), per_table):
@@ -136,28 +143,46 @@ def _audit(result: Any) -> None:
 
 
 def _predictions(table: Any) -> None:
+    from omicsgpu.report.wording import assumed, class_sizes
+
     rows = table.head(20).itertuples(index=False)
     _table(list(table), ([*row[:2], *(f"{p:.3f}" for p in row[2:-1]), row[-1]] for row in rows))
+    known = table.attrs
+    called = {name: (table["predicted"] == name).sum() for name in known["priors"]}
     _say(
-        f"{counted(len(table), 'sample')}, {(table['flags'] != '').sum():,} flagged. Probabilities assume equal priors."
+        f"{counted(len(table), 'sample')}, {(table['flags'] != '').sum():,} flagged. "
+        f"Probabilities assume {assumed(known['priors'])}.",
+        f"Calls: {class_sizes(called)}",
     )
+    if "metrics" in known:
+        _say(
+            "",
+            f"Labels in {known['label']!r}: {class_sizes(known['classes'])}. Positive class: {_positive(known)}",
+            "Mean (95% interval). These estimate accuracy only if none of the samples trained the model.",
+        )
+        _metric_tables(known["metrics"], known["by_class"])
 
 
 def _markers(result: Any) -> None:
     _heading(result.about)
-    columns = ["rank", "feature", "class", "gra", "log2_fold_change", "auc", "fdr", "selected"]
-    rows = result.markers[columns].head(20).itertuples(index=False)
-    header = [name.replace("log2_fold_change", "log2 FC") for name in columns]
-    _table(
-        header,
-        ([*row[:3], *("-" if math.isnan(value) else f"{value:.3g}" for value in row[3:])] for row in rows),
-    )
+    markers = result.markers.head(20)
+    names = [name for name in ("rank", "feature", "symbol", "class") if name in markers]
+    numbers = ["gra", "log2_fold_change", "auc", "fdr", "selected"]
+    header = [*names, *(name.replace("log2_fold_change", "log2 FC") for name in numbers)]
+    texts = markers[numbers].map(lambda value: "-" if math.isnan(value) else f"{value:.3g}")
+    _table(header, markers[names].join(texts).itertuples(index=False))
     if len(result.panels):
+        metrics = ("accuracy", "balanced_accuracy", "auc")
         rows = [
-            [int(size), *(_interval(*values[start : start + 3]) for start in (0, 3, 6))]
-            for size, *values in result.panels.itertuples(index=False)
+            [
+                row["size"],
+                *(_interval(row[name], row[f"{name}_low"], row[f"{name}_high"]) for name in metrics),
+            ]
+            for row in result.panels.to_dict("records")
         ]
         _table(["panel size", "accuracy", "balanced accuracy", "auc"], rows)
+        smallest = result.panels.loc[result.panels["smallest"], "size"].item()
+        _say("", f"The smallest size within one standard error of the best is {smallest:,}.")
 
 
 def _findings(result: Any) -> None:
@@ -188,10 +213,19 @@ _VIEWS = {
 }
 
 
+def _page_note(command: str, out: str) -> str:
+    if command not in ("train", "predict"):
+        return ""
+    from omicsgpu.report.beside import page_beside
+
+    page = page_beside(out, command)
+    return "" if page is None else f", with a report in {page}"
+
+
 def show(command: str, result: Any, options: dict[str, Any]) -> int:
     """Print a command's result, and return its exit code."""
     if command in _VIEWS:
         _VIEWS[command](result)
     if "out" in options:
-        _say(f"Written to {options['out']}")
+        _say(f"Written to {options['out']}{_page_note(command, options['out'])}")
     return 2 if _VIEWS.get(command) is _findings and result.problems else 0

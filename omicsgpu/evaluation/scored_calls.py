@@ -1,6 +1,6 @@
 """A model's calls, set against the labels that came with the samples."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,19 +10,12 @@ import pandas as pd
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import codes_of
 from omicsgpu.data.names import folded
-from omicsgpu.data.roles import entries_for, known_labels, label_entries
+from omicsgpu.data.roles import entries_for, known_labels, label_entries, with_columns
 from omicsgpu.evaluation.results import Validation, nested
 from omicsgpu.messages import counted, listing, notice
 from omicsgpu.methods.base import Prediction
 from omicsgpu.model.model import Model
 from omicsgpu.study.splits import Split
-
-
-def _with_trained_roles(cohort: Cohort, model: Model) -> Cohort:
-    """The columns that served in training serve again, where this sheet has them."""
-    columns = model.about["cohort"]["columns"]
-    shared = {role: name for role, name in columns.items() if name and name in cohort.sheet}
-    return replace(cohort, roles={**shared, **cohort.roles})
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +29,7 @@ class ScoredCalls:
     @classmethod
     def of(cls, model: Model, cohort: Cohort, calls: pd.DataFrame) -> "ScoredCalls | None":
         """From `Model.predict`'s table of this cohort. None unless some sample has a label of the model's classes."""
-        cohort = _with_trained_roles(cohort, model)
+        cohort = with_columns(cohort, model.about["cohort"]["columns"])
         codes = {folded(name): code for code, name in enumerate(model.classes)}
         if not any(folded(name) in codes for name in known_labels(cohort)):
             return None

@@ -14,8 +14,10 @@ _STEM_BYTES = 240
 
 
 def wants_page(out: PathLike | None, report: bool) -> bool:
-    """A FIFO or a device has no folder of the user's around it."""
-    return report and out is not None and not is_stream(out)
+    """A FIFO or a device gets none, and nor does a link in a folder that cannot be written."""
+    if out is None or not report or is_stream(out):
+        return False
+    return not Path(out).is_symlink() or os.access(Path(out).parent, os.W_OK)
 
 
 def _mark(output: Path, page: Path) -> str:
@@ -39,26 +41,23 @@ def page_beside(out: PathLike, command: str) -> Path | None:
     """The page that a command wrote for this output, if there is one."""
     if is_stream(out):
         return None
-    page = _place(_real(out), command)
+    page = _place(Path(out), command)
     return page if page.exists() else None
 
 
-def _real(out: PathLike) -> Path:
-    """A page goes with the file itself, in the folder that is known to be writable, and not with a link to it."""
-    return Path(out).resolve() if Path(out).is_symlink() else Path(out)
+def remove_beside(out: PathLike, command: str) -> None:
+    """Remove an earlier run's page, once the output that it describes is replaced."""
+    if earlier := page_beside(out, command):
+        earlier.unlink()
 
 
 def write_beside(out: PathLike, command: str, html: str) -> None:
     """Write the page of an output that has just been written."""
-    output = _real(out)
+    output = Path(out)
     page = _place(output, command)
     with replacing(page) as temporary:
         temporary.write_bytes(stamped(html, command, _mark(output, page)))
         # The page tells what the output does, so it is no less private.
-        temporary.chmod(temporary.stat().st_mode & output.stat().st_mode)
-
-
-def remove_beside(out: PathLike, command: str) -> None:
-    """Remove the page of an earlier run, which would describe an output that is gone."""
-    if page := page_beside(out, command):
-        page.unlink()
+        mode = temporary.stat().st_mode
+        if mode & ~output.stat().st_mode:
+            temporary.chmod(mode & output.stat().st_mode)

@@ -20,6 +20,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#0
 """The Okabe-Ito palette, less its yellow. Shapes or dashes repeat what a colour says."""
 PALE, GREY, INK = "#aab3bd", "#6b7480", "#1c2430"
 GUIDE: dict[str, Any] = {"color": GREY, "linestyle": (0, (4, 3)), "linewidth": 0.9}
+RING: dict[str, Any] = {"marker": "o", "linestyle": "none", "ms": 9, "mfc": "none", "mec": INK, "mew": 0.7}
 _SHAPES = "os^DvPX<>*h"
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 _FONT_SIZE = 9

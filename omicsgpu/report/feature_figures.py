@@ -17,6 +17,7 @@ from omicsgpu.report.canvas import (
     GUIDE,
     HALF,
     INK,
+    RING,
     class_key,
     label_columns,
     panels,
@@ -78,12 +79,14 @@ def heat_map(profiles: Profiles, classes: Sequence[str]) -> Figure:
 
 
 def panel_sizes(table: pd.DataFrame, chance: float) -> Figure:
-    figure, (axes,) = panels(HALF, 3.3, key=[("guessing", GUIDE)])
+    figure, (axes,) = panels(HALF, 3.3, key=[("guessing", GUIDE), ("smallest within one SE", RING)])
     sizes = table["size"].to_numpy()
     mean, low, high = (table[f"balanced_accuracy{end}"].to_numpy() for end in ("", "_low", "_high"))
     axes.axhline(chance, **GUIDE)
     axes.vlines(np.log(sizes), low, high, color=COLOURS[0], linewidth=1)
     axes.plot(np.log(sizes), mean, **point_style(0))
+    smallest = table["smallest"].to_numpy()
+    axes.plot(np.log(sizes[smallest]), mean[smallest], clip_on=False, **RING)
     places = np.log(sizes)
     labelled = np.unique(np.floor(10 * places / max(places[-1], 1)), return_index=True)[1]
     axes.set_xticks(places[labelled], map(str, sizes[labelled]))

@@ -64,7 +64,7 @@ def volcano(features: pd.DataFrame, titles: np.ndarray, level: float) -> Figure:
     points = np.column_stack([changes[: len(names)], heights[: len(names)]])
     is_lower = points[:, 0] < 0
     left, right = (width_of(["", *names[side]]) for side in (is_lower, ~is_lower))
-    styles = {
+    styles: dict[str, dict[str, Any]] = {
         f"FDR of {level:.0%} or more": _DOT | {"color": PALE},
         f"FDR below {level:.0%}": _DOT | {"color": COLOURS[0]},
         "top markers": _DOT | {"color": COLOURS[4], "marker": "D"},

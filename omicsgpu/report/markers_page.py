@@ -9,7 +9,7 @@ from omicsgpu.report import common, feature_figures, marker_figures, shared_char
 from omicsgpu.report.common import CONFOUNDED, MOST_ROWS, percent
 from omicsgpu.report.feature_figures import HEAT_MAP_SAMPLES, SCATTER_SAMPLES
 from omicsgpu.report.marker_figures import STRIP_SAMPLES
-from omicsgpu.report.page import Block, Cell, Chart, Page, Table, cut_short, interval, number
+from omicsgpu.report.page import Block, Cell, Chart, Page, Prose, Table, cut_short, interval, number
 from omicsgpu.report.wording import About, Step, Wording, joined
 
 _FDR = 0.05
@@ -22,6 +22,16 @@ _SCORES = {"balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy", "au
 
 def _scores(row: pd.Series, metric: str) -> tuple[float, float, float]:
     return row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
+
+
+def _smallest(panels: pd.DataFrame) -> pd.Series:
+    return panels[panels["smallest"]].iloc[0]
+
+
+def _classifier(words: Wording) -> str:
+    if words.settings["method"] == "panel":
+        return "a linear classifier that needs no other feature"
+    return "a Gaussian process classifier"
 
 
 def _answer(features: pd.DataFrame, titles: np.ndarray, panels: pd.DataFrame, words: Wording) -> str:
@@ -38,6 +48,10 @@ def _answer(features: pd.DataFrame, titles: np.ndarray, panels: pd.DataFrame, wo
         answer += (
             f" Panels of {int(row['size'])}, chosen within each training fold, had a held-out balanced accuracy "
             f"of {percent(*_scores(row, 'balanced_accuracy'))}."
+        )
+    if len(panels) > 1:
+        answer += (
+            f" The smallest size within one standard error of the best is {_smallest(panels)['size']:,}."
         )
     return answer + CONFOUNDED * words.about["cohort"]["confounded"]
 
@@ -153,19 +167,37 @@ def _profiles(exhibits: MarkerExhibits, words: Wording) -> list[Block]:
     return blocks
 
 
-def _panels(panels: pd.DataFrame, words: Wording) -> list[Block]:
+def _smallest_panel(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> Prose:
+    row = _smallest(panels)
+    ids = row["features"].split(", ")
+    own = features[features["feature"].isin(ids[:MOST_ROWS])]
+    titles = dict(zip(own["feature"], common.names_in(own).titles(), strict=True))
+    shown = [titles.get(name, name) for name in ids[:MOST_ROWS]]
+    if len(ids) > MOST_ROWS:
+        shown.append(f"{len(ids) - MOST_ROWS:,} more")
+    text = f"On all the samples, it is {joined(shown)}."
+    if words.settings["method"] == "panel":
+        text += (
+            " Its features are chosen against redundancy, so they need not head the list above. "
+            f"To save it, run train with --method panel --top {row['size']}."
+        )
+    return Prose(f"{text} panels.tsv has every size's features.", title=f"The panel of {row['size']:,}")
+
+
+def _panels(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> list[Block]:
     if not len(panels):
         return []
     return [
         Chart(
             "panel-size",
             "Accuracy by panel size",
-            "Where the line levels off, more features add little. Bars are approximate 95% intervals.",
+            "Where the line levels off, more features add little. Bars are approximate 95% intervals. The ringed "
+            "size is picked by these very results, so its own figure is a little flattering.",
             feature_figures.panel_sizes(panels, 1 / len(words.about["cohort"]["classes"])),
         ),
         Table(
             "Held-out results of each panel size",
-            "Each training fold chose its own panel for a Gaussian process classifier, so these figures describe "
+            f"Each training fold chose its own panel for {_classifier(words)}, so these figures describe "
             "the procedure and not the one list above. Means, with 95% intervals below them.",
             ["Features", *_SCORES.values()],
             [
@@ -175,6 +207,7 @@ def _panels(panels: pd.DataFrame, words: Wording) -> list[Block]:
             range(4),
             half=True,
         ),
+        _smallest_panel(features, panels, words),
     ]
 
 
@@ -198,14 +231,14 @@ def _closing(panels: pd.DataFrame, weighted: bool, words: Wording) -> dict[str, 
     ]
     if len(panels):
         sizes = joined([str(size) for size in panels["size"]])
-        paragraph.append(
-            f"Panels of size {sizes} were selected anew for a Gaussian process classifier in each fold."
-        )
+        paragraph.append(f"Panels of size {sizes} were selected anew in each fold, for {_classifier(words)}.")
+        if settings["method"] == "panel":
+            paragraph.append(f"That was {words.method('panel', top='that many features')}.")
         if words.about["cohort"]["scale"] == "counts":
             paragraph.append(f"For these: {in_folds.normalisation(thinned=words.thinned)}")
-        paragraph.append(words.thresholds({"the classifier": "gra-gp"}))
+        paragraph.append(words.thresholds({"the classifier": settings["method"]}))
         paragraph.append(words.validation())
-        steps.append(("Panel selection and the Gaussian process", words.training.capitalize()))
+        steps.append(("Selecting each panel, and its classifier", words.training.capitalize()))
     return common.closing(words, paragraph, in_folds.steps({}) + steps)
 
 
@@ -219,7 +252,7 @@ def markers_page(
             _volcano(features, exhibits.profiles.names, words),
             *_profiles(exhibits, words),
         ],
-        "Panel size": _panels(panels, words),
+        "Panel size": _panels(features, panels, words),
         "Samples": shared_charts.sample_charts(exhibits.sample_map, words),
         **_closing(panels, exhibits.trend is not None, words),
     }

@@ -53,7 +53,7 @@ def model_page(model: Model, validation: Validation, inputs: Sequence[About]) ->
         words.validation(),
     ]
     sections: dict[str, list[Block]] = {
-        "The model": model_tables.model_blocks(model, model.explain()),
+        "The model": model_tables.model_blocks(model),
         "Validation": [
             *model_tables.validation_blocks(model),
             _scores_chart(held_out, method),

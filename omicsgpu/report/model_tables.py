@@ -27,12 +27,12 @@ def _description(model: Model) -> Prose:
     return Prose(
         f"The method is {method}: {words.method(method)}. It was trained on "
         f"{counted(cohort['n_samples'], 'sample')} on the {cohort['scale']} scale, and needs "
-        f"{counted(len(model.features), 'feature')} of a new sample. {words.operating_point()}"
+        f"{counted(len(model.features), 'feature')} of a new sample."
     )
 
 
 def _formula(formula: pd.DataFrame, explanation: Explanation) -> Table:
-    shown = formula if len(formula) <= MOST_ROWS else formula.head(MOST_ROWS)
+    shown = formula.head(MOST_ROWS)
     features = explanation.weights.drop_duplicates("feature")
     titles = dict(zip(features["feature"], common.feature_cells(features), strict=True))
     scored = list(explanation.weights["class"].unique())
@@ -42,8 +42,8 @@ def _formula(formula: pd.DataFrame, explanation: Explanation) -> Table:
     ]
     return Table(
         "The formula",
-        "A class's score is the intercept, plus each weight times the log2 of that feature's value. The weights sum "
-        "to zero, so depth and units cancel. The model first raises zeros and very low values to a floor."
+        "A class's log odds are the intercept, plus each weight times the log2 of that feature's value. The "
+        "weights sum to zero, so depth and units cancel. The model first raises zeros and very low values to a floor."
         + cut_short(len(rows), len(formula), "omicsgpu explain"),
         ["Term", *scored],
         rows,
@@ -78,20 +78,18 @@ def _importance(explanation: Explanation) -> Table | None:
     )
 
 
-def model_blocks(model: Model, explanation: Explanation) -> list[Block]:
+def model_blocks(model: Model) -> list[Block]:
+    explanation = model.explain()
     formula = None if explanation.formula is None else _formula(explanation.formula, explanation)
-    return [_description(model), _importance(explanation), formula]
+    return [_description(model), formula, _importance(explanation)]
 
 
 def _operating_point(model: Model) -> Prose | None:
-    settings = model.about["settings"]
-    for name in ("specificity", "sensitivity"):
-        if settings.get(name) is not None:
-            reached = common.percent(*bounds(model.about["metrics"][settings["method"]][name]))
-            return Prose(
-                f"A {name} of {settings[name]:.1%} was asked for. On held-out samples it was {reached}."
-            )
-    return None
+    words = Wording(model.about)
+    if (name := words.aimed_at) is None:
+        return None
+    reached = common.percent(*bounds(model.about["metrics"][words.settings["method"]][name]))
+    return Prose(f"{words.operating_point()} On held-out samples it was {reached}.")
 
 
 def validation_blocks(model: Model) -> list[Block]:

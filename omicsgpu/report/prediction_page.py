@@ -1,6 +1,6 @@
 """The page of `predict`. For a few samples it has tables alone, and so loads no matplotlib."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,16 +9,19 @@ import pandas as pd
 
 from omicsgpu.evaluation.scored_calls import ScoredCalls
 from omicsgpu.messages import counted
-from omicsgpu.model.explanation import BASELINE, OTHERS, Explanation
+from omicsgpu.model.explanation import BASELINE, OTHERS
 from omicsgpu.model.model import Model
 from omicsgpu.report import common, model_tables
 from omicsgpu.report.common import CONFOUNDED
 from omicsgpu.report.metric_tables import all_metrics, balanced_accuracy, each_class
 from omicsgpu.report.page import UNDEFINED, Bar, Block, Cell, Page, Prose, Table, cut_short, number
-from omicsgpu.report.wording import About, class_sizes, joined
+from omicsgpu.report.wording import About, Wording, assumed, class_sizes, joined
 
+EXPLAINED = 20
+"""How many of a sample's largest contributions the page chooses from."""
 _MOST_SAMPLES = 200
 _FIGURES_FROM = 10
+_MOST_NAMED = 4
 _REASONS = 3
 _FLAGS = {
     "far_from_training": "far from the training data",
@@ -44,26 +47,27 @@ def _flags(flags: str) -> str:
     return "; ".join(_FLAGS.get(flag, flag.replace("_", " ")) for flag in flags.split(";"))
 
 
-def _terms(titles: np.ndarray, sizes: np.ndarray) -> str:
-    """The largest of the positive sizes."""
-    largest = [place for place in common.by_falling(sizes)[:_REASONS] if sizes[place] > 0]
-    return ", ".join(f"{titles[place]}\N{NO-BREAK SPACE}{sizes[place]:.2g}" for place in largest) or UNDEFINED
+def _terms(titles: np.ndarray, moves: np.ndarray, sign: int) -> str:
+    """The largest moves of one sign."""
+    largest = [place for place in common.by_falling(sign * moves)[:_REASONS] if sign * moves[place] > 0]
+    terms = [f"{titles[place]}\N{NO-BREAK SPACE}{number(moves[place], '+.2g')}" for place in largest]
+    return ", ".join(terms) or UNDEFINED
 
 
 @dataclass(frozen=True, eq=False)
 class PredictionPage:
     """
     Attributes:
-        explanation: of the `listed_samples`.
-        priors: what the probabilities assume, in words.
+        contributions: of the `listed_samples`.
+        priors: the shares of the classes that the probabilities assume.
         inputs: the records of `InputHashes`.
     """
 
     model: Model
     calls: pd.DataFrame
     scored: ScoredCalls | None
-    explanation: Explanation
-    priors: str
+    contributions: pd.DataFrame
+    priors: Mapping[str, float]
     notices: Sequence[str]
     inputs: Sequence[About]
 
@@ -75,36 +79,42 @@ class PredictionPage:
     def _counts(self) -> dict[str, int]:
         return {name: int((self.calls["predicted"] == name).sum()) for name in self.model.classes}
 
+    def _one_call(self) -> str:
+        [(sample, call, flags)] = self.calls[["sample", "predicted", "flags"]].to_numpy()
+        sentences = [
+            f"{sample} is called {call}, with a probability of {_sureness(self.calls)[0]:.1%}",
+            f"under {assumed(self.priors)}.",
+            Wording(self.model.about).operating_point(),
+            f"It is flagged: {_flags(flags)}." if flags else "",
+        ]
+        return " ".join(filter(None, sentences))
+
+    def _many_calls(self) -> str:
+        counts = [f"{size:,} as {name}" for name, size in self._counts.items() if size]
+        called = joined(counts) if len(counts) <= _MOST_NAMED else f"{len(counts)} different classes"
+        n_flagged = (self.calls["flags"] != "").sum()
+        flagged = f" It flagged {n_flagged:,}, whose calls need care." if n_flagged else ""
+        return f"In {len(self.calls):,} samples, the model called {called}.{flagged}"
+
     def _answer(self) -> str:
-        calls = self.calls
-        flagged = calls["flags"] != ""
-        if len(calls) == 1:
-            [(sample, call, flags)] = calls[["sample", "predicted", "flags"]].to_numpy()
-            answer = f"{sample} is called {call}, with a probability of {_sureness(calls)[0]:.1%}."
-            answer += f" It is flagged: {_flags(flags)}." if flags else ""
-        else:
-            called = joined([f"{size:,} as {name}" for name, size in self._counts.items() if size])
-            answer = f"Of {len(calls):,} samples, the model called {called}."
-            answer += f" It flagged {flagged.sum():,}, whose calls are less sure." if flagged.any() else ""
+        answer = self._one_call() if len(self.calls) == 1 else self._many_calls()
         if self.scored is not None and all(self.scored.record["classes"].values()):
             accuracy = balanced_accuracy(self.scored.record["metrics"], self._method)
-            answer += f" Against their labels it had {accuracy}."
+            answer += f" Against the labels it had {accuracy}."
         return answer + (CONFOUNDED if self.model.about["cohort"]["confounded"] else "")
 
     @cached_property
     def _reasons(self) -> dict[str, tuple[str, str]]:
         """For each listed sample, the features that spoke most for its call, and most against it."""
-        table = self.explanation.contributions
-        assert table is not None
         positive = self.model.about["cohort"]["positive"]
         called = dict(zip(self.calls["sample"], self.calls["predicted"], strict=True))
-        table = table[~table["feature"].isin([OTHERS, BASELINE])]
+        table = self.contributions[~self.contributions["feature"].isin([OTHERS, BASELINE])]
         reasons = {}
         for (sample, name), own in table.groupby(["sample", "class"], sort=False):
             if name in (called[sample], positive):
-                sizes = own["contribution"].to_numpy() * (1 if name == called[sample] else -1)
+                moves = own["contribution"].to_numpy() * (1 if name == called[sample] else -1)
                 titles = common.names_in(own).titles()
-                reasons[sample] = _terms(titles, sizes), _terms(titles, -sizes)
+                reasons[sample] = _terms(titles, moves, 1), _terms(titles, moves, -1)
         return reasons
 
     def _samples(self) -> Table:
@@ -123,8 +133,9 @@ class PredictionPage:
         return Table(
             "Each sample's call, and why",
             f"{'Flagged samples come first, and then the least sure. ' if len(rows) > 1 else ''}Probabilities "
-            f"assume {self.priors}. Beside a feature is how far it moved the score, by differing from its mean in "
-            "training. These are the largest of the moves: omicsgpu explain gives the rest."
+            f"assume {assumed(self.priors)}. Beside a feature is how far it moved the score, by differing from "
+            "its mean in training. These are the largest moves: omicsgpu explain gives the rest. "
+            + Wording(self.model.about).operating_point()
             + cut_short(len(rows), len(self.calls), "the table of predictions"),
             list(columns),
             list(zip(*columns.values(), strict=True)),
@@ -150,12 +161,12 @@ class PredictionPage:
             "Calls": class_sizes(self._counts),
             "Model": f"{self._method}, on {counted(len(self.model.features), 'feature')}",
             "Trained on": class_sizes(about["cohort"]["classes"]),
-            "In training, it had": model_tables.validated(self.model),
+            "In its validation": model_tables.validated(self.model),
         }
         sections: dict[str, Sequence[Block]] = {
             "Calls": [*of_calls, self._samples()],
             "Against the labels": [*self._against_labels(), *of_labels],
-            "The model": model_tables.model_blocks(self.model, self.explanation),
+            "The model": model_tables.model_blocks(self.model),
             "Its validation": [
                 *model_tables.validation_blocks(self.model),
                 Prose(" ".join(about["notices"]), title="Notices from training")

@@ -1,16 +1,14 @@
 """Figures in which each point is a sample."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from omicsgpu.evaluation.exhibits import class_members
-from omicsgpu.report.canvas import FULL, HALF, INK, class_key, jitter, panels, shortened, strips, width_of
+from omicsgpu.report.canvas import FULL, HALF, RING, class_key, jitter, panels, shortened, strips, width_of
 
-_RING: dict[str, Any] = {"marker": "o", "linestyle": "none", "ms": 8, "mfc": "none", "mec": INK, "mew": 0.7}
 _STRIP_SAMPLES = 3000
 
 
@@ -48,12 +46,12 @@ def scores_by_class(
     meaning, has_ring = ringed
     names = shortened(classes, 2.2)
     height = len(classes) * (0.55 if len(classes) <= 4 else 0.28)
-    key = [(meaning, _RING)] if has_ring.any() else []
+    key = [(meaning, RING)] if has_ring.any() else []
     figure, (axes,) = panels(FULL, height, left=width_of(names) + 0.2, key=key)
     members = class_members(labels, len(classes), _STRIP_SAMPLES)
     strips(axes, [scores[own] for own in members], names)
     for row, own in enumerate(members):
-        axes.plot(scores[own][has_ring[own]], row + jitter(len(own))[has_ring[own]], **_RING)
+        axes.plot(scores[own][has_ring[own]], row + jitter(len(own))[has_ring[own]], **RING)
     axes.set_xlabel(f"{axis[0]} {shortened([axis[1]], 4)[0]}")
     axes.grid(axis="x")
     return figure

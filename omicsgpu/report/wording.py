@@ -31,6 +31,17 @@ def class_sizes(classes: Mapping[str, int]) -> str:
     return joined([f"{name} ({size:,})" for name, size in classes.items()])
 
 
+def assumed(priors: Mapping[str, float]) -> str:
+    """The shares of the classes that probabilities assume.
+
+    >>> assumed({"a": 0.5, "b": 0.5}), assumed({"a": 0.95, "b": 0.05})
+    ('equal priors', 'priors of a 95% and b 5%')
+    """
+    if max(priors.values()) - min(priors.values()) < 1e-9:
+        return "equal priors"
+    return f"priors of {joined([f'{name} {100 * share:.3g}%' for name, share in priors.items()])}"
+
+
 @dataclass(frozen=True)
 class Wording:
     """Sentences about the run that `about` records."""
@@ -90,21 +101,21 @@ class Wording:
     def centred(self) -> bool:
         return self.about["cohort"]["batches_centred"]
 
-    def _filled(self, text: str) -> str:
+    def _filled(self, text: str, top: str = "") -> str:
         dca = self.settings["dca"]
         level = f"level {dca['level']}" if dca["level"] else "up to 7 levels"
         details = (
             f"{dca['wavelet']} wavelet, {dca['mode']} mode, {level}, cutoff {dca['cutoff']}, "
             f"{100 * dca['variance']:g}% of variance"
         )
-        return text.format(dca=details, top=counted(self.settings["top"], "feature"))
+        return text.format(dca=details, top=top or counted(self.settings["top"], "feature"))
 
     def ranking(self, name: str) -> str:
         return self._filled(MARKER_RANKINGS[name].description)
 
-    def method(self, name: str) -> str:
-        """`name` is the catalogue's, or empty."""
-        return self._filled(CATALOGUE[name].description) if name else USERS_METHOD
+    def method(self, name: str, top: str = "") -> str:
+        """`name` is the catalogue's, or empty. `top` stands for the run's number of features."""
+        return self._filled(CATALOGUE[name].description, top) if name else USERS_METHOD
 
     def cohort(self) -> str:
         cohort, versions = self.about["cohort"], self.about["versions"]
@@ -155,13 +166,15 @@ class Wording:
             return ""
         return f"Where the classes were unequal, the threshold of {joined(moved)} was set in training for equal priors."
 
+    @property
+    def aimed_at(self) -> str | None:
+        """The metric of the operating point, if one was asked for."""
+        return next((name for name in ("specificity", "sensitivity") if self.settings.get(name)), None)
+
     def operating_point(self) -> str:
-        for name in ("specificity", "sensitivity"):
-            if self.settings.get(name) is not None:
-                return (
-                    f"The threshold was set in training to reach a {name} of {100 * self.settings[name]:g}%."
-                )
-        return ""
+        if (name := self.aimed_at) is None:
+            return ""
+        return f"The threshold was set in training to reach a {name} of {100 * self.settings[name]:g}%."
 
     def validation(self) -> str:
         if self.external:

@@ -156,7 +156,7 @@ def audit(
             },
         }
         duplicates = _duplicates(probes)
-        signals = Signals.of(probes.whole.study, design, request.methods.dca)
+        signals = Signals.of(probes.whole.study, run.design, request.methods.dca)
     predictions |= {name: result for name, result in probed.items() if result is not None}
     metrics = Validation.of(design, splits, predictions, seed).metrics_table()
     scores = {name: tuple(metrics.loc[name, "balanced_accuracy"]) for name in predictions}

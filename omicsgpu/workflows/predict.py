@@ -6,8 +6,21 @@ import pandas as pd
 
 from omicsgpu.data.files import PathLike, prepare_file, replacing
 from omicsgpu.engine.running import Options
+from omicsgpu.evaluation.hashes import InputHashes
+from omicsgpu.evaluation.scored_calls import ScoredCalls
 from omicsgpu.io.output import write_table
 from omicsgpu.model.model import Model, load_model
+from omicsgpu.model.prevalence import Prevalence
+from omicsgpu.report.beside import remove_beside, wants_page, write_beside
+
+
+def _priors(model: Model, prevalence: Prevalence | None) -> dict[str, float]:
+    """The shares of the classes that the probabilities assume."""
+    trained = model.about["priors"]
+    odds = model.odds_for(prevalence)
+    if odds is None:
+        return dict(trained)
+    return {name: float(share * factor) for (name, share), factor in zip(trained.items(), odds, strict=True)}
 
 
 def predict(
@@ -15,16 +28,48 @@ def predict(
     data: Any,
     *,
     out: PathLike | None = None,
+    report: bool = True,
     allow_missing: bool = False,
+    prevalence: Prevalence | None = None,
     **options: Unpack[Options],
 ) -> pd.DataFrame:
-    """`Model.predict`, for a model or its file. Writes the table if `out` is given."""
+    """`Model.predict`, for a model or its file.
+
+    The table's `attrs` hold the `priors` that its probabilities assume. Where samples have labels of the model's
+    classes they also hold `metrics` and `by_class`, as in `metrics.json`.
+
+    Args:
+        out: a file for the table.
+        report: whether a page goes beside that file: calls.html for calls.tsv.
+    """
     if out is not None:
         prepare_file(out, [model, data, options.get("samples"), options.get("features")])
-    table = (model if isinstance(model, Model) else load_model(model)).predict(
-        data, allow_missing=allow_missing, **options
-    )
+    loaded = model if isinstance(model, Model) else load_model(model)
+    priors = _priors(loaded, prevalence)
+    html = None
+    with loaded.opened(data, allow_missing, options) as (cohort, rows, engine):
+        hashes = InputHashes(large=True)
+        if has_page := wants_page(out, report):
+            hashes.add(cohort, data, options.get("samples"))
+            hashes.add_file("model", model)
+        table = loaded.calls(cohort, rows, engine, allow_missing=allow_missing, prevalence=prevalence)
+        scored = ScoredCalls.of(loaded, cohort, table)
+        if has_page:
+            from omicsgpu.report.prediction_page import EXPLAINED, PredictionPage, listed_samples
+
+            listed = cohort.select(listed_samples(table))
+            contributions = loaded.contributions(
+                listed, rows, engine, top=EXPLAINED, allow_missing=allow_missing
+            )
+            notices = list(filter(None, [*cohort.notices, loaded.batch_notice(cohort)]))
+            html = PredictionPage(
+                loaded, table, scored, contributions, priors, notices, hashes.records()
+            ).html()
     if out is not None:
         with replacing(out) as temporary:
             write_table(table, temporary)
+        remove_beside(out, "predict")
+        if html is not None:
+            write_beside(out, "predict", html)
+    table.attrs = {"priors": priors, **({} if scored is None else scored.record)}
     return table
