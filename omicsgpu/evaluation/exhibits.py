@@ -13,6 +13,7 @@ from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.matrix import spans
 from omicsgpu.data.roles import entries_for
 from omicsgpu.device.arrays import to_host
+from omicsgpu.device.threads import one_blas_thread
 from omicsgpu.differential.voom import Trend
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.evaluation.results import Validation
@@ -100,7 +101,8 @@ class SampleMap:
         from scipy.linalg import eigh
 
         size = len(self.gram)
-        squares, vectors = eigh(self.gram, subset_by_index=(max(0, size - n_components), size - 1))
+        with one_blas_thread():
+            squares, vectors = eigh(self.gram, subset_by_index=(max(0, size - n_components), size - 1))
         squares = np.maximum(squares[::-1], 0)
         vectors = vectors[:, ::-1]
         signs = np.sign((vectors**3).sum(axis=0) + 1e-9)

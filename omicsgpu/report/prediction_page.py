@@ -20,6 +20,9 @@ from omicsgpu.report.wording import About, Wording, assumed, class_sizes, joined
 EXPLAINED = 20
 """How many of a sample's largest contributions the page chooses from."""
 _MOST_SAMPLES = 200
+_LEAST_SAMPLES = 20
+_MOST_VALUES = 1 << 23
+"""Explaining a sample costs more than calling it, so a model of many features has fewer explained."""
 _FIGURES_FROM = 10
 _MOST_NAMED = 4
 _REASONS = 3
@@ -36,11 +39,12 @@ def _sureness(calls: pd.DataFrame) -> np.ndarray:
     return np.array([row[f"p_{row['predicted']}"] for row in calls.to_dict("records")])
 
 
-def listed_samples(calls: pd.DataFrame) -> np.ndarray:
+def listed_samples(model: Model, calls: pd.DataFrame) -> np.ndarray:
     """The rows that the page explains: flagged samples first, and then the least sure."""
     by_id = np.argsort(np.argsort(calls["sample"].to_numpy()))
     is_clean = calls["flags"].to_numpy() == ""
-    return np.lexsort((by_id, _sureness(calls).round(6), is_clean))[:_MOST_SAMPLES]
+    limit = min(_MOST_SAMPLES, max(_LEAST_SAMPLES, _MOST_VALUES // len(model.features)))
+    return np.lexsort((by_id, _sureness(calls).round(6), is_clean))[:limit]
 
 
 def _flags(flags: str) -> str:
@@ -118,7 +122,7 @@ class PredictionPage:
         return reasons
 
     def _samples(self) -> Table:
-        rows = listed_samples(self.calls)
+        rows = listed_samples(self.model, self.calls)
         shown = self.calls.iloc[rows]
         columns: dict[str, Sequence[Cell]] = {"Sample": shown["sample"].tolist()}
         if self.scored is not None:

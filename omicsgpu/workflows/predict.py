@@ -57,7 +57,7 @@ def predict(
         if has_page:
             from omicsgpu.report.prediction_page import EXPLAINED, PredictionPage, listed_samples
 
-            listed = cohort.select(listed_samples(table))
+            listed = cohort.select(listed_samples(loaded, table))
             contributions = loaded.contributions(
                 listed, rows, engine, top=EXPLAINED, allow_missing=allow_missing
             )
