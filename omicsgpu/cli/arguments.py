@@ -105,7 +105,7 @@ _REPORT: Flags = {
     "--no-report": {
         "dest": "report",
         "action": "store_false",
-        "help": "leave out report.html and the figures",
+        "help": "leave out the HTML report and its figures",
     }
 }
 _RESULTS = _out("DIR", "the folder for the results") | _REPORT
@@ -158,6 +158,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
         {
             **_DATA,
             **_out("MODEL", "the model file"),
+            **_REPORT,
             "--method": {
                 "metavar": "NAME",
                 "help": "auto (the default), panel, svm, dca-svm, plda, pca-svm, ica-svm, nfs-svm, pls-lr, or "
@@ -174,6 +175,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
             **_MODEL,
             **_DATA,
             **_out("FILE.tsv", "the table of predictions"),
+            **_REPORT,
             **_ALLOW_MISSING,
             **_PREVALENCE,
         },

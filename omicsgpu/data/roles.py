@@ -1,5 +1,8 @@
 """Which of a sheet's columns hold the classes, patients and batches, and which class is the positive one."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
@@ -23,6 +26,12 @@ def known_labels(cohort: Cohort) -> np.ndarray:
         return cleaned(_given_labels(cohort, _label_column(cohort)))
     except InputError:
         return texts([""] * cohort.n_samples)
+
+
+def with_columns(cohort: Cohort, columns: Mapping[str, str | None]) -> Cohort:
+    """The cohort, with training's choice of columns for their roles where its sheet has them too."""
+    shared = {role: name for role, name in columns.items() if name and name in cohort.sheet}
+    return replace(cohort, roles={**shared, **cohort.roles})
 
 
 def require_role(cohort: Cohort, role: str) -> None:

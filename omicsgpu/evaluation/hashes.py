@@ -53,16 +53,18 @@ class InputHashes:
         given = {
             role: item for role, item in zip(("data", "samples"), inputs, strict=True) if item is not None
         }
-        files = {
-            role: Path(item)
-            for role, item in given.items()
-            if isinstance(item, str | os.PathLike) and Path(item).is_file()
-        }
-        for role, path in files.items():
-            self._start(prefix + role, path.name, path.stat().st_size, _file_hash, path)
-        if len(files) < len(given):
+        are_files = [self.add_file(prefix + role, item) for role, item in given.items()]
+        if not all(are_files):
             size = cohort.n_features * cohort.n_samples * cohort.values.dtype.itemsize
             self._start(prefix + "cohort", None, size, _cohort_hash, cohort)
+
+    def add_file(self, role: str, item: Any) -> bool:
+        """Hash an input if it is a file, and say whether it is."""
+        if not (isinstance(item, str | os.PathLike) and Path(item).is_file()):
+            return False
+        path = Path(item)
+        self._start(role, path.name, path.stat().st_size, _file_hash, path)
+        return True
 
     def _start(
         self, role: str, file: str | None, size: int, hash_of: Callable[[Any], str], item: Any

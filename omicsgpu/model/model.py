@@ -266,7 +266,7 @@ class Model:
         return rows
 
     @contextmanager
-    def _opened(
+    def opened(
         self, data: Any, allow_missing: bool, options: Options
     ) -> Iterator[tuple[Cohort, np.ndarray, Engine]]:
         """The data, this model's features in it, and an engine."""
@@ -305,16 +305,21 @@ class Model:
     ) -> Explanation:
         """Each feature's weight and importance; and with `data`, the `top` that moved each sample's score most."""
         require_whole("top", top, 1)
-        explainer = self._explainer
         contributions = None
         if data is not None:
-            with self._opened(data, allow_missing, options) as (cohort, rows, engine):
-                tables = [
-                    explainer.contributions_table(run.centred, cohort.sample_ids[run.span], top)
-                    for run in self._runs(cohort, rows, engine, allow_missing)
-                ]
-            contributions = pd.concat(tables, ignore_index=True)
-        return Explanation(explainer.weights_table(), contributions, self.formula(), self.names)
+            with self.opened(data, allow_missing, options) as opened:
+                contributions = self.contributions(*opened, top=top, allow_missing=allow_missing)
+        return Explanation(self._explainer.weights_table(), contributions, self.formula(), self.names)
+
+    def contributions(
+        self, cohort: Cohort, rows: np.ndarray, engine: Engine, *, top: int, allow_missing: bool
+    ) -> pd.DataFrame:
+        """Those of `explain`, for what `opened` gave."""
+        tables = [
+            self._explainer.contributions_table(run.centred, cohort.sample_ids[run.span], top)
+            for run in self._runs(cohort, rows, engine, allow_missing)
+        ]
+        return pd.concat(tables, ignore_index=True)
 
     def predict(
         self,
@@ -331,11 +336,21 @@ class Model:
             allow_missing: give missing features their training means, and flag the samples that lacked them.
             prevalence: the positive class's expected share, or each class's. Without it, all are equally likely.
         """
+        with self.opened(data, allow_missing, options) as opened:
+            return self.calls(*opened, allow_missing=allow_missing, prevalence=prevalence)
+
+    def calls(
+        self,
+        cohort: Cohort,
+        rows: np.ndarray,
+        engine: Engine,
+        *,
+        allow_missing: bool,
+        prevalence: Prevalence | None,
+    ) -> pd.DataFrame:
+        """The table of `predict`, for what `opened` gave."""
         odds = self.odds_for(prevalence)
-        with self._opened(data, allow_missing, options) as (cohort, rows, engine):
-            prediction, far, filled = self.assess(
-                cohort, rows, engine, allow_missing=allow_missing, odds=odds
-            )
+        prediction, far, filled = self.assess(cohort, rows, engine, allow_missing=allow_missing, odds=odds)
         if message := self.batch_notice(cohort):
             notice(message)
         other_scale = (

@@ -44,9 +44,12 @@ class Study:
             return self._grams.setdefault(self.source.common_depth, {})
         return self._made
 
+    def has(self, summary: Summary[Any]) -> bool:
+        return summary in self._shelf(summary)
+
     def prepare(self, summaries: Iterable[Summary[Any]]) -> None:
         """Make, in one pass, those summaries that have not been made."""
-        missing = [summary for summary in dict.fromkeys(summaries) if summary not in self._shelf(summary)]
+        missing = [summary for summary in dict.fromkeys(summaries) if not self.has(summary)]
         if missing:
             for summary, made in zip(missing, self.engine.summarise(self.source, missing), strict=True):
                 self._shelf(summary)[summary] = made

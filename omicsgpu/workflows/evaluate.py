@@ -11,8 +11,9 @@ import pandas as pd
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
+from omicsgpu.data.roles import with_columns
 from omicsgpu.engine.running import Options
-from omicsgpu.evaluation.exhibits import EvaluationExhibits, Signals
+from omicsgpu.evaluation.exhibits import EvaluationExhibits, SampleMap
 from omicsgpu.evaluation.external import External
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
@@ -26,6 +27,7 @@ from omicsgpu.methods.naming import Methods, specs_of
 from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.options import DEFAULT_METHODS
 from omicsgpu.report.files import Reported, prepare_results
+from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.workflows.run import Request, Run
 from omicsgpu.workflows.train import methods_of, trained_models
 
@@ -93,9 +95,7 @@ def _read_test(data: Any, design: Design, **reading: Any) -> Cohort:
     except InputError as error:
         message = re.sub(r"--(samples|scale|label)(?![-\w])", r"--test-\1", str(error))
         raise InputError(f"In the test cohort: {message}") from error
-    # The training cohort's choice of columns carries over where the test sheet has them too.
-    shared = {role: name for role, name in design.columns.items() if name and name in cohort.sheet}
-    return replace(cohort, roles={**shared, **cohort.roles})
+    return with_columns(cohort, design.columns)
 
 
 def _external(request: Request, design: Design, test: Cohort, any_units: bool) -> tuple[Request, External]:
@@ -226,9 +226,9 @@ def evaluate(
             about = run.describe(
                 methods=list(chosen), folds=scheme.folds, repeats=splits[-1].repeat, permutations=permutations
             )
-        signals = partial(Signals.of, studied, design.labels, request.methods.dca)
+        sample_map = SampleMap.of(new_samples(studied), run.design)
         exhibits = EvaluationExhibits.of(
-            validation, design.cohort if test is None else external.cohort, specs, signals
+            validation, design.cohort if test is None else external.cohort, specs, sample_map
         )
     result = Evaluation(
         validation.predictions_table(),

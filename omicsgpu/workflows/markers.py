@@ -183,7 +183,7 @@ def markers(
         tabled = replace(run, preprocessing=replace(run.preprocessing, normalize=for_table, thins=False))
         whole = tabled.whole()
         table = marker_table(design, whole, selector)
-        exhibits = MarkerExhibits.of(whole.samples(), design.labels, table.features, top, table.trend)
+        exhibits = MarkerExhibits.of(whole.samples(), run.design, table.features, top, table.trend)
         if splits is None:
             run.study.notify(
                 "A class has too few patients or samples for the folds, so no panel is cross-validated, "

@@ -10,6 +10,7 @@ import numpy as np
 from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike, prepare_file
 from omicsgpu.engine.running import Options
+from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.results import Validation, nested
 from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
@@ -23,6 +24,7 @@ from omicsgpu.methods.spec import MethodSpec
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.fitting import WholeCohort, fit_model
 from omicsgpu.model.model import Model
+from omicsgpu.report.beside import remove_beside, wants_page
 from omicsgpu.study.splits import Splits, groups_per_class
 from omicsgpu.workflows.run import Request, Run
 
@@ -99,6 +101,7 @@ def train(
     data: Any,
     *,
     out: PathLike | None = None,
+    report: bool = True,
     method: str = "auto",
     top: int = 10,
     normalize: str | None = None,
@@ -113,6 +116,7 @@ def train(
 
     Args:
         out: a file to save the model in.
+        report: whether a page goes beside that file: model.html for model.h5.
         specificity, sensitivity: set the threshold in training to reach one of these.
         normalize: use `rank` if new samples will come in other units.
     """
@@ -137,7 +141,11 @@ def train(
     )
     if out is not None:
         prepare_file(out, request.files)
+    has_page = wants_page(out, report)
+    hashes = InputHashes(large=True)
     with request.opened() as (design, resources):
+        if has_page:
+            hashes.add(design.cohort, *request.inputs)
         splits = _training_splits(design, seed)
         run = Run.of(request, design, resources, [spec], len(splits) + 1)
         run.note_unused_options({method: spec})
@@ -158,4 +166,10 @@ def train(
     model = replace(model, about=json.loads(json_text(about)))
     if out is not None:
         model.save(out)
+        remove_beside(out, "train")
+        if has_page:
+            from omicsgpu.report.model_page import write_model_report
+
+            hashes.add_file("model", out)
+            write_model_report(model, validation, out, hashes.records())
     return model
