@@ -44,6 +44,23 @@ def test_a_thinned_class_scores_chance(share):
     assert np.mean(scores, axis=0).max() <= 0.58
 
 
+def test_tmm_does_not_bring_the_depth_back():
+    nulls = [thinned(low_counts(seed), 0.25, seed) for seed in range(6)]
+    results = [og.evaluate(counts, samples=sheet, repeats=1, normalize="tmm") for counts, sheet in nulls]
+    assert max(np.mean([cohorts.mean(own, method) for own in results]) for method in DEFAULT_METHODS) <= 0.58
+
+
+@pytest.mark.parametrize("name", ["tcga_kirc_mirna", "montpick"])
+def test_depth_alone_makes_no_markers(shared, name):
+    counts = cohorts.real(shared, name).to_frame()[:200]
+    nulls = [thinned(counts, 0.25, seed) for seed in range(4)]
+    tables = [
+        og.markers(own, samples=sheet, panel_sizes=[], repeats=1, batch="none").all_features
+        for own, sheet in nulls
+    ]
+    assert np.median([(table["fdr"] < 0.05).sum() for table in tables]) <= 1
+
+
 def test_the_papers_protocol_is_fooled():
     assert min(accuracies(*thinned(low_counts(0), 0.25, 0), filter="none")) > 0.9
 

@@ -66,7 +66,7 @@ def test_effects_are_of_the_named_class(positive):
 
 def test_a_panels_accuracy_is_that_of_evaluate():
     cohort = cohorts.cohort(effect=0.5, counts=True)
-    panels = og.markers(cohort, panel_sizes=[7, 2], repeats=2).panels.set_index("size")
+    panels = og.markers(cohort, method="gra-gp", panel_sizes=[7, 2], repeats=2).panels.set_index("size")
     for size in (2, 7):
         result = og.evaluate(cohort, methods="gra-gp", top=size, repeats=2)
         assert panels.loc[size, "auc"] == pytest.approx(cohorts.mean(result, "gra-gp", "auc"))

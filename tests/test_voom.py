@@ -91,10 +91,12 @@ def test_the_gpu_gives_the_cpus_tests_in_any_chunks(cuda, monkeypatch, design):
     assert source.on_device
 
 
-def test_the_marker_table_equals_limmas():
+def test_the_marker_table_equals_limmas(monkeypatch):
     counts, sheet, expected = r_table("counts").T, r_table("samples"), r_table("tests")
+    assert set(all_features(counts, sheet).index) == set(expected.index)
+    # R took its factors from all the features.
+    monkeypatch.setattr("omicsgpu.transforms.scaling._LEAST_THINNED_COUNT", 0)
     paired = all_features(counts, sheet, normalize="tmm")
-    assert set(paired.index) == set(expected.index)
     assert_allclose(
         paired.loc[expected.index, ["moderated_t", "p", "fdr"]], expected.filter(like="paired"), rtol=1e-6
     )

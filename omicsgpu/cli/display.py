@@ -185,6 +185,33 @@ def _markers(result: Any) -> None:
         _say("", f"The smallest size within one standard error of the best is {smallest:,}.")
 
 
+def _formula(formula: Any) -> None:
+    rows = (
+        [f"{cell:+.6f}" if isinstance(cell, float) else cell for cell in row]
+        for row in formula.itertuples(index=False)
+    )
+    _table(list(formula), rows)
+    _say("", "A class's log odds are the intercept, plus each weight times the log2 of that feature's value.")
+
+
+def _model(model: Any) -> None:
+    _metrics(model.about, model.about["metrics"], model.about["by_class"])
+    if (formula := model.formula()) is not None:
+        _formula(formula)
+
+
+def _explanation(result: Any) -> None:
+    if result.formula is not None:
+        _formula(result.formula)
+        return
+    rows = result.weights.head(20).itertuples(index=False)
+    _table(
+        list(result.weights),
+        ([f"{cell:.3g}" if isinstance(cell, float) else cell for cell in row] for row in rows),
+    )
+    _say("", f"The model uses {counted(result.weights['feature'].nunique(), 'feature')}.")
+
+
 def _findings(result: Any) -> None:
     _say(*(f"{name}: {fact}" for name, fact in result.facts.items()))
     for problem in result.problems:
@@ -204,7 +231,8 @@ _VIEWS = {
     "evaluate": _evaluation,
     "markers": _markers,
     "audit": _audit,
-    "train": lambda model: _metrics(model.about, model.about["metrics"], model.about["by_class"]),
+    "train": _model,
+    "explain": _explanation,
     "predict": _predictions,
     "check": _findings,
     "doctor": _findings,

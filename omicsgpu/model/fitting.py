@@ -81,7 +81,9 @@ class WholeCohort:
         features = np.arange(len(signature.features))
         names = FeatureNames.of(cohort).take(signature.features)
         means = samples.values(features).mean(axis=0)
-        preparation = Preparation(names.ids, cohort.scale, ON_ITS_OWN, None, means, None)
+        preparation = Preparation(
+            names.ids, cohort.scale, ON_ITS_OWN, None, means, None, genes=names.genes, symbols=names.symbols
+        )
         novelty, batches = self._surroundings(samples)
         return Model(
             {}, preparation, Panel(features, signature.head), None, novelty, batches, signature.assay

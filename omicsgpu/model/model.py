@@ -1,8 +1,7 @@
 """A trained model, and what it says of new samples."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -11,36 +10,32 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import pandas as pd
 
-from omicsgpu.data.alignment import MISSING, gather, locate
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.files import PathLike, prepare_file
-from omicsgpu.data.store import is_store
 from omicsgpu.device.choice import Work
 from omicsgpu.engine.running import Options, running, sorted_options
 from omicsgpu.engine.stream import Engine
 from omicsgpu.io.output import json_text
-from omicsgpu.io.read import read
-from omicsgpu.messages import InputError, counted, listing, notice, require_whole
+from omicsgpu.messages import InputError, listing, notice, require_whole
 from omicsgpu.methods.base import Classifier, Prediction
 from omicsgpu.methods.classify.panel import Panel
 from omicsgpu.methods.classify.signature import Assay, LinearHead
 from omicsgpu.methods.effects import Typical, effects_of
 from omicsgpu.methods.operating_point import Cut
 from omicsgpu.methods.thresholds import shifted
+from omicsgpu.model import intake
 from omicsgpu.model.batch_offsets import UNNAMED, BatchOffsets
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.explanation import Explainer, Explanation
 from omicsgpu.model.file import read_model, write_model
 from omicsgpu.model.novelty import Novelty
-from omicsgpu.model.preparation import ON_ITS_OWN, USUAL_LOG, Preparation
+from omicsgpu.model.preparation import ON_ITS_OWN, Preparation
 from omicsgpu.model.prevalence import Prevalence, class_shares
 from omicsgpu.study.study import Samples
 
 _PARTS = ("preparation", "classifier", "calibration", "novelty", "batches", "assay", "cut")
 EXPLAINED = 20
-_MOST_ABSENT_WEIGHT = 1 / 3
-_MOST_ABSENT_LIBRARY = 1 / 2
 
 
 class Assessment(NamedTuple):
@@ -91,7 +86,7 @@ class Model:
 
     @property
     def names(self) -> FeatureNames:
-        return FeatureNames(self.features)
+        return FeatureNames(self.features, self.preparation.genes, self.preparation.symbols)
 
     def __repr__(self) -> str:
         return f"Model({self.about['settings']['method']!r}, classes={self.classes}, {len(self.features):,} features)"
@@ -119,7 +114,7 @@ class Model:
         )
 
     @cached_property
-    def _explainer(self) -> Explainer:
+    def explainer(self) -> Explainer:
         assert self.novelty is not None
         return Explainer(
             effects_of(self.classifier),
@@ -131,28 +126,6 @@ class Model:
             Explainer.power_of(self.classifier),
         )
 
-    def _require_enough(self, present: np.ndarray, lacking: str) -> None:
-        """Refuse to go on without these features, if filling them in could make a call wildly wrong."""
-        if self.assay is not None:
-            raise InputError(
-                f"{lacking}. A panel's features are set against each other, so it needs them all."
-            )
-        preparation = self.preparation
-        library = 0.0
-        if preparation.normalize == "rank":
-            library = 1 - present.mean()
-        elif preparation.shares is not None:
-            library = preparation.shares[~present].sum()
-        weight = self._explainer.absent_share(preparation.measurable(present))
-        if weight > _MOST_ABSENT_WEIGHT or library > _MOST_ABSENT_LIBRARY:
-            lost = f"{weight:.0%} of the model's weight"
-            if weight <= _MOST_ABSENT_WEIGHT:
-                lost = f"{library:.0%} of the library that each sample is normalised by"
-            raise InputError(
-                f"{lacking}. They hold {lost}, which is too much for --allow-missing to fill in. Train again with "
-                "--method panel, which needs only its own few features, or with --features and this file."
-            )
-
     def _runs(self, cohort: Cohort, rows: np.ndarray, engine: Engine, allow_missing: bool) -> Iterator[_Run]:
         places = None if self.batches is None else self.batches.places(cohort)
         span = slice(0, 0)
@@ -161,7 +134,7 @@ class Model:
             if not present.all():
                 name = cohort.sample_ids[span.start]
                 lacking = f"Sample {name!r} has no value for {listing(self.features[~present])}"
-                self._require_enough(present, lacking)
+                intake.require_enough(self, present, lacking)
                 if not allow_missing:
                     raise InputError(f"{lacking}. Use --allow-missing to fill in their training means.")
             if self.assay is not None:
@@ -173,20 +146,6 @@ class Model:
                     own = self.batches.recognised(samples, own, self.preparation.means)
                 centred = self.batches.centred(samples, own)
             yield _Run(span, samples, centred, not present.all())
-
-    def _refuse_logs(self, cohort: Cohort, rows: np.ndarray) -> None:
-        """A panel takes any units, so it must be told whether values in the range of logs are logs."""
-        if self.preparation.scale == "linear" and self.preparation.means.max() < np.log2(2 * USUAL_LOG):
-            return
-        values = gather(cohort, rows, slice(0, cohort.n_samples))
-        in_range = (
-            (values.max(axis=0) < USUAL_LOG) & (np.median(values, axis=0) > 1) & (values % 1 > 0).any(axis=0)
-        )
-        if in_range.mean() > 0.9:
-            raise InputError(
-                f"The values run from {np.nanmin(values):.3g} to {np.nanmax(values):.3g}, and could be logs. "
-                "Say which they are, with --scale log or --scale linear."
-            )
 
     def assess(
         self,
@@ -228,43 +187,6 @@ class Model:
         shares = class_shares(prevalence, self.classes, self.about["cohort"]["positive"])
         return shares / np.array(list(self.about["priors"].values()))
 
-    def _read(self, data: Any, reading: dict[str, Any]) -> Cohort:
-        """Files are taken to be on the training scale, so that no other sample's values decide a sample's.
-
-        After training on whole counts, `read` finds whole counts by itself, and asks what fractions are.
-        """
-        knows_scale = isinstance(data, Cohort) or (isinstance(data, str | os.PathLike) and is_store(data))
-        if self.preparation.normalize == "rank":
-            reading = {"default_scale": "log", **reading}
-        elif not knows_scale and (self.assay is not None or not self.about["cohort"].get("whole_counts")):
-            reading = {**reading, "scale": reading.get("scale") or self.preparation.scale}
-        keep_logs = self.preparation.scale == "log"
-        reading = {**reading, "known_features": self.features, "keep_missing": True, "keep_logs": keep_logs}
-        if measure := not knows_scale and not reading.get("measure") and self.about["settings"]["measure"]:
-            # Files that offer the measure used in training are read by it. Others have only one to offer.
-            with suppress(InputError):
-                return read(data, **{**reading, "measure": measure})
-        return read(data, **reading)
-
-    def _locate(self, cohort: Cohort, allow_missing: bool) -> np.ndarray:
-        rows = locate(self.features, cohort)
-        missing = self.features[rows == MISSING]
-        lacking = f"The data lacks {len(missing):,} of the model's {counted(len(rows), 'feature')}"
-        if len(missing) == len(rows):
-            raise InputError(
-                f"{lacking}. The model has {listing(missing, 3)}; the data has {listing(cohort.feature_ids, 3)}. "
-                "Give data with the same kind of IDs."
-            )
-        if len(missing):
-            self._require_enough(rows != MISSING, f"{lacking}: {listing(missing)}")
-        if len(missing) and not allow_missing:
-            raise InputError(
-                f"{lacking}: {listing(missing)}. Use --allow-missing to fill in their training means."
-            )
-        if len(missing):
-            notice(f"{lacking}, which get their training means: {listing(missing)}.")
-        return rows
-
     @contextmanager
     def opened(
         self, data: Any, allow_missing: bool, options: Options
@@ -272,11 +194,11 @@ class Model:
         """The data, this model's features in it, and an engine."""
         reading, engine_options, _ = sorted_options(options)
         with running(**engine_options) as resources:
-            cohort = self._read(data, reading)
-            rows = self._locate(cohort, allow_missing)
+            cohort = intake.read_for(self, data, reading)
+            rows = intake.locate_features(self, cohort, allow_missing)
             is_assumed = not (reading.get("scale") or isinstance(data, Cohort))
             if self.assay is not None and cohort.scale != "log" and is_assumed:
-                self._refuse_logs(cohort, rows)
+                intake.refuse_logs(self, cohort, rows)
             n_values = cohort.n_samples * len(rows)
             yield (
                 cohort,
@@ -290,7 +212,7 @@ class Model:
             return None
         assert isinstance(self.classifier, Panel) and isinstance(self.classifier.head, LinearHead)
         terms = np.vstack([self.classifier.head.weights, self.classifier.head.intercepts])
-        columns = {name: terms @ contrast for name, contrast in self._explainer.contrasts.items()}
+        columns = {name: terms @ contrast for name, contrast in self.explainer.contrasts.items()}
         names = {title: [*column, ""] for title, column in self.names.columns().items()}
         table = pd.DataFrame({"term": [*self.features.tolist(), "(intercept)"], **names})
         return pd.concat([table, pd.DataFrame(columns)], axis=1)
@@ -309,14 +231,14 @@ class Model:
         if data is not None:
             with self.opened(data, allow_missing, options) as opened:
                 contributions = self.contributions(*opened, top=top, allow_missing=allow_missing)
-        return Explanation(self._explainer.weights_table(), contributions, self.formula(), self.names)
+        return Explanation(self.explainer.weights_table(), contributions, self.formula(), self.names)
 
     def contributions(
         self, cohort: Cohort, rows: np.ndarray, engine: Engine, *, top: int, allow_missing: bool
     ) -> pd.DataFrame:
         """Those of `explain`, for what `opened` gave."""
         tables = [
-            self._explainer.contributions_table(run.centred, cohort.sample_ids[run.span], top)
+            self.explainer.contributions_table(run.centred, cohort.sample_ids[run.span], top)
             for run in self._runs(cohort, rows, engine, allow_missing)
         ]
         return pd.concat(tables, ignore_index=True)

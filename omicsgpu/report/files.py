@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -88,7 +88,7 @@ def _publish(drafts: Iterable[Draft], stale: Iterable[Path]) -> None:
         path.unlink()
 
 
-def _write_run(folder: Path, command: str, writers: Writers) -> None:
+def _write_run(folder: Path, command: str, writers: Writers, outdated: Sequence[str]) -> None:
     """Write a run's files, and remove what an earlier run of the command left.
 
     None takes its name until all are complete, and then all do, with no other run's in between.
@@ -110,6 +110,7 @@ def _write_run(folder: Path, command: str, writers: Writers) -> None:
         stale = [
             path for path in reports if path.relative_to(folder).as_posix() not in drafts and _author(path)
         ]
+        stale += [folder / name for name in outdated if (folder / name).is_file()]
 
         # Ctrl-C reaches the main thread only, so it cannot stop another halfway.
         with ThreadPoolExecutor(1) as pool:
@@ -145,7 +146,7 @@ class Reported(ABC):
             for name, image in images.items()
         }
 
-    def _write(self, out: PathLike, writers: Writers, report: bool) -> None:
-        """Write the result's own files with the report's."""
+    def _write(self, out: PathLike, writers: Writers, report: bool, outdated: Sequence[str] = ()) -> None:
+        """Write the result's own files with the report's, and remove an earlier run's `outdated` ones."""
         documents = self._documents() if report else {}
-        _write_run(Path(out), self._command, {**writers, **_copies(documents)})
+        _write_run(Path(out), self._command, {**writers, **_copies(documents)}, outdated)

@@ -23,6 +23,8 @@ from omicsgpu.transforms.references import (
 
 FITTED = ("tmm", "median-ratio", "upper-quartile")
 
+_LEAST_THINNED_COUNT = 30
+_MOST_LEFT_OUT = 0.9
 _BATCH_BYTES = 1 << 27
 _BYTES_PER_FEATURE = 48
 """What a reference takes, with the arrays that are made of it."""
@@ -125,10 +127,19 @@ def _distinct(scalings: Sequence[Scaling]) -> tuple[list[Scaling], list[int]]:
 
 
 def _tmm_scalings(by_sample: BySample, chosen: np.ndarray) -> list[Scaling]:
-    """A scaling by each chosen sample."""
+    """A scaling by each chosen sample.
+
+    The ratios of low counts depend on the depth. So where counts are thinned, the features that would be low at
+    the common depth are set to zero in the reference, which takes them out of the trimmed mean.
+    """
     samples, index = np.unique(chosen, return_inverse=True)
     counts = by_sample.take(samples).astype(np.float64)
     sizes = _sizes(by_sample.source)[samples].tolist()
+    if (depth := by_sample.source.common_depth) is not None:
+        least = np.minimum(
+            _LEAST_THINNED_COUNT * np.array(sizes) / depth, np.quantile(counts, _MOST_LEFT_OUT, axis=1)
+        )
+        counts *= counts >= least[:, None]
     distinct = [Scaling("tmm", row, float(size)) for row, size in zip(counts, sizes, strict=True)]
     return [distinct[number] for number in index.tolist()]
 

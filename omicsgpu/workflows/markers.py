@@ -1,13 +1,16 @@
 """`markers`: which features tell the classes apart, and how few will do?"""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.files import PathLike
 from omicsgpu.differential.marker_table import marker_table
 from omicsgpu.engine.running import Options
@@ -77,7 +80,16 @@ class Markers(Reported):
         files = dict(zip(FILES, [*writers, partial(write_json, self.about)], strict=True))
         if self.genes is not None:
             files[GENES_FILE] = partial(write_table, self.genes)
-        self._write(out, files, report)
+        is_outdated = self.genes is None and _has_our_genes(Path(out))
+        self._write(out, files, report, [GENES_FILE] if is_outdated else [])
+
+
+def _has_our_genes(folder: Path) -> bool:
+    """Whether an earlier run wrote the folder's table of genes. Another file of that name is the user's."""
+    try:
+        return json.loads((folder / "markers.json").read_bytes())["settings"]["normalize"] == "usage"
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def _panel_method(method: str, ranking: SharedRanking, settings: MethodSettings, size: int) -> Method:
@@ -107,8 +119,11 @@ def _validated(
     longest = methods[max(methods, key=int)]
     whole = run.whole()
     features = longest.features(whole) if isinstance(longest, SmallPanel) else ranking.select(whole, most)[0]
-    names = run.design.cohort.feature_ids[features[features != NO_FEATURE]].tolist()
-    return _panel_table(validation, {title: names[: int(title)] for title in methods}), shares
+    names = FeatureNames.of(run.design.cohort).take(features[features != NO_FEATURE])
+    table = _panel_table(validation, {title: names.ids[: int(title)].tolist() for title in methods})
+    if names.symbols is not None:
+        table["symbols"] = [", ".join(names.symbols[: int(title)].tolist()) for title in methods]
+    return table, shares
 
 
 def _panel_table(validation: Validation | None, features: Mapping[str, list[str]]) -> pd.DataFrame:
@@ -187,8 +202,9 @@ def markers(
             {criterion: replace(specs[0], settings=(*specs[0].settings, "top", "priors"))}
         )
         for_table = normalisation_for(design.cohort.scale, normalize, "tmm")
-        tabled = replace(run, preprocessing=replace(run.preprocessing, normalize=for_table, thins=False))
-        whole = tabled.whole()
+        tabled = replace(run, preprocessing=replace(run.preprocessing, normalize=for_table))
+        # The factors allow for depth, and the values are voom's own, as limma has them.
+        whole = replace(tabled.whole(), study=run.study)
         table = marker_table(run.design, whole, selector)
         exhibits = MarkerExhibits.of(whole.samples(), run.design, table.features, top, table.trend)
         if splits is None:

@@ -130,7 +130,9 @@ class Run:
         degrees = (len(sizes) - 1, max(1, len(logs) - len(sizes)))
         ratio = np.exp(np.ptp(means))
         if ratio >= 1.2 and fdtrc(*degrees, between * degrees[1] / max(within * degrees[0], 1e-300)) < 0.01:
-            effect = "Counts are thinned to one depth, which allows for that."
+            effect = "The handling of low counts allows for that."
+            if self.preprocessing.normalize == "upper-quartile":
+                effect = "The upper quartile depends on depth, so a classifier can learn that. Use --normalize tmm."
             if self.study.holds_usage:
                 effect = "Usage does not depend on depth, but is noisier in the shallower class."
             elif not self.preprocessing.thins:

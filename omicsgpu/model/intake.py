@@ -1,0 +1,95 @@
+"""Reading new samples for a model, and refusing those that it cannot score."""
+
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from omicsgpu.data.alignment import MISSING, gather, locate
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.store import is_store
+from omicsgpu.io.read import read
+from omicsgpu.messages import InputError, counted, listing, notice
+from omicsgpu.model.preparation import USUAL_LOG
+
+if TYPE_CHECKING:
+    from omicsgpu.model.model import Model
+
+_MOST_ABSENT_WEIGHT = 1 / 3
+_MOST_ABSENT_LIBRARY = 1 / 2
+
+
+def read_for(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
+    """Files are taken to be on the training scale, so that no other sample's values decide a sample's.
+
+    After training on whole counts, `read` finds whole counts by itself, and asks what fractions are.
+    """
+    knows_scale = isinstance(data, Cohort) or (isinstance(data, str | os.PathLike) and is_store(data))
+    if model.preparation.normalize == "rank":
+        reading = {"default_scale": "log", **reading}
+    elif not knows_scale and (model.assay is not None or not model.about["cohort"].get("whole_counts")):
+        reading = {**reading, "scale": reading.get("scale") or model.preparation.scale}
+    keep_logs = model.preparation.scale == "log"
+    reading = {**reading, "known_features": model.features, "keep_missing": True, "keep_logs": keep_logs}
+    if measure := not knows_scale and not reading.get("measure") and model.about["settings"]["measure"]:
+        # Files that offer the measure used in training are read by it. Others have only one to offer.
+        with suppress(InputError):
+            return read(data, **{**reading, "measure": measure})
+    return read(data, **reading)
+
+
+def require_enough(model: "Model", present: np.ndarray, lacking: str) -> None:
+    """Refuse to go on without these features, if filling them in could make a call wildly wrong."""
+    if model.assay is not None:
+        raise InputError(f"{lacking}. A panel's features are set against each other, so it needs them all.")
+    preparation = model.preparation
+    library = 0.0
+    if preparation.normalize == "rank":
+        library = 1 - present.mean()
+    elif preparation.shares is not None:
+        library = preparation.shares[~present].sum()
+    weight = model.explainer.absent_share(preparation.measurable(present))
+    if weight > _MOST_ABSENT_WEIGHT or library > _MOST_ABSENT_LIBRARY:
+        lost = f"{weight:.0%} of the model's weight"
+        if weight <= _MOST_ABSENT_WEIGHT:
+            lost = f"{library:.0%} of the library that each sample is normalised by"
+        raise InputError(
+            f"{lacking}. They hold {lost}, which is too much for --allow-missing to fill in. Train again with "
+            "--method panel, which needs only its own few features, or with --features and this file."
+        )
+
+
+def locate_features(model: "Model", cohort: Cohort, allow_missing: bool) -> np.ndarray:
+    rows = locate(model.features, cohort)
+    missing = model.features[rows == MISSING]
+    lacking = f"The data lacks {len(missing):,} of the model's {counted(len(rows), 'feature')}"
+    if len(missing) == len(rows):
+        raise InputError(
+            f"{lacking}. The model has {listing(missing, 3)}; the data has {listing(cohort.feature_ids, 3)}. "
+            "Give data with the same kind of IDs."
+        )
+    if len(missing):
+        require_enough(model, rows != MISSING, f"{lacking}: {listing(missing)}")
+    if len(missing) and not allow_missing:
+        raise InputError(
+            f"{lacking}: {listing(missing)}. Use --allow-missing to fill in their training means."
+        )
+    if len(missing):
+        notice(f"{lacking}, which get their training means: {listing(missing)}.")
+    return rows
+
+
+def refuse_logs(model: "Model", cohort: Cohort, rows: np.ndarray) -> None:
+    """A panel takes any units, so it must be told whether values in the range of logs are logs."""
+    if model.preparation.scale == "linear" and model.preparation.means.max() < np.log2(2 * USUAL_LOG):
+        return
+    values = gather(cohort, rows, slice(0, cohort.n_samples))
+    in_range = (
+        (values.max(axis=0) < USUAL_LOG) & (np.median(values, axis=0) > 1) & (values % 1 > 0).any(axis=0)
+    )
+    if in_range.mean() > 0.9:
+        raise InputError(
+            f"The values run from {np.nanmin(values):.3g} to {np.nanmax(values):.3g}, and could be logs. "
+            "Say which they are, with --scale log or --scale linear."
+        )
