@@ -91,12 +91,10 @@ def test_the_gpu_gives_the_cpus_tests_in_any_chunks(cuda, monkeypatch, design):
     assert source.on_device
 
 
-def test_the_marker_table_equals_limmas(monkeypatch):
+def test_the_marker_table_equals_limmas():
     counts, sheet, expected = r_table("counts").T, r_table("samples"), r_table("tests")
-    assert set(all_features(counts, sheet).index) == set(expected.index)
-    # R took its factors from all the features.
-    monkeypatch.setattr("omicsgpu.transforms.scaling._LEAST_THINNED_COUNT", 0)
-    paired = all_features(counts, sheet, normalize="tmm")
+    paired = all_features(counts, sheet)
+    assert set(paired.index) == set(expected.index)
     assert_allclose(
         paired.loc[expected.index, ["moderated_t", "p", "fdr"]], expected.filter(like="paired"), rtol=1e-6
     )

@@ -23,8 +23,8 @@ from omicsgpu.transforms.references import (
 
 FITTED = ("tmm", "median-ratio", "upper-quartile")
 
-_LEAST_THINNED_COUNT = 30
-_MOST_LEFT_OUT = 0.9
+_LEAST_THINNED_COUNT = 20
+_FEWEST_KEPT = 200
 _BATCH_BYTES = 1 << 27
 _BYTES_PER_FEATURE = 48
 """What a reference takes, with the arrays that are made of it."""
@@ -130,14 +130,16 @@ def _tmm_scalings(by_sample: BySample, chosen: np.ndarray) -> list[Scaling]:
     """A scaling by each chosen sample.
 
     The ratios of low counts depend on the depth. So where counts are thinned, the features that would be low at
-    the common depth are set to zero in the reference, which takes them out of the trimmed mean.
+    the common depth are set to zero in the reference, which takes them out of the trimmed mean. The top tenth
+    always stays.
     """
     samples, index = np.unique(chosen, return_inverse=True)
     counts = by_sample.take(samples).astype(np.float64)
     sizes = _sizes(by_sample.source)[samples].tolist()
     if (depth := by_sample.source.common_depth) is not None:
+        place = max(0, counts.shape[1] - max(_FEWEST_KEPT, counts.shape[1] // 10))
         least = np.minimum(
-            _LEAST_THINNED_COUNT * np.array(sizes) / depth, np.quantile(counts, _MOST_LEFT_OUT, axis=1)
+            _LEAST_THINNED_COUNT * np.array(sizes) / depth, np.partition(counts, place, axis=1)[:, place]
         )
         counts *= counts >= least[:, None]
     distinct = [Scaling("tmm", row, float(size)) for row, size in zip(counts, sizes, strict=True)]

@@ -31,7 +31,7 @@ from omicsgpu.options import PANEL_SIZES
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.study.splits import Splits
 from omicsgpu.transforms.normalisation import normalisation_for
-from omicsgpu.workflows.run import Request, Run
+from omicsgpu.workflows.run import Request, Run, depth_gap
 
 if TYPE_CHECKING:
     from omicsgpu.report.page import Page
@@ -202,8 +202,9 @@ def markers(
             {criterion: replace(specs[0], settings=(*specs[0].settings, "top", "priors"))}
         )
         for_table = normalisation_for(design.cohort.scale, normalize, "tmm")
-        tabled = replace(run, preprocessing=replace(run.preprocessing, normalize=for_table))
-        # The factors allow for depth, and the values are voom's own, as limma has them.
+        thins = run.preprocessing.thins and depth_gap(design) is not None
+        tabled = replace(run, preprocessing=replace(run.preprocessing, normalize=for_table, thins=thins))
+        # Only the factors allow for a difference in depth. The values are voom's own, as limma has them.
         whole = replace(tabled.whole(), study=run.study)
         table = marker_table(run.design, whole, selector)
         exhibits = MarkerExhibits.of(whole.samples(), run.design, table.features, top, table.trend)

@@ -14,6 +14,7 @@ from omicsgpu.data.design import Design, design_of
 from omicsgpu.engine.running import Options, Resources, running, sorted_options
 from omicsgpu.engine.source import Source
 from omicsgpu.io.read import read
+from omicsgpu.messages import listing
 from omicsgpu.methods.base import Method
 from omicsgpu.methods.spec import Cost, MethodSettings, MethodSpec
 from omicsgpu.study.folds import Folds
@@ -42,6 +43,28 @@ _LIBRARIES = (
     "cuml",
     "distributed",
 )
+
+
+def depth_gap(design: Design) -> str | None:
+    """In words, if the classes' counts differ in sequencing depth by a fifth or more, and beyond chance."""
+    if design.cohort.scale != "counts":
+        return None
+    labels, classes = design.labels, design.classes
+    logs = np.log(design.cohort.library_size)
+    sizes = np.bincount(labels)
+    means = np.bincount(labels, logs) / sizes
+    ratio = np.exp(np.ptp(means))
+    if ratio < 1.2:
+        return None
+
+    from scipy.special import fdtrc
+
+    between = sizes @ (means - logs.mean()) ** 2
+    within = np.square(logs - means[labels]).sum()
+    degrees = (len(sizes) - 1, max(1, len(logs) - len(sizes)))
+    if fdtrc(*degrees, between * degrees[1] / max(within * degrees[0], 1e-300)) >= 0.01:
+        return None
+    return f"{classes[means.argmax()]!r} is {ratio:.1f} times as deep as {classes[means.argmin()]!r}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,36 +141,25 @@ class Run:
         return run
 
     def _note_depth(self) -> None:
-        """Give notice if the classes differ in sequencing depth by a fifth or more, and beyond chance."""
-        from scipy.special import fdtrc
-
-        labels, classes = self.design.labels, self.design.classes
-        logs = np.log(self.design.cohort.library_size)
-        sizes = np.bincount(labels)
-        means = np.bincount(labels, logs) / sizes
-        between = sizes @ (means - logs.mean()) ** 2
-        within = np.square(logs - means[labels]).sum()
-        degrees = (len(sizes) - 1, max(1, len(logs) - len(sizes)))
-        ratio = np.exp(np.ptp(means))
-        if ratio >= 1.2 and fdtrc(*degrees, between * degrees[1] / max(within * degrees[0], 1e-300)) < 0.01:
-            effect = "The handling of low counts allows for that."
-            if self.preprocessing.normalize == "upper-quartile":
-                effect = "The upper quartile depends on depth, so a classifier can learn that. Use --normalize tmm."
-            if self.study.holds_usage:
-                effect = "Usage does not depend on depth, but is noisier in the shallower class."
-            elif not self.preprocessing.thins:
-                effect = (
-                    "Under --filter none or --normalize rank, a classifier can learn that from low counts."
-                )
-            self.study.notify(
-                f"Sequencing depth differs by class: {classes[means.argmax()]!r} is {ratio:.1f} times as deep as "
-                f"{classes[means.argmin()]!r}. {effect}"
-            )
+        if (gap := depth_gap(self.design)) is None:
+            return
+        effect = "The handling of low counts allows for that."
+        if self.study.holds_usage:
+            effect = "Usage does not depend on depth, but is noisier in the shallower class."
+        elif not self.preprocessing.thins:
+            effect = "Under --filter none or --normalize rank, a classifier can learn that from low counts."
+        elif self.preprocessing.normalize != "cpm":
+            effect = "A classifier can learn a little of that from fitted size factors. The default, cpm, is safest."
+        self.study.notify(f"Sequencing depth differs by class: {gap}. {effect}")
 
     def note_unused_options(self, specs: Mapping[str, MethodSpec]) -> None:
         self.on_raw_counts.extend(title for title, spec in specs.items() if spec.needs_counts)
         for message in unused_options(specs, self.request.methods, self.request.normalize, self.design):
             self.study.notify(message)
+        if self.on_raw_counts and depth_gap(self.design) is not None:
+            self.study.notify(
+                f"On raw counts, {listing(self.on_raw_counts)} may learn the difference in depth."
+            )
 
     def folds(self, splits: Splits) -> TrainingSets:
         return self.preprocessing.fit(self.study, self.design.labels, self.design.groups, splits.train)
