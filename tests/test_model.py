@@ -31,7 +31,7 @@ def halves(n_samples=80, **settings):
 def test_a_samples_result_is_its_own(tmp_path, method, normalize, n_classes):
     cohort, new, sheet = halves(effect=1.5, n_classes=n_classes)
     new.iloc[0, 20:25] = 0
-    model = og.train(cohort, method=method, normalize=normalize, out=tmp_path / "m.h5")
+    model = og.train(cohorts.with_genes(cohort), method=method, normalize=normalize, out=tmp_path / "m.h5")
     together = model.predict(new)
     probabilities = together.filter(regex="^p_")
     assert list(together) == ["sample", "predicted", *(f"p_{name}" for name in model.classes), "flags"]
@@ -171,12 +171,12 @@ def test_a_real_model_flags_other_tissue_and_few_of_its_own(shared):
 def test_one_samples_missing_values_touch_no_other_sample():
     cohort, new, _ = halves()
     model, gapped = og.train(cohort, method="svm"), new.astype(float)
-    gapped.iloc[2, :150] = np.nan
-    with pytest.raises(og.InputError, match=r"'s005' has no value for 'g0000'.*--allow-missing"):
+    gapped.iloc[2, 250:] = np.nan
+    with pytest.raises(og.InputError, match=r"'s005' has no value for 'g0250'.*--allow-missing"):
         model.predict(gapped)
     table, alone = (
         model.predict(gapped, allow_missing=True),
-        model.predict(new.iloc[2:3, 150:], allow_missing=True),
+        model.predict(new.iloc[2:3, :250], allow_missing=True),
     )
     cohorts.assert_same_predictions(table.drop(2), model.predict(new).drop(2), 1e-10)
     cohorts.assert_same_predictions(table[2:3].reset_index(drop=True), alone, 1e-10)

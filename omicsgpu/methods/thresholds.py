@@ -45,7 +45,7 @@ def shifted(prediction: Prediction, offsets: np.ndarray) -> Prediction:
     return Prediction(odds / odds.sum(axis=1, keepdims=True), probabilistic=True)
 
 
-def _with_inner_folds(folds: Folds, problems: np.ndarray, seed: int) -> tuple[InnerFolds, Folds]:
+def with_inner_folds(folds: Folds, problems: np.ndarray, seed: int) -> tuple[InnerFolds, Folds]:
     """The inner folds of some problems; and all the problems, followed by those inner folds, as one batch.
 
     The commands put the samples in the order of their IDs, so their places do not depend on the file's order.
@@ -84,9 +84,13 @@ class Shifted:
 
 @dataclass(frozen=True)
 class Thresholded:
-    """A method whose scores are centred between the classes by inner folds, in the problems that `need` it."""
+    """A method whose scores are centred between the classes by inner folds, in the problems that `need` it.
+
+    `otherwise` is what is fitted where none does.
+    """
 
     method: Method
+    otherwise: Method
     need: Callable[[Folds], np.ndarray]
     seed: int
 
@@ -97,12 +101,12 @@ class Thresholded:
         """Methods that select alike get the same batch, and so share their panels."""
         needy = np.flatnonzero(self.need(folds))
         return folds.once(
-            (InnerFolds, needy.tobytes(), self.seed), partial(_with_inner_folds, folds, needy, self.seed)
+            (InnerFolds, needy.tobytes(), self.seed), partial(with_inner_folds, folds, needy, self.seed)
         )
 
     def held_out(self, folds: Folds) -> Prediction:
         if not self.need(folds).any():
-            return self.method.held_out(folds)
+            return self.otherwise.held_out(folds)
         inner, both = self._plan(folds)
         together = self.method.held_out(both)
         n_outer = np.count_nonzero(~folds.train)
@@ -110,9 +114,9 @@ class Thresholded:
         return shifted(together.take(slice(n_outer)), folds.for_held_out(offsets))
 
     def fit(self, folds: Folds) -> Classifier:
-        classifier = self.method.fit(folds)
         if not self.need(folds).any():
-            return classifier
+            return self.otherwise.fit(folds)
+        classifier = self.method.fit(folds)
         inner, _ = self._plan(folds)
         if not len(inner.folds):
             return classifier

@@ -1,32 +1,41 @@
 """A trained model, and what it says of new samples."""
 
-import os
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
-from omicsgpu.data.alignment import MISSING, locate
 from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.files import PathLike, prepare_file
-from omicsgpu.data.store import is_store
 from omicsgpu.device.choice import Work
 from omicsgpu.engine.running import Options, running, sorted_options
 from omicsgpu.engine.stream import Engine
 from omicsgpu.io.output import json_text
-from omicsgpu.io.read import read
-from omicsgpu.messages import InputError, counted, listing, notice
+from omicsgpu.messages import InputError, listing, notice, require_whole
 from omicsgpu.methods.base import Classifier, Prediction
-from omicsgpu.model.batch_offsets import UNKNOWN, BatchOffsets
+from omicsgpu.methods.classify.panel import Panel
+from omicsgpu.methods.classify.signature import Assay, LinearHead
+from omicsgpu.methods.effects import Typical, effects_of
+from omicsgpu.methods.operating_point import Cut
+from omicsgpu.methods.thresholds import shifted
+from omicsgpu.model import intake
+from omicsgpu.model.batch_offsets import UNNAMED, BatchOffsets
 from omicsgpu.model.calibration import Calibration
+from omicsgpu.model.explanation import Explainer, Explanation
 from omicsgpu.model.file import read_model, write_model
 from omicsgpu.model.novelty import Novelty
-from omicsgpu.model.preparation import Preparation
+from omicsgpu.model.preparation import ON_ITS_OWN, Preparation
+from omicsgpu.model.prevalence import Prevalence, class_shares
+from omicsgpu.study.study import Samples
 
-_PARTS = ("preparation", "classifier", "calibration", "novelty", "batches")
+_PARTS = ("preparation", "classifier", "calibration", "novelty", "batches", "assay", "cut")
+EXPLAINED = 20
 
 
 class Assessment(NamedTuple):
@@ -37,6 +46,15 @@ class Assessment(NamedTuple):
     filled: np.ndarray
 
 
+class _Run(NamedTuple):
+    """Some consecutive samples, before and after their batches are centred."""
+
+    span: slice
+    samples: Samples
+    centred: Samples
+    is_filled: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A classifier with all that it needs to score a new sample alone. Make one with `train` or `load_model`.
@@ -45,6 +63,8 @@ class Model:
         about: how it was trained: the cohort, settings, class priors, out-of-fold metrics, versions and notices.
         calibration: for a classifier that has none of its own.
         batches: where training centred batches.
+        assay: how a panel that stands alone reads its features.
+        cut: the threshold of an operating point.
     """
 
     about: dict[str, Any]
@@ -53,6 +73,8 @@ class Model:
     calibration: Calibration | None
     novelty: Novelty | None
     batches: BatchOffsets | None = None
+    assay: Assay | None = None
+    cut: Cut | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -61,6 +83,10 @@ class Model:
     @property
     def features(self) -> np.ndarray:
         return self.preparation.features
+
+    @property
+    def names(self) -> FeatureNames:
+        return FeatureNames(self.features, self.preparation.genes, self.preparation.symbols)
 
     def __repr__(self) -> str:
         return f"Model({self.about['settings']['method']!r}, classes={self.classes}, {len(self.features):,} features)"
@@ -71,91 +97,187 @@ class Model:
 
     def batch_notice(self, cohort: Cohort) -> str | None:
         """What must be said if some of these samples are taken to be of a training batch."""
-        if self.batches is None or (places := self.batches.places(cohort)).max() == UNKNOWN:
+        if self.batches is None:
             return None
-        names = self.batches.names[np.unique(places[places != UNKNOWN])]
+        places = self.batches.places(cohort)
+        if places.max() < 0 and places.min() == UNNAMED and self.assay is None:
+            return (
+                "The model was trained on batches, and these samples name none. One that plainly comes from a "
+                "training batch is centred as that was. A sheet with their batches is surer."
+            )
+        if places.max() < 0:
+            return None
+        names = self.batches.names[np.unique(places[places >= 0])]
         return (
             f"Samples of the batches {listing(names)} are centred as training's batches of those names were. "
             "If only the names are the same, rename them."
         )
 
-    def assess(self, cohort: Cohort, rows: np.ndarray, engine: Engine, *, allow_missing: bool) -> Assessment:
-        """Score each sample alone. `rows` are this model's features in the cohort."""
+    @cached_property
+    def explainer(self) -> Explainer:
+        assert self.novelty is not None
+        return Explainer(
+            effects_of(self.classifier),
+            Typical(self.preparation.means, self.preparation.shares),
+            self.novelty,
+            self.names,
+            self.classes,
+            self.about["cohort"]["positive"],
+            Explainer.power_of(self.classifier),
+        )
+
+    def _runs(self, cohort: Cohort, rows: np.ndarray, engine: Engine, allow_missing: bool) -> Iterator[_Run]:
         places = None if self.batches is None else self.batches.places(cohort)
+        span = slice(0, 0)
+        for samples, present in self.preparation.samples(cohort, rows, engine):
+            span = slice(span.stop, span.stop + len(samples))
+            if not present.all():
+                name = cohort.sample_ids[span.start]
+                lacking = f"Sample {name!r} has no value for {listing(self.features[~present])}"
+                intake.require_enough(self, present, lacking)
+                if not allow_missing:
+                    raise InputError(f"{lacking}. Use --allow-missing to fill in their training means.")
+            if self.assay is not None:
+                samples = self.assay.read(samples)
+            centred = samples
+            if self.batches is not None and places is not None:
+                own = places[span]
+                if self.assay is None:
+                    own = self.batches.recognised(samples, own, self.preparation.means)
+                centred = self.batches.centred(samples, own)
+            yield _Run(span, samples, centred, not present.all())
+
+    def assess(
+        self,
+        cohort: Cohort,
+        rows: np.ndarray,
+        engine: Engine,
+        *,
+        allow_missing: bool,
+        odds: np.ndarray | None = None,
+    ) -> Assessment:
+        """Score each sample alone.
+
+        Args:
+            rows: this model's features in the cohort.
+            odds: what multiplies each class's probability, for another prevalence.
+        """
         predictions = []
         far = np.zeros(cohort.n_samples, bool)
         filled = np.zeros(cohort.n_samples, bool)
-        run = slice(0, 0)
-        for samples, present in self.preparation.samples(cohort, rows, engine):
-            run = slice(run.stop, run.stop + len(samples))
-            if not (allow_missing or present.all()):
-                raise InputError(
-                    f"Sample {cohort.sample_ids[run.start]!r} has no value for {listing(self.features[~present])}. "
-                    "Use --allow-missing to fill in their training means."
-                )
-            filled[run] = not present.all()
+        for run in self._runs(cohort, rows, engine, allow_missing):
+            filled[run.span] = run.is_filled
             if self.novelty is not None:
-                far[run] = self.novelty.is_far(samples)
-            if self.batches is not None and places is not None:
-                samples = self.batches.centred(samples, places[run])
-            predictions.append(self.classifier.predict(samples))
+                far[run.span] = self.novelty.is_far(run.samples)
+            predictions.append(self.classifier.predict(run.centred))
         prediction = Prediction.joined(predictions)
-        return Assessment(
-            prediction if self.calibration is None else self.calibration.apply(prediction), far, filled
-        )
+        if self.cut is not None:
+            prediction = self.cut.apply(prediction)
+        if self.calibration is not None:
+            prediction = self.calibration.apply(prediction)
+        if odds is not None and prediction.probabilistic:
+            calls = None if self.cut is None else prediction.calls
+            prediction = replace(prediction, scores=shifted(prediction, np.log(odds)).scores, calls=calls)
+        return Assessment(prediction, far, filled)
 
-    def _read(self, data: Any, reading: dict[str, Any]) -> Cohort:
-        """Files are taken to be on the training scale, so that no other sample's values decide a sample's.
+    def odds_for(self, prevalence: Prevalence | None) -> np.ndarray | None:
+        """The `odds` of `assess`."""
+        if prevalence is None:
+            return None
+        shares = class_shares(prevalence, self.classes, self.about["cohort"]["positive"])
+        return shares / np.array(list(self.about["priors"].values()))
 
-        After training on whole counts, `read` finds whole counts by itself, and asks what fractions are.
-        """
-        knows_scale = isinstance(data, Cohort) or (isinstance(data, str | os.PathLike) and is_store(data))
-        if self.preparation.normalize == "rank":
-            reading = {"default_scale": "log", **reading}
-        elif not knows_scale and not self.about["cohort"].get("whole_counts"):
-            reading = {**reading, "scale": reading.get("scale") or self.preparation.scale}
-        keep_logs = self.preparation.scale == "log"
-        reading = {**reading, "known_features": self.features, "keep_missing": True, "keep_logs": keep_logs}
-        if measure := not knows_scale and not reading.get("measure") and self.about["settings"]["measure"]:
-            # Files that offer the measure used in training are read by it. Others have only one to offer.
-            with suppress(InputError):
-                return read(data, **{**reading, "measure": measure})
-        return read(data, **reading)
-
-    def _locate(self, cohort: Cohort, allow_missing: bool) -> np.ndarray:
-        rows = locate(self.features, cohort)
-        missing = self.features[rows == MISSING]
-        lacking = f"The data lacks {len(missing):,} of the model's {counted(len(rows), 'feature')}"
-        if len(missing) == len(rows):
-            raise InputError(
-                f"{lacking}. The model has {listing(missing, 3)}; the data has {listing(cohort.feature_ids, 3)}. "
-                "Give data with the same kind of IDs."
+    @contextmanager
+    def opened(
+        self, data: Any, allow_missing: bool, options: Options
+    ) -> Iterator[tuple[Cohort, np.ndarray, Engine]]:
+        """The data, this model's features in it, and an engine."""
+        reading, engine_options, _ = sorted_options(options)
+        with running(**engine_options) as resources:
+            cohort = intake.read_for(self, data, reading)
+            rows = intake.locate_features(self, cohort, allow_missing)
+            is_assumed = not (reading.get("scale") or isinstance(data, Cohort))
+            if self.assay is not None and cohort.scale != "log" and is_assumed:
+                intake.refuse_logs(self, cohort, rows)
+            n_values = cohort.n_samples * len(rows)
+            yield (
+                cohort,
+                rows,
+                resources.engine(Work(n_values, visits=n_values * (2 + len(self.classes)))).locally(),
             )
-        if len(missing) and not allow_missing:
-            raise InputError(
-                f"{lacking}: {listing(missing)}. Use --allow-missing to fill in their training means."
-            )
-        if len(missing):
-            notice(f"{lacking}, which get their training means: {listing(missing)}.")
-        return rows
 
-    def predict(self, data: Any, *, allow_missing: bool = False, **options: Unpack[Options]) -> pd.DataFrame:
-        """A row per sample: `sample`, `predicted`, `p_<class>` under equal priors, and `flags`.
+    def formula(self) -> pd.DataFrame | None:
+        """For a panel that stands alone: each `term`'s weight on its log2 value, in each scored class's log odds."""
+        if self.assay is None:
+            return None
+        assert isinstance(self.classifier, Panel) and isinstance(self.classifier.head, LinearHead)
+        terms = np.vstack([self.classifier.head.weights, self.classifier.head.intercepts])
+        columns = {name: terms @ contrast for name, contrast in self.explainer.contrasts.items()}
+        names = {title: [*column, ""] for title, column in self.names.columns().items()}
+        table = pd.DataFrame({"term": [*self.features.tolist(), "(intercept)"], **names})
+        return pd.concat([table, pd.DataFrame(columns)], axis=1)
+
+    def explain(
+        self,
+        data: Any = None,
+        *,
+        top: int = EXPLAINED,
+        allow_missing: bool = False,
+        **options: Unpack[Options],
+    ) -> Explanation:
+        """Each feature's weight and importance; and with `data`, the `top` that moved each sample's score most."""
+        require_whole("top", top, 1)
+        contributions = None
+        if data is not None:
+            with self.opened(data, allow_missing, options) as opened:
+                contributions = self.contributions(*opened, top=top, allow_missing=allow_missing)
+        return Explanation(self.explainer.weights_table(), contributions, self.formula(), self.names)
+
+    def contributions(
+        self, cohort: Cohort, rows: np.ndarray, engine: Engine, *, top: int, allow_missing: bool
+    ) -> pd.DataFrame:
+        """Those of `explain`, for what `opened` gave."""
+        tables = [
+            self.explainer.contributions_table(run.centred, cohort.sample_ids[run.span], top)
+            for run in self._runs(cohort, rows, engine, allow_missing)
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        allow_missing: bool = False,
+        prevalence: Prevalence | None = None,
+        **options: Unpack[Options],
+    ) -> pd.DataFrame:
+        """A row per sample: `sample`, `predicted`, `p_<class>`, and `flags`.
 
         Args:
             data: a cohort, or anything that `read` takes. Features are matched by ID.
             allow_missing: give missing features their training means, and flag the samples that lacked them.
+            prevalence: the positive class's expected share, or each class's. Without it, all are equally likely.
         """
-        reading, engine_options, _ = sorted_options(options)
-        with running(**engine_options) as resources:
-            cohort = self._read(data, reading)
-            rows = self._locate(cohort, allow_missing)
-            n_values = cohort.n_samples * len(rows)
-            engine = resources.engine(Work(n_values, visits=n_values * (2 + len(self.classes))))
-            prediction, far, filled = self.assess(cohort, rows, engine.locally(), allow_missing=allow_missing)
+        with self.opened(data, allow_missing, options) as opened:
+            return self.calls(*opened, allow_missing=allow_missing, prevalence=prevalence)
+
+    def calls(
+        self,
+        cohort: Cohort,
+        rows: np.ndarray,
+        engine: Engine,
+        *,
+        allow_missing: bool,
+        prevalence: Prevalence | None,
+    ) -> pd.DataFrame:
+        """The table of `predict`, for what `opened` gave."""
+        odds = self.odds_for(prevalence)
+        prediction, far, filled = self.assess(cohort, rows, engine, allow_missing=allow_missing, odds=odds)
         if message := self.batch_notice(cohort):
             notice(message)
-        other_scale = self.preparation.normalize != "rank" and cohort.scale != self.preparation.scale
+        other_scale = (
+            self.preparation.normalize not in ("rank", ON_ITS_OWN) and cohort.scale != self.preparation.scale
+        )
         flagged = {
             "far_from_training": far.tolist(),
             "missing_features": filled.tolist(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -15,16 +16,20 @@ from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Engine
 from omicsgpu.engine.thinning import thinning_rates, unlifted
 from omicsgpu.messages import InputError, listing
+from omicsgpu.study.genes import Genes
 from omicsgpu.study.study import Samples, Study
 from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.transforms.ranks import ranked
 from omicsgpu.transforms.scaling import Scaling
+from omicsgpu.transforms.usage import TrainedUsage, Units
 
+ON_ITS_OWN = "panel"
+"""The `normalize` of a model whose few features are set against each other, in any units."""
 _BLOCK_BYTES = 1 << 28
 _LARGEST_LOG = 40
 """No measurement reaches 2 to this power."""
-_USUAL_LOG = 25
+USUAL_LOG = 25
 _TOP_SHARE = 0.01
 
 
@@ -45,6 +50,8 @@ class Preparation:
         means: each feature's mean normalised value in training, which stands in for a missing one.
         shares: each feature's mean share of a library, for counts.
         common_depth: what counts were thinned to, if they were.
+        genes, symbols: each feature's, as in `Cohort`.
+        usage_pseudocount: under `usage`, what log values are taken to have gained before their logs were taken.
     """
 
     features: np.ndarray
@@ -54,6 +61,9 @@ class Preparation:
     means: np.ndarray
     shares: np.ndarray | None
     common_depth: float | None = None
+    genes: np.ndarray | None = None
+    symbols: np.ndarray | None = None
+    usage_pseudocount: float | None = None
 
     @classmethod
     def fit(cls, samples: Samples, cohort: Cohort, normalize: str, scaling: Scaling | None) -> "Preparation":
@@ -66,15 +76,35 @@ class Preparation:
             shares = Samples(as_given, Transform()).combine(
                 1 / (len(samples) * source.library_size[:, None])
             )[:, 0]
-        return cls(cohort.feature_ids, cohort.scale, normalize, scaling, means, shares, source.common_depth)
+        return cls(
+            features=cohort.feature_ids,
+            scale=cohort.scale,
+            normalize=normalize,
+            scaling=scaling,
+            means=means,
+            shares=shares,
+            common_depth=source.common_depth,
+            genes=cohort.genes,
+            symbols=cohort.symbols,
+            usage_pseudocount=samples.study.usage_pseudocount,
+        )
+
+    @cached_property
+    def _usage(self) -> TrainedUsage:
+        assert self.genes is not None
+        return TrainedUsage(Genes.of(self.genes), self.means, logged=self.scale == "counts")
+
+    def measurable(self, present: np.ndarray) -> np.ndarray:
+        """Which features can be normalised from those present. An exon's usage needs the rest of its gene."""
+        return self._usage.measurable(present) if self.normalize == "usage" else present
 
     def samples(
         self, cohort: Cohort, rows: np.ndarray, engine: Engine
     ) -> Iterator[tuple[Samples, np.ndarray]]:
         """The cohort's samples in runs, each normalised alone, with the features that the run has values for.
 
-        `rows` are this model's features in the cohort. Library sizes and ranks are taken over those
-        features only, so other features change nothing.
+        `rows` are this model's features in the cohort. Library sizes, ranks and genes' levels are taken over
+        those features only, so other features change nothing.
         """
         if self.scaling is not None and cohort.scale != "counts":
             raise InputError(
@@ -110,10 +140,12 @@ class Preparation:
                 f"are taken for logs, but reach {values.max():,.6g}. Give --scale linear or --scale counts"
             )
         else:
-            wrong = values.max(axis=0) < _USUAL_LOG
+            wrong = values.max(axis=0) < USUAL_LOG
             wrong[wrong] = (values[:, wrong] % 1 > 0).any(axis=0)
-            wrong &= self.scale != "log" and means.max() > np.log2(8 * _USUAL_LOG)
-            cause = f"are taken to be on the {scale} scale, but stay below {_USUAL_LOG}, as logs do. Give --scale log"
+            wrong &= (
+                self.scale != "log" and self.normalize != ON_ITS_OWN and means.max() > np.log2(8 * USUAL_LOG)
+            )
+            cause = f"are taken to be on the {scale} scale, but stay below {USUAL_LOG}, as logs do. Give --scale log"
         if wrong.any():
             raise InputError(
                 f"The values of {listing(names[wrong])} {cause}, or values on the model's scale, {self.scale}."
@@ -125,6 +157,9 @@ class Preparation:
         sizes = values.sum(axis=0, dtype=np.float64) if scale == "counts" else None
         source = Source(values, scale, sizes, sample_ids=names, common_depth=self.common_depth)
         require_counts(source)
+        if self.normalize == "usage":
+            usage = self._usage.of(values, present, Units(scale, self.usage_pseudocount or 0.0))
+            return new_samples(Study(Source(usage, sample_ids=names), engine))
         source = ranked(source, engine) if self.normalize == "rank" else source
         source = source if present.all() else self._completed(source, present)
         return new_samples(Study(source, engine), self.scaling)

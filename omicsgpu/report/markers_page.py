@@ -1,16 +1,19 @@
 """The page of `markers`."""
 
+import numpy as np
 import pandas as pd
 
-from omicsgpu.evaluation.exhibits import MarkerExhibits
+from omicsgpu.evaluation.exhibits import GeneProfile, MarkerExhibits
 from omicsgpu.messages import counted
-from omicsgpu.report import common, feature_figures
+from omicsgpu.report import common, feature_figures, marker_figures, shared_charts
 from omicsgpu.report.common import CONFOUNDED, MOST_ROWS, percent
 from omicsgpu.report.feature_figures import HEAT_MAP_SAMPLES, SCATTER_SAMPLES
-from omicsgpu.report.page import Block, Chart, Page, Table, cut_short, interval, number
+from omicsgpu.report.marker_figures import STRIP_SAMPLES
+from omicsgpu.report.page import Block, Cell, Chart, Page, Prose, Table, cut_short, interval, number
 from omicsgpu.report.wording import About, Step, Wording, joined
 
 _FDR = 0.05
+_MOST_NAMED = 10
 _CHOSEN_HERE = (
     "These features were chosen on these very samples, so the classes may look more distinct than they are."
 )
@@ -21,8 +24,18 @@ def _scores(row: pd.Series, metric: str) -> tuple[float, float, float]:
     return row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
 
 
-def _answer(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> str:
-    best = features["feature"].head(min(3, words.settings["top"])).tolist()
+def _smallest(panels: pd.DataFrame) -> pd.Series:
+    return panels[panels["smallest"]].iloc[0]
+
+
+def _classifier(words: Wording) -> str:
+    if words.settings["method"] == "panel":
+        return "a linear classifier that needs no other feature"
+    return "a Gaussian process classifier"
+
+
+def _answer(features: pd.DataFrame, titles: np.ndarray, panels: pd.DataFrame, words: Wording) -> str:
+    best = titles[: min(3, words.settings["top"])].tolist()
     found = (features["fdr"] < _FDR).sum()
     answer = (
         f"{joined(best)} {'rank' if len(best) > 1 else 'ranks'} highest, and {found:,} of "
@@ -36,10 +49,16 @@ def _answer(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> str
             f" Panels of {int(row['size'])}, chosen within each training fold, had a held-out balanced accuracy "
             f"of {percent(*_scores(row, 'balanced_accuracy'))}."
         )
+    if len(panels) > 1:
+        answer += (
+            f" The smallest size within one standard error of the best is {_smallest(panels)['size']:,}."
+        )
     return answer + CONFOUNDED * words.about["cohort"]["confounded"]
 
 
 def _test(words: Wording) -> str:
+    if words.settings["normalize"] == "usage":
+        return "moderated t test against the gene's other exons (limma's diffSplice)"
     return "moderated t test" if words.about["cohort"]["positive"] else "moderated F test of all the classes"
 
 
@@ -53,14 +72,15 @@ def _marker_table(markers: pd.DataFrame, words: Wording) -> Table:
         ("fdr", "FDR"): ".2g",
         ("selected", "Selected"): ".0%",
     }
-    rows = [
+    shown = markers.head(MOST_ROWS)
+    rows: list[list[Cell]] = [
         [
             str(row["rank"]),
-            row["feature"],
+            title,
             row["class"],
             *(number(row[n], form) for (n, _), form in columns.items()),
         ]
-        for row in markers.head(MOST_ROWS).to_dict("records")
+        for title, row in zip(common.feature_cells(shown), shown.to_dict("records"), strict=True)
     ]
     return Table(
         f"The top {counted(len(markers), 'feature')}",
@@ -74,9 +94,39 @@ def _marker_table(markers: pd.DataFrame, words: Wording) -> Table:
     )
 
 
+def _volcano(features: pd.DataFrame, titles: np.ndarray, words: Wording) -> Chart:
+    cohort = words.about["cohort"]
+    named = titles[: min(words.settings["top"], _MOST_NAMED)]
+    side = cohort["positive"] or "the class that it marks"
+    caption = (
+        f"Each point is a tested feature; those to the right are higher in {side} than in the rest. p comes from "
+        f"the {_test(words)}. The top {len(named)} by rank are named, and need not have the smallest p."
+    )
+    if len(features) > marker_figures.VOLCANO_POINTS:
+        caption += " The crowded middle is thinned."
+    figure = marker_figures.volcano(features, named, _FDR)
+    return Chart("volcano", "Volcano plot", caption, figure)
+
+
+def _exon_profile(gene: GeneProfile | None, words: Wording) -> Chart | None:
+    if gene is None:
+        return None
+    n_shown = len(gene.exons.names)
+    caption = (
+        "The best marker's gene, with its exons in the order of their IDs and the marker shaded. Lines are the "
+        "classes' means, and bands their middle halves. Parallel lines mean that the whole gene changes in level; "
+        "an exon that departs from them is used differently."
+    )
+    if n_shown < gene.n_exons:
+        caption += f" Of {gene.n_exons:,} exons, the {n_shown} nearest the marker are shown."
+    figure = marker_figures.exon_profile(gene, list(words.about["cohort"]["classes"]), words.log_unit)
+    return Chart("exon-profile", f"The exons of {gene.gene}", caption, figure)
+
+
 def _profiles(exhibits: MarkerExhibits, words: Wording) -> list[Block]:
     profiles = exhibits.profiles
     classes = list(words.about["cohort"]["classes"])
+    centred = " Each batch was centred." if words.centred else ""
 
     def thinned(limit: int) -> str:
         return (
@@ -85,15 +135,24 @@ def _profiles(exhibits: MarkerExhibits, words: Wording) -> list[Block]:
             else ""
         )
 
+    n_strips = min(len(profiles.names), words.settings["top"], _MOST_NAMED)
     blocks: list[Block] = [
+        Chart(
+            "marker-values",
+            "Each marker's values by class",
+            f"The top {counted(n_strips, 'feature')}. Points are samples; a box spans its class's middle half, with "
+            f"a line at the median.{centred} {_CHOSEN_HERE}{thinned(STRIP_SAMPLES)}",
+            marker_figures.values_by_class(profiles, n_strips, classes, words.unit),
+        ),
+        _exon_profile(exhibits.gene, words),
         Chart(
             "heat-map",
             "Heat map",
             f"Rows are the top {counted(len(profiles.names), 'feature')}, best first, each standardised; columns are "
-            "samples, and each class has the same width. Red is above the feature's mean and blue below. "
-            f"{_CHOSEN_HERE}{thinned(HEAT_MAP_SAMPLES)}",
+            "samples, and a class's width follows its size. Red is above the feature's mean and blue below."
+            f"{centred}{thinned(HEAT_MAP_SAMPLES)}",
             feature_figures.heat_map(profiles, classes),
-        )
+        ),
     ]
     if len(profiles.names) >= 3:
         caption = f"Each point is a sample; axes are in {words.unit}, not denoised. {_CHOSEN_HERE}"
@@ -110,19 +169,37 @@ def _profiles(exhibits: MarkerExhibits, words: Wording) -> list[Block]:
     return blocks
 
 
-def _panels(panels: pd.DataFrame, words: Wording) -> list[Block]:
+def _smallest_panel(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> Prose:
+    row = _smallest(panels)
+    ids = row["features"].split(", ")
+    own = features[features["feature"].isin(ids[:MOST_ROWS])]
+    titles = dict(zip(own["feature"], common.names_in(own).titles(), strict=True))
+    shown = [titles.get(name, name) for name in ids[:MOST_ROWS]]
+    if len(ids) > MOST_ROWS:
+        shown.append(f"{len(ids) - MOST_ROWS:,} more")
+    text = f"On all the samples, it is {joined(shown)}."
+    if words.settings["method"] == "panel":
+        text += (
+            " Its features are chosen against redundancy, so they need not head the list above. "
+            f"To save it, run train with --method panel --top {row['size']}."
+        )
+    return Prose(f"{text} panels.tsv has every size's features.", title=f"The panel of {row['size']:,}")
+
+
+def _panels(features: pd.DataFrame, panels: pd.DataFrame, words: Wording) -> list[Block]:
     if not len(panels):
         return []
     return [
         Chart(
             "panel-size",
             "Accuracy by panel size",
-            "Where the line levels off, more features add little. Bars are approximate 95% intervals.",
+            "Where the line levels off, more features add little. Bars are approximate 95% intervals. The ringed "
+            "size is picked by these very results, so its own figure is a little flattering.",
             feature_figures.panel_sizes(panels, 1 / len(words.about["cohort"]["classes"])),
         ),
         Table(
             "Held-out results of each panel size",
-            "Each training fold chose its own panel for a Gaussian process classifier, so these figures describe "
+            f"Each training fold chose its own panel for {_classifier(words)}, so these figures describe "
             "the procedure and not the one list above. Means, with 95% intervals below them.",
             ["Features", *_SCORES.values()],
             [
@@ -132,6 +209,7 @@ def _panels(panels: pd.DataFrame, words: Wording) -> list[Block]:
             range(4),
             half=True,
         ),
+        _smallest_panel(features, panels, words),
     ]
 
 
@@ -155,14 +233,14 @@ def _closing(panels: pd.DataFrame, weighted: bool, words: Wording) -> dict[str, 
     ]
     if len(panels):
         sizes = joined([str(size) for size in panels["size"]])
-        paragraph.append(
-            f"Panels of size {sizes} were selected anew for a Gaussian process classifier in each fold."
-        )
+        paragraph.append(f"Panels of size {sizes} were selected anew in each fold, for {_classifier(words)}.")
+        if settings["method"] == "panel":
+            paragraph.append(f"That was {words.method('panel', top='that many features')}.")
         if words.about["cohort"]["scale"] == "counts":
             paragraph.append(f"For these: {in_folds.normalisation(thinned=words.thinned)}")
-        paragraph.append(words.thresholds({"the classifier": "gra-gp"}))
+        paragraph.append(words.thresholds({"the classifier": settings["method"]}))
         paragraph.append(words.validation())
-        steps.append(("Panel selection and the Gaussian process", words.training.capitalize()))
+        steps.append(("Selecting each panel, and its classifier", words.training.capitalize()))
     return common.closing(words, paragraph, in_folds.steps({}) + steps)
 
 
@@ -171,9 +249,14 @@ def markers_page(
 ) -> Page:
     words = Wording(about)
     sections = {
-        "Markers": [_marker_table(features.head(words.settings["top"]), words), *_profiles(exhibits, words)],
-        "Panel size": _panels(panels, words),
+        "Markers": [
+            _marker_table(features.head(words.settings["top"]), words),
+            _volcano(features, exhibits.profiles.names, words),
+            *_profiles(exhibits, words),
+        ],
+        "Panel size": _panels(features, panels, words),
+        "Samples": shared_charts.sample_charts(exhibits.sample_map, words),
         **_closing(panels, exhibits.trend is not None, words),
     }
-    answer = _answer(features, panels, words)
+    answer = _answer(features, exhibits.profiles.names, panels, words)
     return Page("Markers", answer, common.facts(words), about["notices"], sections)

@@ -31,6 +31,17 @@ def class_sizes(classes: Mapping[str, int]) -> str:
     return joined([f"{name} ({size:,})" for name, size in classes.items()])
 
 
+def assumed(priors: Mapping[str, float]) -> str:
+    """The shares of the classes that probabilities assume.
+
+    >>> assumed({"a": 0.5, "b": 0.5}), assumed({"a": 0.95, "b": 0.05})
+    ('equal priors', 'priors of a 95% and b 5%')
+    """
+    if max(priors.values()) - min(priors.values()) < 1e-9:
+        return "equal priors"
+    return f"priors of {joined([f'{name} {100 * share:.3g}%' for name, share in priors.items()])}"
+
+
 @dataclass(frozen=True)
 class Wording:
     """Sentences about the run that `about` records."""
@@ -69,11 +80,17 @@ class Wording:
         return named.get(folds, f"{counted(repeats, 'repeat')} of {folds}-fold cross-validation")
 
     @property
+    def log_unit(self) -> str:
+        scales = {"counts": "log2 CPM", "linear": "log2(x + 1)", "log": "log value"}
+        return scales[self.about["cohort"]["scale"]]
+
+    @property
     def unit(self) -> str:
         """What the normalised values are."""
-        scales = {"counts": "log2 CPM", "linear": "log2(x + 1)", "log": "log value"}
-        ranked = self.settings["normalize"] == "rank"
-        return "rank within sample" if ranked else scales[self.about["cohort"]["scale"]]
+        if self.settings["normalize"] == "usage":
+            is_logged = self.about["cohort"]["scale"] == "counts"
+            return "log2(1 + exon / gene mean)" if is_logged else "exon / gene mean"
+        return "rank within sample" if self.settings["normalize"] == "rank" else self.log_unit
 
     @property
     def filtered(self) -> bool:
@@ -81,27 +98,30 @@ class Wording:
 
     @property
     def thinned(self) -> bool:
-        return self.filtered and self.settings["normalize"] != "rank"
+        return self.filtered and self.settings["normalize"] not in ("rank", "usage")
 
     @property
     def centred(self) -> bool:
         return self.about["cohort"]["batches_centred"]
 
-    def _filled(self, text: str) -> str:
+    def _filled(self, text: str, top: str = "") -> str:
         dca = self.settings["dca"]
         level = f"level {dca['level']}" if dca["level"] else "up to 7 levels"
         details = (
             f"{dca['wavelet']} wavelet, {dca['mode']} mode, {level}, cutoff {dca['cutoff']}, "
             f"{100 * dca['variance']:g}% of variance"
         )
-        return text.format(dca=details, top=counted(self.settings["top"], "feature"))
+        return text.format(dca=details, top=top or counted(self.settings["top"], "feature"))
 
     def ranking(self, name: str) -> str:
-        return self._filled(MARKER_RANKINGS[name].description)
+        text = self._filled(MARKER_RANKINGS[name].description)
+        if name == "gra" and self.settings["normalize"] == "usage":
+            return f"{text}, with no weight on entropy or Bhattacharyya's distance"
+        return text
 
-    def method(self, name: str) -> str:
-        """`name` is the catalogue's, or empty."""
-        return self._filled(CATALOGUE[name].description) if name else USERS_METHOD
+    def method(self, name: str, top: str = "") -> str:
+        """`name` is the catalogue's, or empty. `top` stands for the run's number of features."""
+        return self._filled(CATALOGUE[name].description, top) if name else USERS_METHOD
 
     def cohort(self) -> str:
         cohort, versions = self.about["cohort"], self.about["versions"]
@@ -116,6 +136,11 @@ class Wording:
         scale = self.about["cohort"]["scale"]
         if name == "rank":
             return "Each value was replaced by its rank within its sample."
+        if name == "usage":
+            return (
+                f"Each exon's usage was taken within its sample, as {self.unit}. "
+                "Genes of one exon, and genes too low to measure, were left out."
+            )
         if scale == "counts":
             fitted = f", with library sizes scaled by the {_NORMALISATIONS[name]}" if name != "cpm" else ""
             thinning = (
@@ -151,6 +176,16 @@ class Wording:
         if not moved or self.settings["priors"] != "equal":
             return ""
         return f"Where the classes were unequal, the threshold of {joined(moved)} was set in training for equal priors."
+
+    @property
+    def aimed_at(self) -> str | None:
+        """The metric of the operating point, if one was asked for."""
+        return next((name for name in ("specificity", "sensitivity") if self.settings.get(name)), None)
+
+    def operating_point(self) -> str:
+        if (name := self.aimed_at) is None:
+            return ""
+        return f"The threshold was set in training to reach a {name} of {100 * self.settings[name]:g}%."
 
     def validation(self) -> str:
         if self.external:
@@ -188,6 +223,8 @@ class Wording:
         steps = [
             ("Dropping features that are all zero or have missing values", "All samples, without labels")
         ]
+        if name == "usage":
+            steps.append(("Dropping genes of one exon, or too low to measure", "All samples, without labels"))
         if self.external:
             steps.append(("Keeping the features that both cohorts have", "Feature names alone"))
         if self.about["cohort"]["n_groups"] < self.about["cohort"]["n_samples"]:

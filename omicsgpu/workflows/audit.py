@@ -143,7 +143,7 @@ def audit(
                 run.study, run.preprocessing, design, scheme, audited, (splits, predictions), permutations
             )[title]
         equal_priors = request.methods.equal_priors
-        probes = Probes(design, run.whole(), training_sets, splits, SVM(equal_priors=equal_priors))
+        probes = Probes(run.design, run.whole(), training_sets, splits, SVM(equal_priors=equal_priors))
         selecting = PanelMethod(GRA(filter), GP(equal_priors=equal_priors), top)
         file_order = np.argsort(design.places)
         probed = {
@@ -156,7 +156,7 @@ def audit(
             },
         }
         duplicates = _duplicates(probes)
-        signals = Signals.of(probes.whole.study, design.labels, request.methods.dca)
+        signals = Signals.of(probes.whole.study, run.design, request.methods.dca)
     predictions |= {name: result for name, result in probed.items() if result is not None}
     metrics = Validation.of(design, splits, predictions, seed).metrics_table()
     scores = {name: tuple(metrics.loc[name, "balanced_accuracy"]) for name in predictions}

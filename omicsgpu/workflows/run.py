@@ -4,7 +4,7 @@ import platform
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from omicsgpu.data.design import Design, design_of
 from omicsgpu.engine.running import Options, Resources, running, sorted_options
 from omicsgpu.engine.source import Source
 from omicsgpu.io.read import read
+from omicsgpu.messages import listing
 from omicsgpu.methods.base import Method
 from omicsgpu.methods.spec import Cost, MethodSettings, MethodSpec
 from omicsgpu.study.folds import Folds
@@ -23,6 +24,7 @@ from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.normalisation import normalisation_for, prepared_study
 from omicsgpu.transforms.preprocessing import Preprocessing, TrainingSets
 from omicsgpu.transforms.scaling import FITTED
+from omicsgpu.transforms.usage import usage_study
 from omicsgpu.version import __version__
 from omicsgpu.workflows.unused_options import unused_options
 
@@ -41,6 +43,28 @@ _LIBRARIES = (
     "cuml",
     "distributed",
 )
+
+
+def depth_gap(design: Design) -> str | None:
+    """In words, if the classes' counts differ in sequencing depth by a fifth or more, and beyond chance."""
+    if design.cohort.scale != "counts":
+        return None
+    labels, classes = design.labels, design.classes
+    logs = np.log(design.cohort.library_size)
+    sizes = np.bincount(labels)
+    means = np.bincount(labels, logs) / sizes
+    ratio = np.exp(np.ptp(means))
+    if ratio < 1.2:
+        return None
+
+    from scipy.special import fdtrc
+
+    between = sizes @ (means - logs.mean()) ** 2
+    within = np.square(logs - means[labels]).sum()
+    degrees = (len(sizes) - 1, max(1, len(logs) - len(sizes)))
+    if fdtrc(*degrees, between * degrees[1] / max(within * degrees[0], 1e-300)) >= 0.01:
+        return None
+    return f"{classes[means.argmax()]!r} is {ratio:.1f} times as deep as {classes[means.argmin()]!r}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +116,10 @@ class Run:
     def of(
         cls, request: Request, design: Design, resources: Resources, specs: Iterable[MethodSpec], n_folds: int
     ) -> "Run":
-        """Start on the device that suits `n_folds` fits of each method."""
+        """Start on the device that suits `n_folds` fits of each method.
+
+        Under `usage` the run's own design has only the exons that have one.
+        """
         cohort = design.cohort
         normalize = normalisation_for(cohort.scale, request.normalize)
         batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
@@ -102,40 +129,37 @@ class Run:
             costs.append(spec.cost)
         engine = resources.engine(Cost.total(costs).work(cohort.n_samples, cohort.n_features, n_folds))
         engine.require_squares(cohort.n_samples)
-        study = prepared_study(Source.of(cohort), engine, normalize)
-        thins = study.source.scale == "counts" and request.methods.filter != "none"
+        if normalize == "usage":
+            cohort, study = usage_study(cohort, engine, int(np.bincount(design.labels).min()))
+            design = replace(design, cohort=cohort)
+        else:
+            study = prepared_study(Source.of(cohort), engine, normalize)
+        thins = cohort.scale == "counts" and normalize != "rank" and request.methods.filter != "none"
         run = cls(request, design, study, Preprocessing(normalize, thins, batches))
         if cohort.scale == "counts":
             run._note_depth()
         return run
 
     def _note_depth(self) -> None:
-        """Give notice if the classes differ in sequencing depth by a fifth or more, and beyond chance."""
-        from scipy.special import fdtrc
-
-        labels, classes = self.design.labels, self.design.classes
-        logs = np.log(self.design.cohort.library_size)
-        sizes = np.bincount(labels)
-        means = np.bincount(labels, logs) / sizes
-        between = sizes @ (means - logs.mean()) ** 2
-        within = np.square(logs - means[labels]).sum()
-        degrees = (len(sizes) - 1, max(1, len(logs) - len(sizes)))
-        ratio = np.exp(np.ptp(means))
-        if ratio >= 1.2 and fdtrc(*degrees, between * degrees[1] / max(within * degrees[0], 1e-300)) < 0.01:
-            effect = "Counts are thinned to one depth, which allows for that."
-            if not self.preprocessing.thins:
-                effect = (
-                    "Under --filter none or --normalize rank, a classifier can learn that from low counts."
-                )
-            self.study.notify(
-                f"Sequencing depth differs by class: {classes[means.argmax()]!r} is {ratio:.1f} times as deep as "
-                f"{classes[means.argmin()]!r}. {effect}"
-            )
+        if (gap := depth_gap(self.design)) is None:
+            return
+        effect = "The handling of low counts allows for that."
+        if self.study.holds_usage:
+            effect = "Usage does not depend on depth, but is noisier in the shallower class."
+        elif not self.preprocessing.thins:
+            effect = "Under --filter none or --normalize rank, a classifier can learn that from low counts."
+        elif self.preprocessing.normalize != "cpm":
+            effect = "A classifier can learn a little of that from fitted size factors. The default, cpm, is safest."
+        self.study.notify(f"Sequencing depth differs by class: {gap}. {effect}")
 
     def note_unused_options(self, specs: Mapping[str, MethodSpec]) -> None:
         self.on_raw_counts.extend(title for title, spec in specs.items() if spec.needs_counts)
         for message in unused_options(specs, self.request.methods, self.request.normalize, self.design):
             self.study.notify(message)
+        if self.on_raw_counts and depth_gap(self.design) is not None:
+            self.study.notify(
+                f"On raw counts, {listing(self.on_raw_counts)} may learn the difference in depth."
+            )
 
     def folds(self, splits: Splits) -> TrainingSets:
         return self.preprocessing.fit(self.study, self.design.labels, self.design.groups, splits.train)
