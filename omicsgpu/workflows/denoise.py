@@ -44,7 +44,7 @@ def denoise(
         raise InputError(
             f"Cannot tell the format of {out}. End --out with .h5, .tsv or .csv (or .tsv.gz, .csv.gz)."
         )
-    prepare_file(out, [data, reading.get("samples"), reading.get("features")])
+    prepare_file(out, [data, reading.get("samples"), reading.get("features"), reading.get("annotation")])
     with running(**engine_options) as resources:
         cohort = read(data, **{**reading, "keep_missing": False})
         normalize = normalisation_for(cohort.scale, normalize)

@@ -43,7 +43,9 @@ def predict(
         report: whether a page goes beside that file: calls.html for calls.tsv.
     """
     if out is not None:
-        prepare_file(out, [model, data, options.get("samples"), options.get("features")])
+        prepare_file(
+            out, [model, data, options.get("samples"), options.get("features"), options.get("annotation")]
+        )
     loaded = model if isinstance(model, Model) else load_model(model)
     priors = _priors(loaded, prevalence)
     html = None

@@ -91,7 +91,7 @@ class Request:
     @property
     def files(self) -> list[Any]:
         """All that is read, and must not be written over."""
-        return [*self.inputs, self.reading.get("features")]
+        return [*self.inputs, self.reading.get("features"), self.reading.get("annotation")]
 
     def built(self, specs: Mapping[str, MethodSpec]) -> dict[str, Method]:
         return {title: spec.build(self.methods) for title, spec in specs.items()}

@@ -255,3 +255,10 @@ def test_genes_follow_their_features_everywhere(write, gtf, tmp_path):
 def test_a_symbol_that_is_only_letters_of_the_id_is_shown():
     names = FeatureNames(texts(["ENST1", "T:001"]), texts(["G", "T"]), texts(["T", "T"]))
     assert names.titles().tolist() == ["T (ENST1)", "T:001"]
+
+
+@pytest.mark.parametrize("command", [og.convert, og.denoise])
+def test_the_annotation_is_not_written_over(write, command):
+    annotation = write("a.h5" if command is og.convert else "a.tsv", "".join(lines()))
+    with pytest.raises(InputError, match="is an input"):
+        command(write("m.tsv", rows_of(genes=PLACES)), annotation=annotation, out=annotation)
