@@ -21,10 +21,9 @@ _LEAST_MATCHED = 0.2
 _VERSION = r"^((?:ENS[A-Z]*|[NX][MR]_)\d+)\.\d+(?:_\d+)?"
 
 
-def annotated(feature_ids: np.ndarray, annotation: Any, notify: Callable[[str], object]) -> FeatureNames:
-    """The genes and symbols of some features, from their IDs and any annotation: a path, a DataFrame or None."""
-    names = in_ids(np.asarray(feature_ids))
-    return names if annotation is None else matched(names, None, read_annotation(annotation), notify)[0]
+def annotated(own: FeatureNames, annotation: Any, notify: Callable[[str], object]) -> FeatureNames:
+    """Some features with the genes and symbols of an annotation: a path or a DataFrame."""
+    return matched(own if own.is_known() else in_ids(own.ids), None, read_annotation(annotation), notify)[0]
 
 
 def read_annotation(annotation: Any) -> GeneModels:

@@ -65,6 +65,7 @@ class Model:
         batches: where training centred batches.
         assay: how a panel that stands alone reads its features.
         cut: the threshold of an operating point.
+        annotated: the features' names under a later annotation. They are for showing, and are not saved.
     """
 
     about: dict[str, Any]
@@ -75,6 +76,7 @@ class Model:
     batches: BatchOffsets | None = None
     assay: Assay | None = None
     cut: Cut | None = None
+    annotated: FeatureNames | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -86,7 +88,7 @@ class Model:
 
     @property
     def names(self) -> FeatureNames:
-        return FeatureNames(self.features, self.preparation.genes, self.preparation.symbols)
+        return self.annotated or FeatureNames(self.features, self.preparation.genes, self.preparation.symbols)
 
     def __repr__(self) -> str:
         return f"Model({self.about['settings']['method']!r}, classes={self.classes}, {len(self.features):,} features)"
@@ -227,6 +229,13 @@ class Model:
     ) -> Explanation:
         """Each feature's weight and importance; and with `data`, the `top` that moved each sample's score most."""
         require_whole("top", top, 1)
+        if (annotation := options.pop("annotation", None)) is not None:
+            from omicsgpu.io.annotation import annotated
+
+            names = annotated(self.names, annotation, notice)
+            return replace(self, annotated=names).explain(
+                data, top=top, allow_missing=allow_missing, **options
+            )
         contributions = None
         if data is not None:
             with self.opened(data, allow_missing, options) as opened:

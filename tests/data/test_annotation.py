@@ -13,6 +13,7 @@ import omicsgpu as og
 from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.names import texts
 from omicsgpu.io.annotation import annotated
+from omicsgpu.io.gene_columns import in_ids
 from omicsgpu.io.readers import gff
 from omicsgpu.messages import InputError
 from tests.data.tables import COUNTS, SAMPLES, SHEET, lines_of, noticed, rows_of
@@ -62,7 +63,9 @@ def gtf(write):
 
 
 def names_of(ids, annotation):
-    return annotated(texts(ids), annotation, print)
+    return (
+        in_ids(texts(ids)) if annotation is None else annotated(FeatureNames(texts(ids)), annotation, print)
+    )
 
 
 def assert_named(named, genes=GENES, symbols=SYMBOLS):
@@ -262,3 +265,18 @@ def test_the_annotation_is_not_written_over(write, command):
     annotation = write("a.h5" if command is og.convert else "a.tsv", "".join(lines()))
     with pytest.raises(InputError, match="is an input"):
         command(write("m.tsv", rows_of(genes=PLACES)), annotation=annotation, out=annotation)
+
+
+def test_explain_names_the_features_of_a_model_that_was_trained_without_an_annotation(gtf, tmp_path):
+    labels = np.arange(20) % 2
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(200 + 100 * np.outer(labels, np.arange(12) < 3)))
+    counts = counts.set_axis(PLACES, axis=1).rename(index="s{}".format)
+    model = og.train(
+        counts, samples=pd.DataFrame({"sample": counts.index, "label": np.array(["a", "b"])[labels]})
+    )
+    symbol_of = dict(zip(PLACES, SYMBOLS, strict=True))
+    assert "symbol" not in model.explain().weights
+    weights = og.explain(model, annotation=gtf, out=tmp_path / "out").weights
+    assert weights["symbol"].tolist() == weights["feature"].map(symbol_of).tolist()
+    moved = model.explain(counts, annotation=gtf).contributions
+    assert moved["symbol"].tolist() == moved["feature"].map(symbol_of).fillna("").tolist()
