@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import EXONS, Data, Row, require, timed_once
+from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.names import texts
 from omicsgpu.io.annotation import annotated
 
@@ -78,7 +79,7 @@ def gencode(data: Data) -> Iterator[Row]:
     plain = data.path(".gtf", write_gtf)
     ids, symbols = exon_ids()
     for name, path in (("GTF", plain), ("gzipped GTF", data.path(".gtf.gz", partial(_compress, plain)))):
-        ours = timed_once(partial(annotated, ids, path, print))
+        ours = timed_once(partial(annotated, FeatureNames(ids), path, print))
         require(
             np.array_equal(ours.result.symbols, symbols), "The exons have other symbols than their genes."
         )
