@@ -5,17 +5,29 @@ import re
 from omicsgpu.data.names import bare, folded
 
 _NORMAL = re.compile(
-    r"(?<![a-z])(?<!non )(?<!not )(?:normals?|controls?|ctrl|healthy"
+    r"(?<![a-z])(?<!non )(?<!not )(?<!poor )(?:normals?(?! like)|controls?|ctrl|healthy"
     r"|(?:non|no|not) ?(?:tumou?r|cancer|malignant|neoplastic|disease)[a-z]*)(?![a-z])"
 )
-_DENIAL = re.compile(r"\b(?:no|non|not|none|never|without|free|false|absent|(?<!triple )neg(?:ative)?)\b|^n$")
+_SOUND = re.compile(
+    r"typical|stable|controlled|favou?rable|differentiated|mature|sufficient|tolerant|competent|fertile"
+)
+"""States whose denial, such as `atypical` or `unstable`, is the finding."""
+_DISEASE = re.compile(
+    r"\bnon ?(?:hodgkin|small|alcoholic|ischa?emic|squamous|melanoma|seminoma|muscle|st\b|specific)"
+    r"|\b(?<!non )(?<!not )(?:triple|gram) neg|\bnot otherwise"
+)
+"""Diseases that are named for what they are not."""
+_DENIAL = re.compile(r"\b(?:no|non|not|none|never|without|free|false|absent|neg(?:ative)?)\b|^n$")
 _REFERENCE = re.compile(
     r"\b(?:wt|wild ?type|benign|un(?:treated|affected|infected|stimulated|exposed|mutated)|vehicle|placebo|mock"
-    r"|sham|dmso|naive|baseline|reference|parental|adjacent|ctl|hc|pre|before|low|alive|living|surviv(?:ed|or)"
-    r"|censored|remission)\b"
+    r"|sham|dmso|naive|baseline|reference|parental|adjacent|ctl|hc|before|low|alive|living|surviv(?:ed|or)"
+    r"|censored|remission|typical(?:ly)?|normo[a-z]+)\b"
 )
+_EARLIER = re.compile(r"\bpre(?:$| ?(?:treat|therap|op\b|operat|surg|dos|vacc|infect|chemo|tx\b))")
+_LATER = re.compile(r"\b(?:post|after\b|during\b|on\b)")
 _ZERO = re.compile(r"[a-z]?0(?:\.0*)?|0:.*|-1(?:\.0*)?|.*[-−]")
-_DENYING_PREFIXES = ("n", "no", "non", "not", "un", "in", "im", "a")
+_DENYING_PREFIXES = ("no", "non", "not", "un", "in", "im")
+_DENIED_BY_A = ("symptomatic", "febrile", "septic", "viremic", "viraemic", "typical")
 
 
 def negative_class(first: str, second: str) -> int | None:
@@ -36,13 +48,27 @@ def is_normal(name: str) -> bool:
 
 def _signs(name: str, other: str) -> list[bool]:
     """The signs that a class is the negative one, from the surest down."""
+    words = _words(name)
+    is_disease = bool(_DISEASE.search(words))
     return [
         is_normal(name),
-        any(bare(name) == prefix + bare(other) for prefix in _DENYING_PREFIXES),
+        bool(_SOUND.fullmatch(bare(name))) and _denies(other, name),
+        _denies(name, other) and not is_disease,
         bool(_ZERO.fullmatch(folded(name))) or (bare(name), bare(other)) == ("f", "t"),
-        bool(_DENIAL.search(_words(name))),
-        bool(_REFERENCE.search(_words(name))),
+        bool(_DENIAL.search(words)) and not is_disease,
+        bool(_REFERENCE.search(words) or _EARLIER.search(words))
+        or ("pre" in words.split() and bool(_LATER.search(_words(other)))),
     ]
+
+
+def _denies(name: str, other: str) -> bool:
+    """Whether a name is the other with a prefix that denies it. Most that start with A or N are not: AML, NASH."""
+    prefixes = list(_DENYING_PREFIXES)
+    if bare(other) in _DENIED_BY_A:
+        prefixes.append("a")
+    if len(bare(other)) <= 2 or (name.startswith("n") and not other.islower()):
+        prefixes.append("n")
+    return any(bare(name) == prefix + bare(other) for prefix in prefixes)
 
 
 def _words(name: str) -> str:

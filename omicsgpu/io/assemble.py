@@ -58,7 +58,7 @@ def assemble(
     )
     if not options.get("keep_missing"):
         # A store's sheet was joined to it, and did not come in one table with the features.
-        is_merged = sheet is None and table.format not in ("store", "Cohort")
+        is_merged = sheet is None and not table.is_screened
         cohort = _without_outcomes(cohort, is_merged, findings)
     cohort = rows.given_to(_screened(cohort, table, options, findings))
     places = None if options.get("annotation") is None else places_in(table.rows.notes)

@@ -6,10 +6,11 @@ import numpy as np
 
 from omicsgpu.data.columns import is_identifier, named, named_columns
 from omicsgpu.data.feature_names import FeatureNames
+from omicsgpu.data.matrix import take_features
 from omicsgpu.data.names import MISSING, bare, distinct, plain_id
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.gene_columns import own_genes
-from omicsgpu.io.non_genes import controls_in, is_flagged, is_trait
+from omicsgpu.io.non_genes import controls_in, is_also_gene, is_flagged, is_trait, numbered_traits_in
 from omicsgpu.io.readers.numbers import is_number
 from omicsgpu.io.table import Findings, Table
 from omicsgpu.messages import InputError, counted, listing
@@ -61,7 +62,13 @@ def sort_rows(
     asked = set(map(bare, named_columns(options)))
     summaries = {name for name in words if bare(name) in _SUMMARIES or name.startswith("__")}
     traits = {name for name in words if is_trait(name) or bare(name) in asked}
+    traits |= numbered_traits_in("".join(joined))
     controls = controls_in("".join(joined))
+    genes = _genes_among(
+        {name for name in traits | controls if bare(name) not in asked}, traits, names, table
+    )
+    traits -= genes
+    controls -= genes
     if (traits or controls) and (known := options.get("known_features")) is not None:
         # A model needs all the features that it was trained on.
         used = (traits | controls).intersection(known)
@@ -102,6 +109,19 @@ def sort_rows(
     heading = next((heading for heading, column in about.items() if column is naming), "")
     own = own_genes(names, heading, {**about, heading: naming})
     return own, ~(is_summary | is_described | is_control), np.flatnonzero(is_described).tolist()
+
+
+def _genes_among(special: set[str], traits: set[str], names: np.ndarray, table: Table) -> set[str]:
+    """Names such as `os` and `Race` are genes in a plain table of genes, unless their values are a yes or no."""
+    doubtful = set(filter(is_also_gene, special))
+    if not doubtful or table.is_screened:
+        return doubtful
+    if table.had_features_across or traits - doubtful or (table.columns.notes and not table.fixed):
+        return set()
+    rows = np.flatnonzero([name in doubtful for name in names])
+    values = take_features(table.values, rows)
+    is_code = (np.isnan(values) | (values == 0) | (values == 1)).all(axis=1) & (values != 0).any(axis=1)
+    return doubtful - set(names[rows[is_code]])
 
 
 def _name_the_nameless(

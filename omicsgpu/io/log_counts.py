@@ -15,6 +15,8 @@ _LEAST_SHARE = 0.6
 """Of estimated counts, such as RSEM's, some are fractional."""
 _LEAST_EVIDENCE = 25
 _LEAST_IF_EXPECTED = 8
+_VERY_LOW_COUNT = 2.5
+"""Sequencing leaves some counts below this. An array's intensities may be whole too, but lie above its background."""
 
 
 class Logarithm(NamedTuple):
@@ -51,13 +53,15 @@ def logarithm_of(values: Matrix, low: float, high: float, *, is_expected: bool) 
     """The logarithm under which values from `low` to `high` are whole counts, far beyond chance.
 
     Args:
-        is_expected: whether the values are said to stand for counts, so that one sample's few are proof enough.
+        is_expected: whether the values are said to stand for counts, so that one sample's few are proof
+            enough, and none need be very low.
     """
     possible = [
         kind
         for kind in _LOGARITHMS
         if low >= np.log(kind.offset) / np.log(kind.base)
         and high * np.log(kind.base) < np.log(_LARGEST_COUNT)
+        and (is_expected or kind.base**low - kind.offset < _VERY_LOW_COUNT)
     ]
     if not possible:
         return None

@@ -37,6 +37,24 @@ _TRAIT = re.compile(
     r"|(?:er|pr|her2|msi|hpv|smoking|mutation)status|gleason(?:score)?|age(?:at[a-z]+|(?:in)?years)?|sex|gender|race"
     r"|ethnicity|bmi|smoker|smoking|weight|height|(?:tumou?r)?purity|tumou?rsize|plate(?:id)?|timepoint|visit"
 )
+# The words of which longer names are made, such as `RFS_EVENT_IND` and `survival_5yr`.
+_SUBJECT = re.compile(
+    rf"{_TRAIT.pattern}|bcr|efs|css|lrfs|mfs|ttp|ttr|tte|fu|follow|vital|response|progressed"
+)
+_QUALIFIER = re.compile(
+    r"[dmwy]|days?|(?:week|wk|month|mth|mon|mo|year|yr)s?|status|stat|ind|indicator|cens|cnsr|flag|bin|binary|code"
+    r"|cr|free|specific|overall|disease|distant|local|first|last|up|in|at|to|of|from|since|until|is|x|t|e"
+    r"|diagnosis|surgery|contact|duration|length|interval|group|class|label"
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_COPY_NUMBER = re.compile(r"\.\d$")
+# Of names with digits, only those that start so need a look.
+_NUMBERED = re.compile(
+    r"\n(?!ENS|chr|[A-Z\d]+\n)((?i:os(?!\d\d)|d[sfmr][sif]|[pre]f[si]|bcr|css|[lm]r?fs|tt[per]|fu[-_. ]|surv|overall|time"
+    r"|days|month|year|event|stat|rel|recur|prog|resp|met|dea[dt]|died|alive|vital|cens|follow|age|stage|grade"
+    r"|x?\d\d?[-_. ]?[ymd])[^\n]*)"
+)
+_ALSO_GENE = re.compile(r"(?![A-Z]+$)(?i:os|dss|dfi|pfi|pfs|dfs|rfs|surv|race|plate|sex|dead|bmi)|(?i:qc)")
 
 
 def controls_in(joined: str) -> set[str]:
@@ -50,11 +68,34 @@ def is_flagged(rows: Axis) -> np.ndarray:
     return np.any([np.zeros(len(rows.names), bool), *flags], axis=0)
 
 
+def numbered_traits_in(joined: str) -> set[str]:
+    """Traits such as `PFI.time.1`, among names that each stand between two line ends."""
+    return set(filter(is_trait, _NUMBERED.findall(joined)))
+
+
 def is_trait(name: str) -> bool:
     """Whether a name is that of a label, an outcome or a clinical variable.
 
-    >>> is_trait("OS.time"), is_trait("days_to_death"), is_trait("EFS"), is_trait("BCR")
+    >>> is_trait("OS.time"), is_trait("survival_5yr"), is_trait("EFS"), is_trait("OS9")
     (True, True, False, False)
     """
     key = bare(name)
-    return key in ROLE_NAMES or bool(_TRAIT.fullmatch(key))
+    if key in ROLE_NAMES or _TRAIT.fullmatch(bare(_COPY_NUMBER.sub("", name))):
+        return True
+    words = [word.lower() for word in _WORD.findall(name)]
+    # A symbol such as TTR or Fu, and one with a number and a letter such as Dss1d, has no gap between its words.
+    if len(words) < 2 or (name.isalnum() and min(map(len, words)) < 2):
+        return False
+    if name.endswith("_at"):  # Affymetrix's probe sets.
+        return False
+    others = [word for word in words if not _SUBJECT.fullmatch(word)]
+    return len(others) < len(words) and all(map(_QUALIFIER.fullmatch, others))
+
+
+def is_also_gene(name: str) -> bool:
+    """Whether the name of a trait or a check is spelled as the symbols of flies, plants and bacteria are.
+
+    >>> is_also_gene("os"), is_also_gene("Race"), is_also_gene("OS"), is_also_gene("os_time")
+    (True, True, False, False)
+    """
+    return bool(_ALSO_GENE.fullmatch(name))

@@ -129,7 +129,8 @@ def upright(table: Table, sheet: Sheet | None, options: ReadOptions, findings: F
             f"{counted(n_samples, 'sample')} (see --samples-in) and {counted(n_features, 'feature')}",
         )
     findings.facts["read"] = f"{counted(n_samples, 'sample')} × {counted(n_features, 'row')}"
-    table = table.transposed() if side == "rows" else table
+    if side == "rows":
+        table = replace(table.transposed(), had_features_across=not table.fixed)
     if table.rows.notes and not table.fixed:
         findings.notices.append(annotations_notice(list(table.rows.notes)))
     return table

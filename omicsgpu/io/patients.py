@@ -4,14 +4,22 @@ import re
 
 import numpy as np
 
-from omicsgpu.data.columns import PATIENT_HEADINGS, cleaned, playing
+from omicsgpu.data.columns import PATIENT_HEADINGS, Columns, cleaned, playing
 from omicsgpu.data.names import bare, loose_keys, tcga_columns, texts
 from omicsgpu.data.polarity import is_normal
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.table import Axis, Findings
 from omicsgpu.messages import counted, listing
 
-_NORMAL_ENDING = re.compile(r"[-_. \d](?:n|nt|nat|adj|adjacent)[-_. ]?\d*$", re.IGNORECASE)
+_NORMAL_ENDING = re.compile(
+    r"[-_. \d](?:n|nt|nat|an|nl|nml|nor|norm|adj(?:acent)?(?:[-_. ]?(?:n|norm))?|ben|benign|ctl|ctr|margin"
+    r"|un(?:involved|affected)|(?:para|peri)(?:[-_. ]?(?:tumou?r|cancer)[a-z]*)?)(?:[-_. ](?:tissue|rna|rep))?[-_. ]?\d*$",
+    re.IGNORECASE,
+)
+_GERMLINE_ENDING = re.compile(
+    r"[-_. \d](?:blood|pbmc|buffy(?:[-_. ]?coat)?|germline|saliva)[-_. ]?\d*$", re.IGNORECASE
+)
+_TUMOUR_ENDING = re.compile(r"[-_. \d](?:t|tum|tumou?r|cancer|primary|met)[-_. ]?\d*$", re.IGNORECASE)
 _TISSUE_HEADINGS = ("tissue", "tissuetype", "sampletype")
 
 
@@ -25,16 +33,32 @@ def matched_by_patient(ids: np.ndarray, names: np.ndarray, heading: str) -> np.n
     return is_patient
 
 
+def healthy_patients(columns: Columns, heading: str, options: ReadOptions) -> set[str]:
+    """The IDs under a heading whose label is normal or benign."""
+    healthy: set[str] = set()
+    for name in playing(columns, "label", options.get("label")):
+        kinds = {entry for entry in set(columns[name]) if is_normal(entry) or bare(entry) == "benign"}
+        healthy.update(columns[heading][[entry in kinds for entry in columns[name]]])
+    return healthy
+
+
 def normals_among(
-    is_patient: np.ndarray, ids: np.ndarray, samples: Axis, sheet: str, findings: Findings
+    is_patient: np.ndarray, ids: np.ndarray, samples: Axis, healthy: set[str], sheet: str, findings: Findings
 ) -> np.ndarray:
-    """Which of those samples to leave out for being normal tissue, since their row may be about a tumour."""
+    """Which of those samples to leave out for being normal tissue, since their row may be about a tumour.
+
+    Args:
+        healthy: the patients whom the sheet itself calls normal or benign.
+    """
     names = samples.names
+    with_tumour = {ids[at] for at in np.flatnonzero(is_patient) if _TUMOUR_ENDING.search(names[at])}
     tissues = [column for heading, column in samples.notes.items() if bare(heading) in _TISSUE_HEADINGS]
     is_left_out = np.zeros(len(names), bool)
     for at in np.flatnonzero(is_patient):
-        is_left_out[at] = _names_normal_tissue(names[at], ids[at]) or any(
-            is_normal(column[at]) for column in tissues
+        is_left_out[at] = (
+            _names_normal_tissue(names[at], ids[at], ids[at] in healthy and ids[at] not in with_tumour)
+            or (ids[at] in with_tumour and bool(_GERMLINE_ENDING.search(names[at])))
+            or any(is_normal(column[at]) for column in tissues)
         )
     if not is_left_out.any():
         return is_left_out
@@ -49,11 +73,13 @@ def normals_among(
     return is_left_out
 
 
-def _names_normal_tissue(name: str, patient: str) -> bool:
+def _names_normal_tissue(name: str, patient: str, is_healthy: bool) -> bool:
     if kinds := tcga_columns([name]).get("label", texts([])).tolist():
         return kinds == ["normal"]
     # The samples of a person called Control1 are what the sheet says they are.
-    return not is_normal(patient) and (is_normal(name) or bool(_NORMAL_ENDING.search(name, len(patient) - 1)))
+    if is_healthy or is_normal(patient):
+        return False
+    return is_normal(name) or bool(_NORMAL_ENDING.search(name, len(patient) - 1))
 
 
 def with_patients(

@@ -19,7 +19,7 @@ from omicsgpu.io.assemble import assemble, roles_of
 from omicsgpu.io.feature_list import FeatureList, read_feature_list
 from omicsgpu.io.gene_columns import in_ids
 from omicsgpu.io.opening import table_of, upright
-from omicsgpu.io.readers.lines import reading
+from omicsgpu.io.readers.lines import legible, reading
 from omicsgpu.io.readers.sheets import read_sheet
 from omicsgpu.io.sheet import Sheet
 from omicsgpu.io.table import (
@@ -49,6 +49,7 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
         positive: the positive class.
         id_column: the sheet's column of sample IDs.
         where: keep the samples with these entries: `"COLUMN=A,B"`, a list of those, or `{COLUMN: [A, B]}`.
+            `"COLUMN!=A,B"` keeps the others.
         features: keep the features of this list or other matrix: a path, a `Cohort`, a DataFrame or IDs.
         feature_column: the matrix's column that names the features.
         annotation: a GTF, a GFF3 or a table, which gives `Cohort.genes` and `symbols`: a path or a DataFrame.
@@ -60,6 +61,7 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
         default_scale: the scale to use where `scale` would otherwise be needed.
         keep_missing: keep features that have missing values, which only `predict` can use.
         keep_logs: leave the logs of raw counts as they are, as a model that was trained on logs needs.
+            `False` expects counts, as `scale="counts"` does.
 
     Raises:
         InputError: with every problem that was found, one to a line.
@@ -113,6 +115,7 @@ def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | Non
         if options.get("annotation") is not None:
             with findings.gathering():
                 cohort = _annotated(cohort, places, options["annotation"], findings)
+        findings.notices[:] = map(legible, findings.notices)
         return replace(cohort, notices=tuple(dict.fromkeys([*cohort.notices, *findings.notices])))
     return None
 

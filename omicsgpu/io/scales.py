@@ -26,7 +26,8 @@ def counts_behind(
     """The counts of which the values are the logs, if they are."""
     if seen.is_whole or table.scale or options.get("keep_logs") or options.get("scale") == "linear":
         return None
-    is_expected = options.get("scale") == "counts"
+    # A model that asks for counts gets them from each sample, whichever others are in the file.
+    is_expected = options.get("scale") == "counts" or options.get("keep_logs") is False
     logarithm = logarithm_of(values, seen.low, seen.high, is_expected=is_expected)
     if logarithm is None:
         return None

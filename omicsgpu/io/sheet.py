@@ -29,7 +29,7 @@ from omicsgpu.data.names import (
     texts,
 )
 from omicsgpu.data.read_options import ReadOptions
-from omicsgpu.io.patients import matched_by_patient, normals_among
+from omicsgpu.io.patients import healthy_patients, matched_by_patient, normals_among
 from omicsgpu.io.repeated_rows import merged_rows
 from omicsgpu.io.table import Axis, Findings
 from omicsgpu.io.where import report_where, rows_where
@@ -103,7 +103,9 @@ def join(
         raise _no_overlap(sheet, listing(dict.fromkeys(sheet.columns[heading]), 3), names, source)
     _report_matches(ids, ways, names, sheet, heading, findings)
     is_patient = matched_by_patient(ids, samples.names, heading)
-    ids[normals_among(is_patient, ids, samples, sheet.source, findings)] = ""
+    if is_patient.any():
+        healthy = healthy_patients(sheet.columns, heading, options)
+        ids[normals_among(is_patient, ids, samples, healthy, sheet.source, findings)] = ""
 
     rows_of = defaultdict(list)
     where = options.get("where")

@@ -52,6 +52,7 @@ class Table:
         turned: whether the file's rows are this table's columns, as with a sparse matrix stored by columns.
         corner: the heading of the row names.
         scale: what the format says its values are, if it does.
+        had_features_across: whether the features were a table's columns, where clinical variables stand too.
     """
 
     source: str
@@ -67,6 +68,12 @@ class Table:
     faults: tuple[Fault, ...] = ()
     notices: tuple[str, ...] = ()
     turned: bool = False
+    had_features_across: bool = False
+
+    @property
+    def is_screened(self) -> bool:
+        """Whether it is a cohort that was read before."""
+        return self.format in ("store", "Cohort")
 
     def transposed(self) -> Table:
         return replace(

@@ -1,7 +1,7 @@
-"""`--where`: keeping the rows of a sheet that have certain entries."""
+"""`--where`: keeping the rows of a sheet that have, or lack, certain entries."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,29 +10,56 @@ from omicsgpu.data.names import text_of
 from omicsgpu.io.table import Findings
 from omicsgpu.messages import InputError, counted, listing
 
+NONE_LEFT = "No sample meets every --where. To keep several entries of one column, write COLUMN=A,B."
+_FORMS = (
+    "Write COLUMN=A,B to keep those entries, or COLUMN!=A,B to leave them out. There is no other operator."
+)
+_OPERATORS = tuple("!<>~^*$|&%+-/:?¬≠≤≥")
 
-def conditions_of(where: Any) -> list[tuple[str, list[str]]]:
-    """Each column with its wanted entries, from `COLUMN=A,B`, a list of those, or a mapping."""
+
+class Condition(NamedTuple):
+    column: str
+    entries: list[str]
+    is_negated: bool = False
+
+
+def conditions_of(where: Any) -> list[Condition]:
+    """From `COLUMN=A,B` or `COLUMN!=A,B`, a list of those, or a mapping of columns to the entries to keep."""
     if isinstance(where, Mapping):
-        return [(text_of(column), list(map(text_of, _listed(wanted)))) for column, wanted in where.items()]
+        return [
+            Condition(text_of(column), list(map(text_of, _listed(wanted))))
+            for column, wanted in where.items()
+        ]
     conditions = []
     for condition in [] if where is None else _listed(where):
-        column, _, entries = condition.partition("=") if isinstance(condition, str) else ("", "", "")
-        if not column.strip() or not entries.strip():
-            raise InputError(f"--where {condition!r} is not of the form COLUMN=A,B.")
-        conditions.append((column.strip(), entries.split(",")))
+        left, _, entries = condition.partition("=") if isinstance(condition, str) else ("", "", "")
+        column = left.removesuffix("!").strip()
+        if not column or not entries.strip() or entries.startswith("="):
+            raise InputError(f"--where {condition!r} is not of the form COLUMN=A,B. {_FORMS}")
+        conditions.append(Condition(column, entries.split(","), left.endswith("!")))
     return conditions
 
 
 def rows_where(columns: Columns, where: Any) -> np.ndarray:
     """Which rows meet every condition."""
     is_wanted = []
-    for column, wanted in conditions_of(where):
-        heading = named(columns, column, "--where")
+    for column, wanted, is_negated in conditions_of(where):
+        heading = _heading_of(columns, column)
         entries = columns[heading]
         keys = _keys_of(wanted, heading, set(entries))
-        is_wanted.append([entry_key(entry) in keys for entry in entries])
+        is_wanted.append([(entry_key(entry) in keys) != is_negated for entry in entries])
     return np.all(is_wanted, axis=0)
+
+
+def _heading_of(columns: Columns, column: str) -> str:
+    """Headings match whatever their punctuation, so the `>` of `age>=60` would otherwise be lost in silence."""
+    heading = named(columns, column, "--where")
+    for sign in _OPERATORS:
+        if column.startswith(sign) > heading.startswith(sign) or column.endswith(sign) > heading.endswith(
+            sign
+        ):
+            raise InputError(f"--where cannot use the {sign!r} in {column!r}. {_FORMS}")
+    return heading
 
 
 def _listed(value: Any) -> list[Any]:
@@ -58,9 +85,7 @@ def _keys_of(wanted: list[str], heading: str, entries: set[str]) -> set[str]:
 
 def report_where(n_before: int, n_kept: int, findings: Findings) -> None:
     if not n_kept:
-        raise InputError(
-            "No sample meets every --where. To keep several entries of one column, write COLUMN=A,B."
-        )
+        raise InputError(NONE_LEFT)
     if n_kept < n_before:
         findings.dropped.append(f"{counted(n_before - n_kept, 'sample')} by --where")
         findings.notices.append(f"Left out {findings.dropped[-1]}.")

@@ -83,6 +83,9 @@ def test_positive_class(common, rare, positive):
             "asymptomatic/symptomatic",
             "alive/dead",
             "low/high",
+            *("typical/atypical", "stable/unstable", "normotensive/pre-eclampsia", "pre/post", "npCR/pCR"),
+            *("pre-treatment/resistant", "PBMC_pre/PBMC_post", "non-responder/CR", "healthy/Pre-diabetes"),
+            "non-triple-negative/triple-negative",
         ),
     ],
 )
@@ -92,6 +95,24 @@ def test_a_class_named_as_negative_is_never_the_positive_one(pair, n_negative):
     design = designed({"label": [negative] * n_negative + [positive] * (6 - n_negative)})
     assert design.classes[design.positive] == positive
     assert not noticed(design, "--positive")
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *(
+            "pre-eclampsia/term",
+            "Pre-diabetes/NGT",
+            "non-Hodgkin lymphoma/reactive",
+            "NASH/ASH",
+            "NSCLC/SCLC",
+        ),
+        *("AML/ML", "non-small cell/small cell", "Gram-negative sepsis/sterile", "normal-like/basal"),
+    ],
+)
+def test_a_disease_whose_name_looks_like_a_denial_is_not_the_negative_class(pair):
+    rare, common = pair.split("/")
+    assert noticed(designed({"label": [common] * 4 + [rare] * 2}), f"{rare!r}, only for")
 
 
 def test_a_positive_class_chosen_by_size_gets_a_notice():

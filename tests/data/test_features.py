@@ -70,12 +70,50 @@ def test_genes_named_like_controls_and_outcomes_are_kept():
 
 
 @pytest.mark.parametrize(
-    "name", ["OS", "OS.time", "PFS_MONTHS", "days_to_death", "vital_status", "Tumor stage"]
+    "name",
+    [
+        *(
+            "OS",
+            "os",
+            "OS.time",
+            "PFS_MONTHS",
+            "days_to_death",
+            "vital_status",
+            "Tumor stage",
+            "OS_yrs",
+            "PFI.1",
+        ),
+        *(
+            "PFI.time.1",
+            "RFS_EVENT_IND",
+            "survival_5yr",
+            "time_to_event_yrs",
+            "5yr_survival",
+            "t.dmfs",
+            "OS5yr",
+        ),
+    ],
 )
 def test_outcomes_among_the_features_become_the_sheet(name):
     cohort = read(frame().assign(label=LABELS, **{name: [1, 2, 3, 4, 5, 6]}))
     assert_holds(cohort)
     assert list(cohort.sheet[name]) == list("123456")
+
+
+def test_genes_spelled_like_traits_are_kept_in_a_table_of_genes(write):
+    genes = ["os", "QC", "Race", "pfs", "Dfs", "Plate", "Os01g0100100", "OS-9", "DSS1", "TTR", "DEAD_at", "Met1"]
+    sheet = write("s.tsv", SHEET)
+    cohort = read(write("m.tsv", rows_of(genes=genes)), samples=sheet)
+    assert_holds(cohort, genes=genes)
+    assert_holds(read(cohort, where="label=normal,tumor"), genes=genes)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [[["os", 0, 1, 0, 1, 1, 0]], [["OS", *range(6)]], [["os", *range(6)], ["os_status", *range(6)]]],
+)
+def test_outcomes_in_a_table_of_genes_are_no_features(write, rows):
+    assert_holds(read(write("m.tsv", [*rows_of(), *rows]), samples=write("s.tsv", SHEET)))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

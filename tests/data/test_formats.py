@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import os
 import pickle
 from types import SimpleNamespace
 
@@ -120,6 +121,16 @@ def test_files_are_aligned_by_feature_or_refused(write):
         read(paths)
     with pytest.raises(InputError, match="repeats 1 sample ID: 'a1'"):
         read([paths[0], paths[0], paths[2]])
+
+
+def test_file_names_that_are_not_utf_8(write, tmp_path):
+    stray = os.fsdecode(b"\xe9")
+    for name, counts in zip(SAMPLES, COUNTS.T, strict=True):
+        write(f"run{stray}/{name}{stray}.txt", zip(GENES, counts, strict=True))
+    write(f"run{stray}/run.log", "done")
+    cohort = convert(tmp_path / f"run{stray}", out=tmp_path / "store.h5")
+    assert_holds(cohort, samples=[f"{name}é" for name in SAMPLES])
+    assert noticed(cohort, "runé")
 
 
 def test_list_of_matrices(write):

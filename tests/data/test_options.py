@@ -82,6 +82,8 @@ SITES = FAMILIES.assign(site=["Breast, NOS", "Breast", "Lung", "lung ", "Skin", 
     ("where", "kept"),
     [
         ("label=Tumor", [3, 4, 5]),
+        ("label!=Tumor", [0, 1, 2]),
+        (["site != lung,Skin", "family!=q"], [0, 5]),
         ("site=lung,Skin", [2, 3, 4]),
         ("site=Breast, NOS,Skin", [0, 4, 5]),
         (["family=p,q", "Plate=x,y"], [0, 1, 3]),
@@ -107,6 +109,18 @@ def test_where_equals_a_shorter_sheet(where, kept, tmp_path):
             (where, "COLUMN=A,B")
             for where in ("label", "=tumor", "label=", 3, ["label=tumor", "label=normal"])
         ),
+        *(
+            (where, "no other operator")
+            for where in (
+                "label>=tumor",
+                "label<=tumor",
+                "label==tumor",
+                "label~=tumor",
+                "!label=tumor",
+                "label>1",
+            )
+        ),
+        ({"label!": "tumor"}, "no other operator"),
         ("stage=1", "'stage' is no column"),
         ("label=tumor,nromal", "'nromal' in 'label'. Choose from 'normal', 'tumor'"),
     ],

@@ -51,6 +51,21 @@ def test_logs_of_an_array_s_whole_intensities_stay_as_they_are():
     assert read(np.log2(averaged).round(4), scale="log").scale == "log"
 
 
+def test_logs_of_whole_values_with_none_very_low_stay_as_they_are():
+    logs = np.log2(RAW + 10)
+    assert_holds(read(logs, scale="log"), logs.T, RAW.columns, RAW.index)
+    assert read(logs, scale="counts").scale == "counts"
+
+
+def test_a_sample_with_no_low_count_is_predicted_alone_as_among_others():
+    model = og.train(RAW, samples=SHEET, method="svm")
+    counts = RAW.copy()
+    counts.iloc[0] += 10
+    for size in (1, 24):
+        logs = np.log2(counts[:size] + 1)
+        cohorts.assert_same_predictions(model.predict(logs, scale="log"), model.predict(counts[:size]))
+
+
 def test_keep_logs_leaves_the_logs_of_counts():
     assert_holds(read(XENA, scale="log", keep_logs=True), XENA.T, RAW.columns, RAW.index)
 

@@ -143,6 +143,7 @@ def test_rows_that_disagree_in_a_column_in_use_are_named(write, heading):
         ("TCGA-AB-000{}", "sample", ("-01A-11R", "-06", "-11A")),
         ("P{}", "Patient ID", ("-T", "_met", "-N")),
         ("P{}", "donor", ("T1", "T2", "_normal")),
+        *(("P{}", "patient", ("_T", "_met", end)) for end in ("_NORM", "_Benign", "-adj_norm", "_blood")),
     ],
 )
 def test_a_sheet_of_patients_labels_all_but_their_normal_tissue(patient, heading, endings):
@@ -154,6 +155,15 @@ def test_a_sheet_of_patients_labels_all_but_their_normal_tissue(patient, heading
     assert list(labels_of(cohort)) == list("AABB")
     assert design_of(cohort).groups.tolist() == [0, 0, 1, 1]
     assert noticed(cohort, "2 samples of normal tissue")
+
+
+@pytest.mark.parametrize("endings", [("_Benign", "_Tumor"), ("_blood", "_csf")])
+def test_samples_that_their_patient_s_row_does_describe_are_kept(endings):
+    names = [f"P{at}{endings[at // 3]}" for at in range(6)]
+    sheet = pd.DataFrame(
+        {"patient": [f"P{at}" for at in range(6)], "label": ["benign"] * 3 + ["malignant"] * 3}
+    )
+    assert_holds(read(frame().set_axis(names), samples=sheet), samples=names)
 
 
 def test_the_samples_of_a_control_person_are_kept():

@@ -14,7 +14,7 @@ from omicsgpu.io.gene_columns import heads_genes
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.formats import SCALE_OF_MEASURE, Format
 from omicsgpu.io.readers.geo import geo_columns
-from omicsgpu.io.readers.lines import commonest, filled, is_comment
+from omicsgpu.io.readers.lines import legible, commonest, filled, is_comment
 from omicsgpu.io.readers.measures import are_measures, samples_and_measures
 from omicsgpu.io.readers.numbers import NO_VALUE, decimal_of, is_number
 from omicsgpu.io.table import Axis, annotations_notice, require_within_limits
@@ -331,7 +331,7 @@ def _scale_of(measure: str, body: list[list[str]], layout: Layout) -> str | None
 def file_aliases(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The names that a file of one sample gives it: the file's own, and its folder's."""
     path = path.absolute()
-    return texts([sample_of_path(str(path))]), texts([path.parent.name])
+    return texts([sample_of_path(legible(str(path)))]), texts([legible(path.parent.name)])
 
 
 def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, options: ReadOptions) -> None:

@@ -18,6 +18,7 @@ from omicsgpu.io.readers.numbers import is_number
 from omicsgpu.io.table import MAX_LINE
 from omicsgpu.messages import InputError
 
+_STRAY_BYTES = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 R_ENDINGS = (".rds", ".rdata", ".rda")
 COMMENT_MARKS = ("#", "!", "```")
 INNER_BREAK = "\r"
@@ -179,3 +180,12 @@ def separator_of(lines: Sequence[str]) -> str:
         if fit > most and (separator not in "| " or width >= widest or cuts_number or fit[0] > 2 * most[0]):
             best, most, widest = separator, fit, width
     return best
+
+
+def legible(text: str) -> str:
+    """A text with a path in it, whose bytes that are not UTF-8 are read as Latin-1, so that it can be written.
+
+    >>> legible(b"s\\xe9.txt".decode(errors="surrogateescape"))
+    'sé.txt'
+    """
+    return text.translate(_STRAY_BYTES)
