@@ -50,9 +50,9 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _COPY_NUMBER = re.compile(r"\.\d$")
 # Of names with digits, only those that start so need a look.
 _NUMBERED = re.compile(
-    r"\n(?!ENS|chr|[A-Z\d]+\n)((?i:os(?!\d\d)|d[sfmr][sif]|[pre]f[si]|bcr|css|[lm]r?fs|tt[per]|fu[-_. ]|surv|overall|time"
-    r"|days|month|year|event|stat|rel|recur|prog|resp|met|dea[dt]|died|alive|vital|cens|follow|age|stage|grade"
-    r"|x?\d\d?[-_. ]?[ymd])[^\n]*)"
+    rb"\n(?!ens|chr)((?:os(?!\d\d)|d[sfmr][sif]|pf[si]|rfs|efs|bcr|css|lrfs|mfs|tt[per]|fu[-_. ]|surv|overall|time"
+    rb"|days|month|year|event|stat|rel|recur|prog|resp|met|dea[dt]|died|alive|vital|cens|follow|age|stage|grade"
+    rb"|x?\d\d?[-_. ]?[ymd])[^\n]*)"
 )
 _ALSO_GENE = re.compile(r"(?![A-Z]+$)(?i:os|dss|dfi|pfi|pfs|dfs|rfs|surv|race|plate|sex|dead|bmi)|(?i:qc)")
 
@@ -70,7 +70,10 @@ def is_flagged(rows: Axis) -> np.ndarray:
 
 def numbered_traits_in(joined: str) -> set[str]:
     """Traits such as `PFI.time.1`, among names that each stand between two line ends."""
-    return set(filter(is_trait, _NUMBERED.findall(joined)))
+    # A search that ignores case is several times slower. Bytes keep their places in lower case.
+    text = joined.encode(errors="replace")
+    names = (text[found.start(1) : found.end(1)].decode() for found in _NUMBERED.finditer(text.lower()))
+    return set(filter(is_trait, names))
 
 
 def is_trait(name: str) -> bool:

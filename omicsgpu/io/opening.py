@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import h5py
 
@@ -13,6 +13,7 @@ from omicsgpu.data.names import bare
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.orientation import orientation_of
 from omicsgpu.io.readers.annotated import read_anndata, read_hdf5
+from omicsgpu.io.readers.archives import is_archive
 from omicsgpu.io.readers.folder import read_files
 from omicsgpu.io.readers.gathering import gathered
 from omicsgpu.io.readers.lines import R_ENDINGS, ending, first_bytes
@@ -31,8 +32,14 @@ from omicsgpu.io.table import (
 )
 from omicsgpu.messages import InputError, counted
 
+if TYPE_CHECKING:
+    from omicsgpu.io.readers.alike import Example
 
-def table_of(data: Any, sheet: Sheet | None, options: ReadOptions, findings: Findings) -> Table:
+
+def table_of(
+    data: Any, sheet: Sheet | None, options: ReadOptions, findings: Findings, example: "Example | None" = None
+) -> Table:
+    """`example` is that of a list's first file, if it has been read already."""
     if all(hasattr(data, name) for name in ("obs", "var", "layers")):
         return read_anndata(data, options)
     if hasattr(data, "iloc"):
@@ -57,7 +64,9 @@ def table_of(data: Any, sheet: Sheet | None, options: ReadOptions, findings: Fin
             refuse_long_table(table)
         else:
             source = str(given[0]) if len(given) == 1 else f"the list of {counted(len(files.paths), 'file')}"
-            table = _read_several(files.paths, source, sheet, options)
+            table = _read_several(
+                files.paths, source, sheet, options, example or example_in(files.paths[0], options)
+            )
     notices = tuple(map(files.as_given, (*files.notices, *table.notices)))
     return replace(table, source=files.as_given(table.source), notices=notices)
 
@@ -84,11 +93,19 @@ def _reader_of(path: Path, options: ReadOptions) -> Callable[[Path, ReadOptions]
     return read_text
 
 
-def _read_several(paths: list[Path], source: str, sheet: Sheet | None, options: ReadOptions) -> Table:
+def example_in(path: Path, options: ReadOptions) -> "Example | None":
+    """The example that a text file of one sample sets for others. Its faults are told when it is read with them."""
     from omicsgpu.io.readers.alike import example_of
 
-    example = None
+    with suppress(InputError):
+        if path.is_file() and not is_archive(path) and _reader_of(path, options) is read_text:
+            return example_of(path, options)
+    return None
 
+
+def _read_several(
+    paths: list[Path], source: str, sheet: Sheet | None, options: ReadOptions, example: "Example | None"
+) -> Table:
     def load(path: Path) -> Table:
         if example is not None and (table := example.read(path, options)):
             return table
@@ -99,10 +116,6 @@ def _read_several(paths: list[Path], source: str, sheet: Sheet | None, options: 
         own = Findings()
         return replace(upright(table, sheet, options, own), notices=tuple(own.notices))
 
-    # A fault in the first file is told below, with those of the others.
-    with suppress(InputError):
-        if paths[0].is_file() and _reader_of(paths[0], options) is read_text:
-            example = example_of(paths[0], options)
     return read_files(paths, source, load)
 
 

@@ -13,7 +13,8 @@ from omicsgpu.messages import counted, listing
 
 _NORMAL_ENDING = re.compile(
     r"[-_. \d](?:n|nt|nat|an|nl|nml|nor|norm|adj(?:acent)?(?:[-_. ]?(?:n|norm))?|ben|benign|ctl|ctr|margin"
-    r"|un(?:involved|affected)|(?:para|peri)(?:[-_. ]?(?:tumou?r|cancer)[a-z]*)?)(?:[-_. ](?:tissue|rna|rep))?[-_. ]?\d*$",
+    r"|un(?:involved|affected)|(?:para|peri)(?:[-_. ]?(?:tumou?r|cancer)[a-z]*)?)"
+    r"(?:[-_. ](?:tissue|rna|rep))?[-_. ]?\d*$",
     re.IGNORECASE,
 )
 _GERMLINE_ENDING = re.compile(

@@ -1,38 +1,40 @@
 """Reading a cohort from whatever the user has. docs/inputs.md describes the formats and the rules."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Unpack, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
 
 from omicsgpu.data.cohort import SCALES, Cohort
-from omicsgpu.data.columns import playing, usual
 from omicsgpu.data.feature_names import FeatureNames
-from omicsgpu.data.names import bare, text_of, texts
+from omicsgpu.data.names import text_of
 from omicsgpu.data.read_options import OPTIONS, ReadOptions
 from omicsgpu.data.roles import require_role
 from omicsgpu.data.store import is_store, open_store
 from omicsgpu.io.assemble import assemble, roles_of
 from omicsgpu.io.feature_list import FeatureList, read_feature_list
-from omicsgpu.io.gene_columns import in_ids
-from omicsgpu.io.opening import table_of, upright
+from omicsgpu.io.opening import example_in, table_of, upright
+from omicsgpu.io.pooled_sheet import with_batches, with_labels, with_sheets
+from omicsgpu.io.pooling import pooled_values
 from omicsgpu.io.readers.lines import legible, reading
 from omicsgpu.io.readers.sheets import read_sheet
+from omicsgpu.io.revising import revised
 from omicsgpu.io.sheet import Sheet
-from omicsgpu.io.table import (
-    Axis,
-    Findings,
-    Table,
-)
+from omicsgpu.io.studies import are_files, are_plates, as_one_table, parts_of, scales_of, studies_of
+from omicsgpu.io.table import Findings
 from omicsgpu.io.where import conditions_of
 from omicsgpu.messages import InputError, counted, notice, require_choice
 
+if TYPE_CHECKING:
+    from omicsgpu.io.readers.alike import Example
+
 __all__ = ["ReadOptions", "examine", "read"]
 
-_CHOICES = {**{option.name: option.choices for option in OPTIONS}, "default_scale": SCALES}
+_CHOICES = {**{option.name: option.choices for option in OPTIONS}, "scale": SCALES, "default_scale": SCALES}
 
 
 def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
@@ -41,9 +43,12 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
     Args:
         data: a matrix file, a folder, archive or list of per-sample files, a store, a `Cohort`, an AnnData,
             a SciPy sparse matrix, or a DataFrame (samples are rows, unless the sheet or the names say otherwise).
+            A list of matrices is joined on the features that they share; different studies become batches.
         samples: a sample sheet, joined by ID: a path, a DataFrame, or a Series of labels. It replaces
             the annotations that came with the data, but for patients and batches where it has none.
+            For a list of matrices, one sheet or a list with one for each.
         scale: `counts`, `linear` or `log`. Needed unless the values are whole or the format says.
+            For a list of matrices, one scale or one for each: `"counts,log"`.
         label, group, batch: the sheet's columns for these, where their names are not the usual ones.
             `"none"` turns groups or batches off.
         positive: the positive class.
@@ -93,10 +98,11 @@ def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | Non
     if findings.problems:
         return None
     options = cast(ReadOptions, checked)
-    sheet = None
-    with findings.gathering():
-        if options.get("samples") is not None:
-            sheet = read_sheet(options["samples"], findings.notices)
+    sheets: list[Sheet | None] = []
+    for each in _sheets_in(options.get("samples")):
+        sheets.append(None)
+        with findings.gathering():
+            sheets[-1] = None if each is None else read_sheet(each, findings.notices)
     listed = None
     with findings.gathering():
         if options.get("features") is not None:
@@ -104,20 +110,98 @@ def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | Non
     with findings.gathering(), reading(data if isinstance(data, str | os.PathLike) else "the data"):
         if isinstance(data, list | tuple) and len(data) == 1:
             data = data[0]
-        places = None
-        if isinstance(data, Cohort):
-            cohort = _revised(data, "the cohort", "Cohort", sheet, listed, options, findings)
-        elif isinstance(data, str | os.PathLike) and is_store(data):
-            cohort = _revised(open_store(data), str(data), "store", sheet, listed, options, findings)
+        if isinstance(data, list | tuple) and data:
+            cohort, places = _read_list(data, sheets, listed, options, findings)
         else:
-            table = upright(table_of(data, sheet, options, findings), sheet, options, findings)
-            cohort, places = assemble(table, sheet, listed, options, findings)
+            cohort, places = _read_one(data, sheets, listed, options, findings)
         if options.get("annotation") is not None:
             with findings.gathering():
                 cohort = _annotated(cohort, places, options["annotation"], findings)
         findings.notices[:] = map(legible, findings.notices)
         return replace(cohort, notices=tuple(dict.fromkeys([*cohort.notices, *findings.notices])))
     return None
+
+
+def _sheets_in(samples: Any) -> list[Any]:
+    is_list = isinstance(samples, list | tuple) and len(samples) > 0
+    if is_list and all(isinstance(each, str | os.PathLike) or hasattr(each, "iloc") for each in samples):
+        return list(samples)
+    return [samples]
+
+
+def _scales_in(options: ReadOptions) -> list[str]:
+    return [scale for scale in (options.get("scale") or "").split(",") if scale]
+
+
+def _require_one_each(n_matrices: int, n_sheets: int, n_scales: int) -> None:
+    for flag, size in (("--samples", n_sheets), ("--scale", n_scales)):
+        if size > 1 and size != n_matrices:
+            matrices = "one matrix" if n_matrices == 1 else f"{n_matrices} matrices"
+            raise InputError(
+                f"{flag} has {size} entries, for {matrices}. Give one for all, or one for each matrix."
+            )
+
+
+def _read_one(
+    data: Any,
+    sheets: list[Sheet | None],
+    listed: FeatureList | None,
+    options: ReadOptions,
+    findings: Findings,
+    example: "Example | None" = None,
+) -> tuple[Cohort, np.ndarray | None]:
+    """As `assemble`, for one matrix, or the per-sample files that make one."""
+    _require_one_each(1, len(sheets), len(_scales_in(options)))
+    [sheet] = sheets
+    if isinstance(data, Cohort):
+        return revised(data, "the cohort", "Cohort", sheet, listed, options, findings), None
+    if isinstance(data, str | os.PathLike) and is_store(data):
+        return revised(open_store(data), str(data), "store", sheet, listed, options, findings), None
+    table = upright(table_of(data, sheet, options, findings, example), sheet, options, findings)
+    return assemble(table, sheet, listed, options, findings)
+
+
+def _read_list(
+    items: Sequence[Any],
+    sheets: list[Sheet | None],
+    listed: FeatureList | None,
+    options: ReadOptions,
+    findings: Findings,
+) -> tuple[Cohort, np.ndarray | None]:
+    """Per-sample files and the plates of one study make one matrix. Other matrices are pooled, each as a batch."""
+    asked = _scales_in(options)
+    _require_one_each(len(items), len(sheets), len(asked))
+    own_sheets = sheets * (len(items) // len(sheets))
+    example = example_in(Path(items[0]), options) if are_files(items) else None
+    parts = None if example else parts_of(items, own_sheets, options)
+    if parts is None:
+        return _read_one(items, sheets, listed, options, findings, example)
+    scales = scales_of(parts, asked)
+    is_one_study = are_plates(parts, scales)
+    if is_one_study and len(sheets) == 1 and all(part.stored is None for part in parts):
+        options = {**options, "scale": next(filter(None, scales), None)}
+        table = upright(as_one_table(parts, findings), sheets[0], options, findings)
+        return assemble(table, sheets[0], listed, options, findings)
+
+    has_one_sheet = len(sheets) == 1 and sheets[0] is not None
+    # An entry that --where names may stand in only one of several sheets, so it is looked for in them all.
+    where = None if has_one_sheet else options.get("where")
+    alone: ReadOptions = {**options, "where": None} if where else options
+    studies = studies_of(parts, own_sheets, scales, listed, alone, findings)
+    cohort = pooled_values(studies, options, findings)
+    cohort = with_sheets(cohort, studies, options, findings)
+    if not has_one_sheet:
+        cohort = with_labels(cohort, studies, findings)
+    # A sample's prediction must not depend on the files that come with it.
+    if not is_one_study and len(studies) > 1 and not options.get("keep_missing"):
+        cohort = with_batches(cohort, studies, findings)
+    if sources := [sheet.source for sheet in sheets if sheet is not None]:
+        findings.facts["sheet"] = ", ".join(sources)
+    if where:
+        narrowing: ReadOptions = {"where": where, "keep_missing": bool(options.get("keep_missing"))}
+        own = replace(findings, facts={})
+        cohort = revised(cohort, "the joined matrices", "Cohort", None, None, narrowing, own)
+    return cohort, None
 
 
 def _annotated(cohort: Cohort, places: np.ndarray | None, annotation: Any, findings: Findings) -> Cohort:
@@ -134,6 +218,11 @@ def _checked(name: str, value: Any) -> Any:
     flag = f"--{name.replace('_', '-')}"
     if isinstance(value, str) and not value.strip():
         raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
+    if name == "scale" and isinstance(value, str | list | tuple):
+        scales = [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+        for scale in scales or [value]:
+            require_choice(flag, scale, SCALES)
+        return ",".join(scales)
     if choices := _CHOICES.get(name):
         require_choice(flag, value, choices)
     elif name == "known_features":
@@ -147,56 +236,3 @@ def _checked(name: str, value: Any) -> Any:
             raise InputError(f"{flag} must be one name, as text, not {type(value).__name__}.")
         return text_of(value)
     return value
-
-
-def _revised(
-    cohort: Cohort,
-    source: str,
-    kind: str,
-    sheet: Sheet | None,
-    listed: FeatureList | None,
-    options: ReadOptions,
-    findings: Findings,
-) -> Cohort:
-    """A cohort under new options. Its values are passed over only where those change them."""
-    findings.facts.update(format=kind, orientation="as stored", scale=f"{cohort.scale}, as stored")
-    roles = dict(cohort.roles)
-    new = roles_of(options)
-    if sheet is not None:
-        # A new sheet brings new classes, but the samples' patients and batches stay what they were.
-        roles = {
-            role: name
-            for role, name in roles.items()
-            if role in ("group", "batch")
-            and (playing(sheet.columns, role, name) or not playing(sheet.columns, role, None))
-        }
-    old_labels = [roles["label"]] if "label" in roles else usual(cohort.sheet, "label")
-    if "label" in new and bare(new["label"]) not in map(bare, old_labels):
-        roles.pop("positive", None)
-    if options.get("measure"):
-        findings.problems.append(f"{source} holds one measure. Give --measure with the original files.")
-    if options.get("feature_column"):
-        raise InputError(
-            f"{source} has one name for each feature. Give --feature-column with the original files."
-        )
-    result = cohort
-    is_narrowed = sheet is not None or listed is not None or bool(options.get("where"))
-    has_gaps = cohort.has_missing and not options.get("keep_missing")
-    if is_narrowed or has_gaps or options.get("scale") not in (None, cohort.scale):
-        rows = Axis(cohort.feature_ids)
-        columns = Axis(cohort.sample_ids, dict(cohort.sheet))
-        table = Table(
-            source, kind, cohort.values, rows, columns, scale=cohort.scale, denoised=cohort.denoised
-        )
-        zeros = cohort.zero_features
-        if listed is not None:
-            is_listed = listed.has(texts([*cohort.feature_ids, *zeros]), source, findings)
-            zeros = zeros[is_listed[cohort.n_features :]]
-            listed = FeatureList(listed.source, [cohort.feature_ids[is_listed[: cohort.n_features]].tolist()])
-        result, _ = assemble(table, sheet, listed, cast(ReadOptions, {**options, **roles, **new}), findings)
-        result = replace(result, zero_features=texts(sorted([*zeros, *result.zero_features])))
-    known = FeatureNames.of(cohort)
-    # A store of format 1 has no genes but those that its IDs spell out.
-    result = (known if known.is_known() else in_ids(cohort.feature_ids)).given_to(result)
-    findings.notices[:] = [message for message in findings.notices if message not in cohort.notices]
-    return replace(result, roles={**roles, **new}, notices=(*cohort.notices, *findings.notices))

@@ -9,8 +9,8 @@ from omicsgpu.io.screen import Survey, survey
 from omicsgpu.io.table import Findings, Table
 from omicsgpu.messages import counted
 
-_LARGEST_LOG = 30
-_SMALLEST_UNLOGGED = 100
+LARGEST_LOG = 30
+SMALLEST_UNLOGGED = 100
 _LARGEST_LOG_INTENSITY = 50
 _ALL_WHOLE = 0.98
 _LEVEL_TOTALS = 0.1
@@ -81,11 +81,11 @@ def scale_of(
         findings.notices.append(
             f"The values run from {span} and {doubt}. If they are logs, give --scale log."
         )
-    elif scale != "log" and not seen.is_whole and seen.low >= 0 and seen.high < _LARGEST_LOG:
+    elif scale != "log" and not seen.is_whole and seen.low >= 0 and seen.high < LARGEST_LOG:
         findings.notices.append(
             f"The values run from {span}, as logs do. If they are logs, give --scale log."
         )
-    elif scale == "log" and seen.high > _SMALLEST_UNLOGGED:
+    elif scale == "log" and seen.high > SMALLEST_UNLOGGED:
         findings.notices.append(f"The values run from {span}, too far for logs. Check --scale log.")
     return scale
 
@@ -142,7 +142,7 @@ def _span(seen: Survey) -> str:
 def _too_even(values: Matrix, seen: Survey) -> bool:
     """Whether small whole numbers vary far less than counts must, whose variance is at least their mean."""
     n_features, n_samples = values.shape
-    if seen.high > _SMALLEST_UNLOGGED or n_features * (n_samples - 1) < _FEWEST_JUDGED:
+    if seen.high > SMALLEST_UNLOGGED or n_features * (n_samples - 1) < _FEWEST_JUDGED:
         return False
     variance = 0.0
     mean = 0.0

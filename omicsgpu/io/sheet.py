@@ -191,10 +191,13 @@ def _report_matches(
     if strays := sorted(names[ids == ""]):
         findings.dropped.append(f"{counted(len(strays), 'sample')} not in the sheet")
         findings.notices.append(f"Left out {findings.dropped[-1]}: {listing(strays)}.")
-    if unused := sorted(set(sheet.columns[heading]) - set(ids) - {""}):
-        findings.notices.append(
-            f"The sheet has {counted(len(unused), 'sample')} that the matrix lacks: {listing(unused)}."
-        )
+    findings.unused = sorted(set(sheet.columns[heading]) - set(ids) - {""})
+    if findings.unused:
+        findings.notices.append(unused_notice(findings.unused))
+
+
+def unused_notice(unused: list[str]) -> str:
+    return f"The sheet has {counted(len(unused), 'sample')} that the matrix lacks: {listing(unused)}."
 
 
 def blanked(column: np.ndarray) -> np.ndarray:

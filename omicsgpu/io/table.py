@@ -88,12 +88,17 @@ class Table:
 
 @dataclass
 class Findings:
-    """What one reading turned up. Problems are gathered, so that they can all be told at once."""
+    """What one reading turned up. Problems are gathered, so that they can all be told at once.
+
+    Attributes:
+        unused: the sheet's samples that the matrix lacks.
+    """
 
     facts: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
 
     @contextmanager
     def gathering(self) -> Iterator[None]:

@@ -101,7 +101,20 @@ def test_outcomes_among_the_features_become_the_sheet(name):
 
 
 def test_genes_spelled_like_traits_are_kept_in_a_table_of_genes(write):
-    genes = ["os", "QC", "Race", "pfs", "Dfs", "Plate", "Os01g0100100", "OS-9", "DSS1", "TTR", "DEAD_at", "Met1"]
+    genes = [
+        "os",
+        "QC",
+        "Race",
+        "pfs",
+        "Dfs",
+        "Plate",
+        "Os01g0100100",
+        "OS-9",
+        "DSS1",
+        "TTR",
+        "DEAD_at",
+        "Met1",
+    ]
     sheet = write("s.tsv", SHEET)
     cohort = read(write("m.tsv", rows_of(genes=genes)), samples=sheet)
     assert_holds(cohort, genes=genes)

@@ -17,7 +17,7 @@ from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.readers.layout import Layout, file_aliases
 from omicsgpu.io.readers.lines import open_bytes, open_text, reading, split
 from omicsgpu.io.readers.numbers import decimal_of
-from omicsgpu.io.readers.text import head_of, layout_of_lines, read_text, table_in
+from omicsgpu.io.readers.text import head_of, layout_of_lines, table_after, table_in
 from omicsgpu.io.table import Axis, Table
 from omicsgpu.messages import InputError
 
@@ -69,10 +69,11 @@ class Example:
 def example_of(path: Path, options: ReadOptions) -> Example | None:
     """The example that a text file sets; None unless it is one sample, whose values the quick way gets right."""
     with open_text(path) as stream:
-        layout = layout_of_lines(head_of(stream, path), path, options)
-    if len(layout.value_columns) != 1 or layout.id_column is None or layout.decimal == "comma":
-        return None
-    table = read_text(path, options, quiet=True)
+        head = head_of(stream, path)
+        layout = layout_of_lines(head, path, options)
+        if len(layout.value_columns) != 1 or layout.id_column is None or layout.decimal == "comma":
+            return None
+        table = table_after(head, stream, layout, quiet=True)
     for is_whole in (True, False):
         try:
             content = _content(path, _LARGEST_BYTES)

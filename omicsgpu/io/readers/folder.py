@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +65,13 @@ def read_files(paths: list[Path], source: str, load: Callable[[Path], Table]) ->
         except InputError as error:
             return error
 
+    is_small = paths[0].is_file() and paths[0].stat().st_size < _THREADED_BYTES
+    tables = track(ordered_map(attempt, paths, workers=1 if is_small else None), "Reading files", len(paths))
+    return joined_tables(tables, source, counted(len(paths), "file"))
+
+
+def joined_tables(tables: Iterable[Table | InputError], source: str, how_many: str) -> Table:
+    """One table with a row for each sample, from tables of the same features, or the errors of reading them."""
     first: Table | None = None
     samples: list[Axis] = []
     faults: list[Fault] = []
@@ -72,10 +79,7 @@ def read_files(paths: list[Path], source: str, load: Callable[[Path], Table]) ->
     unlike: list[str] = []
     notices: dict[str, None] = {}
     denoised = False
-    is_small = paths[0].is_file() and paths[0].stat().st_size < _THREADED_BYTES
-    for table in track(
-        ordered_map(attempt, paths, workers=1 if is_small else None), "Reading files", len(paths)
-    ):
+    for table in tables:
         if isinstance(table, InputError):
             errors.append(str(table))
             continue
@@ -104,12 +108,13 @@ def read_files(paths: list[Path], source: str, load: Callable[[Path], Table]) ->
         errors.append(
             f"{counted(len(unlike), 'file')} hold other features or units than {first.source} "
             f"({first.format}, {counted(len(first.rows.names), 'row')}): {listing(unlike)}. "
-            "Give only whole files that were made with one tool and one annotation."
+            "Give only whole files that were made with one tool and one annotation. To pool the matrices of "
+            "several studies, name each file."
         )
     if errors or first is None:
         more = [f"{counted(len(errors) - 5, 'more file')} cannot be read."] if len(errors) > 5 else []
         raise InputError("\n".join(errors[:5] + more))
-    kind = f"{counted(len(paths), 'file')} of {first.format}"
+    kind = f"{how_many} of {first.format}"
     return Table(
         source,
         kind,

@@ -14,7 +14,7 @@ from omicsgpu.io.gene_columns import heads_genes
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.formats import SCALE_OF_MEASURE, Format
 from omicsgpu.io.readers.geo import geo_columns
-from omicsgpu.io.readers.lines import legible, commonest, filled, is_comment
+from omicsgpu.io.readers.lines import commonest, filled, is_comment, legible
 from omicsgpu.io.readers.measures import are_measures, samples_and_measures
 from omicsgpu.io.readers.numbers import NO_VALUE, decimal_of, is_number
 from omicsgpu.io.table import Axis, annotations_notice, require_within_limits

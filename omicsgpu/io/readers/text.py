@@ -64,10 +64,14 @@ def read_text(path: Path, options: ReadOptions, *, quiet: bool = False) -> Table
     """Read any format of `formats.FORMATS`. `quiet` shows no progress."""
     with open_text(path) as stream:
         head = head_of(stream, path)
-        layout = layout_of_lines(head, path, options)
-        pieces = _Pieces("".join(head[layout.start :]).replace(INNER_BREAK, "\n"), stream, path)
-        first_line = 1 + layout.start + "".join(head[: layout.start]).count(INNER_BREAK)
-        values, words, faults = _read_rows(pieces, layout, first_line, quiet or len(pieces) < 32)
+        return table_after(head, stream, layout_of_lines(head, path, options), quiet=quiet)
+
+
+def table_after(head: list[str], stream: IO[str], layout: Layout, *, quiet: bool) -> Table:
+    """The table of a file whose first lines have been read."""
+    pieces = _Pieces("".join(head[layout.start :]).replace(INNER_BREAK, "\n"), stream, layout.path)
+    first_line = 1 + layout.start + "".join(head[: layout.start]).count(INNER_BREAK)
+    values, words, faults = _read_rows(pieces, layout, first_line, quiet or len(pieces) < 32)
     return table_in(layout, values, rows_in(layout, words, values.shape[0]), faults)
 
 
