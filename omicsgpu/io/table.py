@@ -52,6 +52,7 @@ class Table:
         turned: whether the file's rows are this table's columns, as with a sparse matrix stored by columns.
         corner: the heading of the row names.
         scale: what the format says its values are, if it does.
+        had_features_across: whether the features were a table's columns, where clinical variables stand too.
     """
 
     source: str
@@ -67,6 +68,12 @@ class Table:
     faults: tuple[Fault, ...] = ()
     notices: tuple[str, ...] = ()
     turned: bool = False
+    had_features_across: bool = False
+
+    @property
+    def is_screened(self) -> bool:
+        """Whether it is a cohort that was read before."""
+        return self.format in ("store", "Cohort")
 
     def transposed(self) -> Table:
         return replace(
@@ -81,12 +88,17 @@ class Table:
 
 @dataclass
 class Findings:
-    """What one reading turned up. Problems are gathered, so that they can all be told at once."""
+    """What one reading turned up. Problems are gathered, so that they can all be told at once.
+
+    Attributes:
+        unused: the sheet's samples that the matrix lacks.
+    """
 
     facts: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
 
     @contextmanager
     def gathering(self) -> Iterator[None]:
