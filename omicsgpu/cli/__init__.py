@@ -39,8 +39,9 @@ def _run(argv: Sequence[str] | None) -> int:
     """Call the public function of the command's name, with its options as keywords, and show the result."""
     options = vars(parser().parse_args(argv))
     command = options.pop("command")
-    if len(options.get("data", ())) == 1:
-        options["data"] = options["data"][0]
+    for name in ("data", "samples"):
+        if isinstance(options.get(name), list) and len(options[name]) == 1:
+            options[name] = options[name][0]
 
     from omicsgpu.cli.display import reporting, show
 

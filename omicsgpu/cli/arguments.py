@@ -29,7 +29,7 @@ _DATA: Flags = {
     "data": {
         "nargs": "+",
         "metavar": "DATA",
-        "help": "a matrix, a store, or per-sample files or their folder",
+        "help": "a matrix or store, several to pool, or per-sample files or their folder",
     }
 }
 _READING: Flags = {

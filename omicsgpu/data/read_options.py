@@ -13,8 +13,15 @@ class Option(NamedTuple):
 
 
 OPTIONS = (
-    Option("samples", "SHEET", None, "sample sheet: TSV, CSV, a workbook, R data or CLS"),
-    Option("scale", None, ("counts", "linear", "log"), "what the values are; found for counts"),
+    Option(
+        "samples", "SHEET", None, "sample sheet: TSV, CSV, a workbook, R data or CLS; or one per matrix", True
+    ),
+    Option(
+        "scale",
+        "counts|linear|log",
+        None,
+        "what the values are; found for counts; one per matrix: counts,log",
+    ),
     Option("label", "COLUMN", None, "the sheet's column of classes"),
     Option("positive", "CLASS", None, "the positive class (default: the one that is not normal)"),
     Option("group", "COLUMN|none", None, "samples that share this stay in one fold (default: the patient)"),

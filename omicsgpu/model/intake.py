@@ -30,7 +30,7 @@ def read_for(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
         reading = {"default_scale": "log", **reading}
     elif not knows_scale and (model.assay is not None or not model.about["cohort"].get("whole_counts")):
         reading = {**reading, "scale": reading.get("scale") or model.preparation.scale}
-    keep_logs = model.preparation.scale == "log"
+    keep_logs = model.preparation.scale != "counts"
     reading = {**reading, "known_features": model.features, "keep_missing": True, "keep_logs": keep_logs}
     if measure := not knows_scale and not reading.get("measure") and model.about["settings"]["measure"]:
         # Files that offer the measure used in training are read by it. Others have only one to offer.

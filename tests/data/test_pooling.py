@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import omicsgpu as og
+from omicsgpu.cli import main
 from omicsgpu.data.design import design_of
 from omicsgpu.data.roles import labels_of
 from omicsgpu.messages import InputError
@@ -155,3 +156,12 @@ def test_a_pooled_model_predicts_new_samples_of_each_study():
     for values, scale in ((EAST[1::2], "counts"), (ARRAY[1::2], "log")):
         calls = model.predict(values, scale=scale)
         assert (calls["predicted"].to_numpy() == sheet_of(values)["label"].to_numpy()).mean() > 0.9
+
+
+def test_the_command_line_takes_a_sheet_and_a_scale_for_each_matrix(tmp_path):
+    arguments = ["convert", *saved(tmp_path, east=EAST, array=ARRAY), "--scale", "counts,log"]
+    for name, values in (("e.csv", EAST), ("a.csv", ARRAY)):
+        sheet_of(values).to_csv(tmp_path / name, index=False)
+        arguments += ["--samples", tmp_path / name]
+    assert main([*map(str, arguments), "--out", str(tmp_path / "pooled.h5")]) == 0
+    assert set(og.read(tmp_path / "pooled.h5").sheet["batch"]) == {"east", "array"}

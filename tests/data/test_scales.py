@@ -66,6 +66,12 @@ def test_a_sample_with_no_low_count_is_predicted_alone_as_among_others():
         cohorts.assert_same_predictions(model.predict(logs, scale="log"), model.predict(counts[:size]))
 
 
+def test_a_model_of_intensities_takes_their_logs_for_logs():
+    model = og.train(RAW + 10, samples=SHEET, scale="linear", method="svm")
+    calls = model.predict(np.log2(RAW + 11), scale="log")
+    np.testing.assert_allclose(calls["p_tumor"], model.predict(RAW + 10)["p_tumor"], atol=1e-6)
+
+
 def test_keep_logs_leaves_the_logs_of_counts():
     assert_holds(read(XENA, scale="log", keep_logs=True), XENA.T, RAW.columns, RAW.index)
 
