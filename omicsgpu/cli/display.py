@@ -119,6 +119,24 @@ def _metric_tables(metrics: dict[str, Any], by_class: dict[str, Any]) -> None:
         _table([f"{methods[0]}, by class", "sensitivity", "specificity", "auc"], rows)
 
 
+def _held_out_batches(result: Any) -> None:
+    if result is None:
+        return
+    rows = (
+        [
+            row.batch,
+            f"{row.n_samples:,}",
+            _figure(row.cross_validated),
+            _interval(row.balanced_accuracy, row.balanced_accuracy_low, row.balanced_accuracy_high),
+            _interval(row.auc, row.auc_low, row.auc_high),
+            remark,
+        ]
+        for row, remark in zip(result.table.itertuples(), result.remarks, strict=True)
+    )
+    _say("", f"Balanced accuracy and AUC of {result.method} with each batch held out")
+    _table(["batch", "samples", "cross-validated", "held out", "auc, held out", ""], rows)
+
+
 def _evaluation(result: Any) -> None:
     from omicsgpu.evaluation.results import nested
 
@@ -129,6 +147,9 @@ def _evaluation(result: Any) -> None:
             for name, t in result.permutations.items()
         )
         _table(["", "balanced accuracy", "on permuted labels", "p"], rows)
+    _held_out_batches(result.held_out_batches)
+    if result.held_out_batches is not None and result.held_out_batches.much_worse:
+        _say("", result.held_out_batches.warning)
 
 
 def _audit(result: Any) -> None:
@@ -138,6 +159,7 @@ def _audit(result: Any) -> None:
         for row in result.checks.itertuples()
     )
     _table(["", "balanced accuracy", ""], rows)
+    _held_out_batches(result.held_out_batches)
     pairs = [f"{row.sample} = {row.twin}" for row in result.duplicates.itertuples()]
     _say("", f"Duplicate samples: {listing(pairs) or 'none'}.", result.verdict)
 

@@ -119,6 +119,14 @@ def weighted_metrics(
     return {name: metrics[name] for name in METRICS}
 
 
+def weighted_balanced_accuracy(
+    labels: np.ndarray, splits: Sequence[Split], predictions: Sequence[Prediction], weights: np.ndarray
+) -> np.ndarray:
+    """As in `weighted_metrics`, without the cost of the AUCs."""
+    by_repeat = confusion_metrics(_confusions(labels, splits, predictions, weights), None)
+    return _defined_mean(by_repeat["balanced_accuracy"], 1)
+
+
 def class_metrics(
     labels: np.ndarray,
     splits: Sequence[Split],

@@ -93,11 +93,16 @@ def _numbered(tests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return repeats, folds
 
 
+def without_relatives(groups: np.ndarray, trains: np.ndarray, tests: np.ndarray) -> np.ndarray:
+    """Each row of `trains`, less the samples of the patients in that row of `tests`."""
+    return trains & ~np.array([np.isin(groups, groups[test]) for test in tests])
+
+
 def _checked(
     design: Design, trains: np.ndarray, tests: np.ndarray, titles: Sequence[str], notify: Notify
 ) -> Splits:
     """A held-out patient's other samples may not be trained on, and every class must be."""
-    related = trains & np.array([np.isin(design.groups, design.groups[test]) for test in tests])
+    related = trains & ~without_relatives(design.groups, trains, tests)
     trains = trains & ~related
     if related.any():
         notify(

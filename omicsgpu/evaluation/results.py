@@ -72,7 +72,8 @@ class Validation:
         return cls(design.classes, design.positive, *samples, splits, predictions, majority, seed)
 
     @cached_property
-    def _weights(self) -> np.ndarray:
+    def weights(self) -> np.ndarray:
+        """See `patient_weights`."""
         return patient_weights(self.groups, self.seed)
 
     @cached_property
@@ -89,7 +90,7 @@ class Validation:
     def resampled(self) -> dict[str, dict[str, np.ndarray]]:
         """Method, then metric: the estimate, then its value in each resample, the same ones for all methods."""
         return {
-            name: weighted_metrics(self.labels, self.splits, predictions, self.positive, self._weights)
+            name: weighted_metrics(self.labels, self.splits, predictions, self.positive, self.weights)
             for name, predictions in self._with_baseline.items()
         }
 
@@ -113,7 +114,7 @@ class Validation:
         groups = self.groups[self._tested]
         for name, predictions in self.predictions.items():
             for label, title in enumerate(self.classes if self.positive is None else ()):
-                resampled = class_metrics(self.labels, self.splits, predictions, self._weights, label)
+                resampled = class_metrics(self.labels, self.splits, predictions, self.weights, label)
                 is_class = (self.labels[self._tested] == label).astype(int)
                 for metric, interval in intervals(resampled, is_class, groups, 1).items():
                     rows[name, title, metric] = interval

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from omicsgpu.evaluation.held_out_batches import HeldOutBatches
 from omicsgpu.evaluation.permutation import PermutationTest
 
 REFERENCE_METHODS = {"svm": "SVM", "dca-svm": "DCA-SVM", "gra-gp": "GRA-GP"}
@@ -20,12 +21,15 @@ _GAP = 2.0
 Interval = tuple[float, float, float]
 
 
-def check_titles(method: str) -> dict[str, str]:
+def check_titles(method: str, *, with_batches: bool) -> dict[str, str]:
     """Each check's title, in order, where this method is audited."""
     honest = {
         name: f"Leak-free: {REFERENCE_METHODS.get(name, name)}" for name in (method, *REFERENCE_METHODS)
     }
-    return honest | {"permuted": f"{REFERENCE_METHODS.get(method, method)} on permuted labels"} | _PROBES
+    audited = REFERENCE_METHODS.get(method, method)
+    if with_batches:
+        honest["batches_held_out"] = f"Leak-free: {audited}, each batch held out"
+    return honest | {"permuted": f"{audited} on permuted labels"} | _PROBES
 
 
 def _permuted(method: str, test: PermutationTest | None) -> str:
@@ -44,10 +48,17 @@ def _covariate(name: str, score: Interval | None, chance: float, absent: str) ->
     return f"The {name} alone gives {score[0]:.1%}, which is compatible with chance."
 
 
+def _held_out(result: HeldOutBatches) -> str:
+    change = 100 * (result.overall["balanced_accuracy"] - result.overall["cross_validated"])
+    advice = " Report this too." if result.much_worse else ""
+    return f"Training on nothing of a sample's own batch changes the result by {change:+.1f} points.{advice}"
+
+
 def meanings(
     method: str,
     scores: Mapping[str, Interval],
     test: PermutationTest | None,
+    held_out: HeldOutBatches | None,
     *,
     chance: float,
     confounded: bool,
@@ -78,6 +89,8 @@ def meanings(
     words[method] = (
         f"The result to report: learned from each training fold alone. Guessing gives {chance:.1%}."
     )
+    if held_out is not None:
+        words["batches_held_out"] = _held_out(held_out)
     if confounded:
         words["batch_only"] = "Class and batch cannot be told apart: each batch holds one class."
     if selection >= _GAP:

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.evaluation.exhibits import Signals
+from omicsgpu.evaluation.held_out_batches import HeldOutBatches
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.evaluation.verdicts import REFERENCE_METHODS
 from omicsgpu.messages import counted
 from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.report import common, feature_figures, score_figures, shared_charts
+from omicsgpu.report.batch_table import held_out_sentence, held_out_table
 from omicsgpu.report.common import MOST_ROWS
 from omicsgpu.report.page import Block, Chart, Page, Prose, Table, cut_short, interval, number
 from omicsgpu.report.wording import About, Wording, joined
@@ -25,7 +27,7 @@ _LEAKS = [
 
 
 def _chart(run: pd.DataFrame, methods: list[str], n_classes: int) -> Chart:
-    honest = run["check"].isin(methods)
+    honest = run["check"].isin([*methods, "batches_held_out"])
     controls = run["check"].isin(_CONTROLS)
     kinds = {"leak-free": honest, "controls": controls, "leaks on purpose": ~honest & ~controls}
     return Chart(
@@ -92,6 +94,7 @@ def audit_page(
     test: PermutationTest | None,
     about: About,
     signals: Signals,
+    held_out: HeldOutBatches | None,
 ) -> Page:
     words = Wording(about)
     method = words.settings["method"]
@@ -103,6 +106,7 @@ def audit_page(
         words.preprocessing(names),
         f"We evaluated {'; '.join(f'{title}, {words.method(name)}' for title, name in names.items())}.",
         words.validation(),
+        held_out_sentence(held_out),
         words.filtering(names.values()),
         words.thresholds(names),
         f"As controls, the SVM was trained on {joined(controls)}." if controls else "",
@@ -127,6 +131,7 @@ def audit_page(
             meanings,
             shared_charts.permutation_chart({method: test} if test else {}),
         ],
+        "Batches": [held_out_table(held_out)],
         "Duplicates": [_duplicates(duplicates)],
         "Denoising": [_signals_chart(signals, words)],
         **common.closing(words, paragraph, words.steps(names) + _LEAKS),

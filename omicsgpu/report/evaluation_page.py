@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.evaluation.exhibits import EvaluationExhibits
+from omicsgpu.evaluation.held_out_batches import HeldOutBatches
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.evaluation.results import nested
 from omicsgpu.messages import counted
 from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.options import BASELINE
 from omicsgpu.report import common, score_figures, shared_charts
+from omicsgpu.report.batch_table import held_out_sentence, held_out_table
 from omicsgpu.report.common import CONFOUNDED, MOST_ROWS, by_falling
 from omicsgpu.report.curves import N_BINS, HeldOut
 from omicsgpu.report.metric_tables import (
@@ -54,6 +56,7 @@ class EvaluationPage:
     permutations: Mapping[str, PermutationTest]
     about: About
     exhibits: EvaluationExhibits
+    held_out_batches: HeldOutBatches | None
 
     @cached_property
     def words(self) -> Wording:
@@ -86,7 +89,10 @@ class EvaluationPage:
             p = self.permutations[method].p
             shown = "is" if p <= _LEVEL else "has not been shown to be"
             answer += f"; it {shown} above chance (permutation p = {p:.3g})"
-        return answer + "." + (CONFOUNDED if self.about["cohort"]["confounded"] else "")
+        answer += "."
+        if self.held_out_batches is not None and self.held_out_batches.much_worse:
+            answer += f" {self.held_out_batches.warning}"
+        return answer + (CONFOUNDED if self.about["cohort"]["confounded"] else "")
 
     def _intervals(self, name: str, metric: str, meaning: str) -> Chart | None:
         methods, note = first_methods(self._methods, _MOST_INTERVALS)
@@ -213,6 +219,7 @@ class EvaluationPage:
             words.preprocessing(names),
             f"We evaluated {counted(len(names), 'method')}: {described}.",
             words.validation(),
+            held_out_sentence(self.held_out_batches),
             words.filtering(names.values()),
             words.operating_point() or words.thresholds(names),
             "" if words.external else "AUC was taken within each held-out set and averaged.",
@@ -250,6 +257,7 @@ class EvaluationPage:
                 self._differences(),
                 shared_charts.permutation_chart(self.permutations),
             ],
+            "Batches": [held_out_table(self.held_out_batches)],
             "Curves": [*shared_charts.curve_charts(self._held_out, self._scores), self._calibration()],
             "Errors": [shared_charts.confusion_chart(self._held_out), self._batches(), self._misclassified()],
             "Samples": shared_charts.sample_charts(self.exhibits.sample_map, words),

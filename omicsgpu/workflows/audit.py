@@ -12,6 +12,7 @@ from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.audit import Probes
 from omicsgpu.evaluation.exhibits import Signals
 from omicsgpu.evaluation.hashes import InputHashes
+from omicsgpu.evaluation.held_out_batches import HeldOutBatches, hold_out_batches
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.evaluation.runner import cross_validate
@@ -24,12 +25,14 @@ from omicsgpu.methods.classify.svm import SVM
 from omicsgpu.methods.naming import specs_of
 from omicsgpu.methods.select.gra import GRA
 from omicsgpu.report.files import Reported, prepare_results
+from omicsgpu.workflows.batch_file import BatchFile
 from omicsgpu.workflows.run import Request, Run
 
 if TYPE_CHECKING:
     from omicsgpu.report.page import Page
 
 FILES = ("audit.tsv", "duplicates.tsv", "audit.json")
+_BATCHES = BatchFile("audit_batches.tsv", beside="audit.json")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,12 +40,13 @@ class Audit(Reported):
     """The result of `audit`.
 
     Attributes:
-        verdict: the answer, in a sentence.
+        verdict: the answer, in a sentence or two.
         checks: each check's balanced accuracy, interval and meaning; NaN where it could not be run.
         duplicates: pairs of samples that are equal or nearly so.
         permutation: the method's permutation test; None where no labels can be exchanged.
         about: the cohort, settings, device, versions and notices.
         signals: what the figure of DCA draws from.
+        held_out_batches: the method's result with each batch held out, if there are a few large ones.
     """
 
     verdict: str
@@ -51,6 +55,7 @@ class Audit(Reported):
     permutation: PermutationTest | None
     about: dict[str, Any]
     signals: Signals
+    held_out_batches: HeldOutBatches | None
     _command = "audit"
 
     def __repr__(self) -> str:
@@ -60,7 +65,13 @@ class Audit(Reported):
         from omicsgpu.report.audit_page import audit_page
 
         return audit_page(
-            self.verdict, self.checks, self.duplicates, self.permutation, self.about, self.signals
+            self.verdict,
+            self.checks,
+            self.duplicates,
+            self.permutation,
+            self.about,
+            self.signals,
+            self.held_out_batches,
         )
 
     def save(self, out: PathLike, report: bool = True) -> None:
@@ -70,6 +81,7 @@ class Audit(Reported):
             "checks": self.checks.set_index("check").to_dict("index"),
             "duplicates": self.duplicates.to_dict("records"),
             "permutation": None if self.permutation is None else self.permutation.record(),
+            **_BATCHES.record(self.held_out_batches),
             **self.about,
         }
         writers = (
@@ -77,7 +89,8 @@ class Audit(Reported):
             partial(write_table, self.duplicates),
             partial(write_json, content),
         )
-        self._write(out, dict(zip(FILES, writers, strict=True)), report)
+        files = dict(zip(FILES, writers, strict=True)) | _BATCHES.writers(self.held_out_batches)
+        self._write(out, files, report, _BATCHES.outdated(self.held_out_batches, out))
 
 
 def _duplicates(probes: Probes) -> pd.DataFrame:
@@ -124,7 +137,7 @@ def audit(
     methods = request.built(specs)
     require_whole("permutations", permutations, 1)
     if out is not None:
-        prepare_results(out, FILES, request.files, report=report)
+        prepare_results(out, [*FILES, _BATCHES.name], request.files, report=report)
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         splits = scheme.splits(design)
@@ -133,6 +146,10 @@ def audit(
         hashes.add(design.cohort, *request.inputs)
         training_sets = run.folds(splits)
         predictions = cross_validate(methods, training_sets, splits)
+        held_out = None
+        if scheme.folds != "batch":
+            crossed = Validation.of(design, splits, predictions, seed)
+            held_out = hold_out_batches(run.study, run.preprocessing, design, methods, crossed)
         try:
             Shuffler.of(design)
         except InputError:
@@ -162,12 +179,14 @@ def audit(
     scores = {name: tuple(metrics.loc[name, "balanced_accuracy"]) for name in predictions}
     if test is not None:
         scores["permuted"] = (test.permuted.mean(), *np.quantile(test.permuted, [0.025, 0.975]))
+    if held_out is not None:
+        scores["batches_held_out"] = held_out.balanced_accuracy
     chance = 1 / len(design.classes)
-    words = meanings(title, scores, test, chance=chance, confounded=design.confounded)
+    words = meanings(title, scores, test, held_out, chance=chance, confounded=design.confounded)
     checks = pd.DataFrame(
         [
             (name, own, *scores.get(name, [np.nan] * 3), words[name])
-            for name, own in check_titles(title).items()
+            for name, own in check_titles(title, with_batches=held_out is not None).items()
         ],
         columns=["check", "title", "balanced_accuracy", "low", "high", "meaning"],
     )
@@ -179,6 +198,8 @@ def audit(
         confounded=design.confounded,
         n_duplicates=int((duplicates["kept_together"] == 0).sum()),
     )
+    if held_out is not None and held_out.much_worse:
+        answer = f"{answer} {held_out.warning}"
     result = Audit(
         answer,
         checks,
@@ -187,6 +208,7 @@ def audit(
         run.describe(method=title, folds=folds, repeats=splits[-1].repeat, permutations=permutations)
         | {"inputs": hashes.records()},
         signals,
+        held_out,
     )
     if out is not None:
         result.save(out, report)

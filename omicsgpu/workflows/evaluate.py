@@ -16,6 +16,7 @@ from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.exhibits import EvaluationExhibits, SampleMap
 from omicsgpu.evaluation.external import External
 from omicsgpu.evaluation.hashes import InputHashes
+from omicsgpu.evaluation.held_out_batches import HeldOutBatches, hold_out_batches
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
 from omicsgpu.evaluation.results import Validation, nested
 from omicsgpu.evaluation.runner import cross_validate
@@ -28,6 +29,7 @@ from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.options import DEFAULT_METHODS
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.transforms.normalisation import new_samples
+from omicsgpu.workflows.batch_file import BatchFile
 from omicsgpu.workflows.run import Request, Run
 from omicsgpu.workflows.train import methods_of, trained_models
 
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from omicsgpu.report.page import Page
 
 FILES = ("predictions.tsv", "metrics.json")
+_BATCHES = BatchFile("held_out_batches.tsv", beside="metrics.json")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +52,7 @@ class Evaluation(Reported):
         permutations: each method's permutation test, if one was asked for.
         about: the cohort, settings, device, versions and notices, as in `metrics.json`.
         exhibits: what `figures` draws from.
+        held_out_batches: the first method's result with each batch held out, if there are a few large ones.
     """
 
     predictions: pd.DataFrame
@@ -58,6 +62,7 @@ class Evaluation(Reported):
     permutations: dict[str, PermutationTest]
     about: dict[str, Any]
     exhibits: EvaluationExhibits
+    held_out_batches: HeldOutBatches | None
     _command = "evaluate"
 
     def __repr__(self) -> str:
@@ -65,13 +70,20 @@ class Evaluation(Reported):
             method: {metric: interval["mean"] for metric, interval in own.items()}
             for method, own in nested(self.metrics).items()
         }
-        return pd.DataFrame(means).round(3).to_string()
+        warning = "" if self.held_out_batches is None else self.held_out_batches.warning
+        return f"{pd.DataFrame(means).round(3).to_string()}\n{warning}".rstrip()
 
     def _page(self) -> "Page":
         from omicsgpu.report.evaluation_page import EvaluationPage
 
         return EvaluationPage(
-            self.metrics, self.by_class, self.differences, self.permutations, self.about, self.exhibits
+            self.metrics,
+            self.by_class,
+            self.differences,
+            self.permutations,
+            self.about,
+            self.exhibits,
+            self.held_out_batches,
         ).page()
 
     def save(self, out: PathLike, report: bool = True) -> None:
@@ -81,10 +93,12 @@ class Evaluation(Reported):
             "by_class": nested(self.by_class),
             "differences": self.differences.to_dict("records"),
             "permutations": {name: test.record() for name, test in self.permutations.items()},
+            **_BATCHES.record(self.held_out_batches),
             **self.about,
         }
         writers = partial(write_table, self.predictions), partial(write_json, content)
-        self._write(out, dict(zip(FILES, writers, strict=True)), report)
+        files = dict(zip(FILES, writers, strict=True)) | _BATCHES.writers(self.held_out_batches)
+        self._write(out, files, report, _BATCHES.outdated(self.held_out_batches, out))
 
 
 def _read_test(data: Any, design: Design, **reading: Any) -> Cohort:
@@ -186,8 +200,9 @@ def evaluate(
             "--test trains on all the samples, and does not go with folds of your own. Leave one out."
         )
     if out is not None:
-        prepare_results(out, FILES, [*request.files, test, test_samples], report=report)
+        prepare_results(out, [*FILES, _BATCHES.name], [*request.files, test, test_samples], report=report)
     tests: dict[str, PermutationTest] = {}
+    held_out_batches = None
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         hashes.add(design.cohort, *request.inputs)
@@ -223,6 +238,8 @@ def evaluate(
                     run.study, run.preprocessing, design, scheme, chosen, observed, permutations
                 )
             validation = Validation.of(design, splits, predictions, seed)
+            if scheme.folds != "batch":
+                held_out_batches = hold_out_batches(run.study, run.preprocessing, design, chosen, validation)
             about = run.describe(
                 methods=list(chosen), folds=scheme.folds, repeats=splits[-1].repeat, permutations=permutations
             )
@@ -238,6 +255,7 @@ def evaluate(
         tests,
         about | {"inputs": hashes.records()},
         exhibits,
+        held_out_batches,
     )
     if out is not None:
         result.save(out, report)

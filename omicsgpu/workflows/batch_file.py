@@ -1,0 +1,37 @@
+"""How `evaluate` and `audit` save their held-out batches, which only some cohorts have."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from omicsgpu.data.files import PathLike
+from omicsgpu.evaluation.held_out_batches import HeldOutBatches
+from omicsgpu.io.output import write_table
+
+_KEY = "held_out_batches"
+
+
+@dataclass(frozen=True)
+class BatchFile:
+    """The table's file, and the command's JSON file that it lies `beside`."""
+
+    name: str
+    beside: str
+
+    def record(self, result: HeldOutBatches | None) -> dict[str, Any]:
+        return {_KEY: None if result is None else result.record()}
+
+    def writers(self, result: HeldOutBatches | None) -> dict[str, Any]:
+        return {} if result is None else {self.name: partial(write_table, result.table)}
+
+    def outdated(self, result: HeldOutBatches | None, out: PathLike) -> list[str]:
+        """The table, if an earlier run wrote it and this one has none. Another file of that name is the user's."""
+        if result is not None or not (Path(out) / self.name).is_file():
+            return []
+        try:
+            earlier = json.loads((Path(out) / self.beside).read_bytes())[_KEY]
+        except (OSError, ValueError, LookupError, TypeError):
+            return []
+        return [] if earlier is None else [self.name]
