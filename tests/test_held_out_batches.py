@@ -17,7 +17,7 @@ from tests import cohorts
 
 
 def studies(sizes, *, shared=0.0, own=0.0, seed=0):
-    """Batches with these numbers of normals and tumors. Tumors gain `shared` in all, and `own` in other genes in each."""
+    """Batches of so many normals and tumors. Tumors gain `shared` in all, and `own` in other genes in each."""
     rng = np.random.default_rng(seed)
     batches = np.repeat(np.arange(len(sizes)), np.sum(sizes, axis=1))
     tumor = np.concatenate([np.repeat([False, True], pair) for pair in sizes])
@@ -89,12 +89,12 @@ def test_a_batch_is_scored_as_if_it_were_not_in_the_cohort(options):
 
 
 def test_a_batch_is_not_centred_so_its_threshold_moves_and_its_auc_stays():
-    values, sheet = studies([(10, 10)] * 7, shared=1.5)
-    values.iloc[:20, :20] += 3
+    values, sheet = studies([(10, 10)] * 10, shared=2)
+    values.iloc[:20] += 3
     result = evaluated(values, sheet).held_out_batches
     moved = result.batches.iloc[0]
     assert moved[["balanced_accuracy", "auc"]].tolist() == [0.5, 1]
-    assert result.batches["much_worse"].tolist() == [True] + [False] * 6
+    assert result.batches["much_worse"].tolist() == [True] + [False] * 9
     assert result.warning.startswith("With batch 'b0' held out")
 
 

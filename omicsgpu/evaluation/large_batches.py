@@ -11,9 +11,9 @@ from omicsgpu.evaluation.own_folds import without_relatives
 from omicsgpu.study.splits import Splits, composition, compositions
 
 FEWEST_SAMPLES = 10
-"""In a smaller batch, the interval of an accuracy is over 50 points wide."""
+"""In a smaller batch, the interval of a middling accuracy is over 50 points wide."""
 MOST_BATCHES = 10
-"""Each costs a fit, beside the 25 of the default cross-validation. More are plates or sites, and not studies."""
+"""Each costs a fit, beside the 25 of the default cross-validation."""
 FEWEST_PATIENTS = 5
 LEAST_SHARE = 0.25
 """Training keeps so many of each class's patients, and this share. With fewer, a fall would show only their lack."""
