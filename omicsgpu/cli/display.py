@@ -122,17 +122,9 @@ def _metric_tables(metrics: dict[str, Any], by_class: dict[str, Any]) -> None:
 def _held_out_batches(result: Any) -> None:
     if result is None:
         return
-    rows = (
-        [
-            row.batch,
-            f"{row.n_samples:,}",
-            _figure(row.cross_validated),
-            _interval(row.balanced_accuracy, row.balanced_accuracy_low, row.balanced_accuracy_high),
-            _interval(row.auc, row.auc_low, row.auc_high),
-            remark,
-        ]
-        for row, remark in zip(result.table.itertuples(), result.remarks, strict=True)
-    )
+    from omicsgpu.report.batch_table import held_out_rows
+
+    rows = held_out_rows(result, _figure, _interval)
     _say("", f"Balanced accuracy and AUC of {result.method} with each batch held out")
     _table(["batch", "samples", "cross-validated", "held out", "auc, held out", ""], rows)
 

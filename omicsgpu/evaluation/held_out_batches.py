@@ -93,19 +93,6 @@ class HeldOutBatches:
             f"{row['cross_validated']:.1%} to {row['balanced_accuracy']:.1%}{auc}."
         )
 
-    @property
-    def remarks(self) -> list[str]:
-        """What a reader must know of each row."""
-        remarks = []
-        for row in self.table.itertuples():
-            sentences = [row.note] if row.note else []
-            if row.much_worse:
-                sentences.append("Much worse.")
-            if row.n_classes == 1 and not row.note:
-                sentences.append("One class only.")
-            remarks.append(" ".join(sentences))
-        return remarks
-
     def record(self) -> dict[str, Any]:
         overall, *batches = self.table.to_dict("records")
         return {"method": self.method, "much_worse": self.much_worse, "overall": overall, "batches": batches}

@@ -1,23 +1,41 @@
-"""The table and the sentence that the pages of `evaluate` and `audit` give to held-out batches."""
+"""The table and the sentence that `evaluate` and `audit` give to held-out batches."""
+
+from collections.abc import Callable
+from typing import Any
 
 from omicsgpu.evaluation.held_out_batches import HeldOutBatches
 from omicsgpu.report.page import Cell, Table, interval, number
 
 
-def held_out_table(result: HeldOutBatches | None) -> Table | None:
-    if result is None:
-        return None
-    rows: list[list[Cell]] = [
+def _remark(row: Any) -> str:
+    if row.note:
+        return row.note
+    sentences = ["Much worse."] if row.much_worse else []
+    if row.n_classes == 1:
+        sentences.append("One class only.")
+    return " ".join(sentences)
+
+
+def held_out_rows(
+    result: HeldOutBatches, alone: Callable[[float], str], bounded: Callable[[float, float, float], Cell]
+) -> list[list[Cell]]:
+    """For a page or the terminal, which have their own ways to write a number `alone` and `bounded`."""
+    return [
         [
             row.batch,
             f"{row.n_samples:,}",
-            number(row.cross_validated),
-            interval(row.balanced_accuracy, row.balanced_accuracy_low, row.balanced_accuracy_high),
-            interval(row.auc, row.auc_low, row.auc_high),
-            remark,
+            alone(row.cross_validated),
+            bounded(row.balanced_accuracy, row.balanced_accuracy_low, row.balanced_accuracy_high),
+            bounded(row.auc, row.auc_low, row.auc_high),
+            _remark(row),
         ]
-        for row, remark in zip(result.table.itertuples(), result.remarks, strict=True)
+        for row in result.table.itertuples()
     ]
+
+
+def held_out_table(result: HeldOutBatches | None) -> Table | None:
+    if result is None:
+        return None
     return Table(
         f"{result.method} with each batch held out",
         "Cross-validation trains on other samples of each sample's own batch. Here nothing of a batch or its "
@@ -32,7 +50,7 @@ def held_out_table(result: HeldOutBatches | None) -> Table | None:
             "AUC, held out",
             "",
         ],
-        rows,
+        held_out_rows(result, number, interval),
         range(1, 5),
     )
 
