@@ -18,7 +18,7 @@ from omicsgpu.methods.classify.panel import GP, GPHead, Panel, PanelMethod
 from omicsgpu.methods.classify.panel_svm import PanelSVM, SVMHead
 from omicsgpu.methods.classify.plda import PLDA, PoissonModel
 from omicsgpu.methods.classify.poisson_sizes import Sizing
-from omicsgpu.methods.classify.ridge_models import PanelModels
+from omicsgpu.methods.classify.ridge_models import PanelModels, ScoredPanel
 from omicsgpu.methods.classify.signature import Assay, LinearHead, Signature
 from omicsgpu.methods.classify.small_panel import SmallPanel
 from omicsgpu.methods.classify.svm import SVM, DenoisedSVM, SupportVectorMachine
@@ -77,7 +77,7 @@ WHOLE_METHODS = _by_name(
         lambda settings: Auto(settings.filter, settings.seed),
         "a blend of ridge classifiers on a weighted panel and on all features, tuned in inner folds",
         Cost(cubes=5, squares=7000, passes=0.2, needs_gram=True),
-        saved_types=(Blend, PanelModels, FeatureMap),
+        saved_types=(Blend, ScoredPanel, PanelModels, FeatureMap),
         filters=True,
         settings=(),
         calibrated=True,

@@ -124,11 +124,11 @@ def _of_shifted(shifted: Shifted) -> Effects:
 
 @effects_of.register
 def _of_blend(blend: Blend) -> Effects:
-    """The weights hold within the three standard deviations at which the panel's values are clipped."""
+    """A panel's feature acts along a curve, and its weight is the mean slope of that."""
     panel = blend.panel
     dense = _linear(blend.dense)
     weights = blend.dense.weights.copy()
-    weights[panel.features] += panel.weights / panel.scale[:, None]
+    weights[panel.features] += panel.weights * panel.rises[:, None]
 
     def parts(samples: Samples, typical: Typical) -> Parts:
         of_dense, baselines = dense.parts(samples, typical)

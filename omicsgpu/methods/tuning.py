@@ -111,20 +111,10 @@ def fit_slopes(scores: Array, truth: Truth) -> Array:
 def fit_offsets(scores: Array, truth: Truth) -> Array:
     """Problems × models × classes: what centres each model's held-out scores between the classes.
 
-    With many features, a small class's held-out scores lean toward the large class, however the fit was
-    weighted. An offset is shrunk by its own sampling error, so a model with no such lean keeps about none.
+    With many features, a small class's held-out scores lean toward the large class, however the fit was weighted.
     """
-    xp = device_of(scores).xp
-    n_problems, n_models, n_classes, n_samples = scores.shape
-    rows = (scores - scores.mean(axis=2, keepdims=True)).reshape(n_problems, -1, n_samples)
-    means = rows @ (truth.members / truth.members.sum(axis=2, keepdims=True)).transpose(0, 2, 1)
-    leans = means.mean(axis=2).reshape(n_problems, n_models, n_classes)
-    noise = (
-        ((rows - means @ truth.members) ** 2 @ truth.weights[:, :, None] ** 2)
-        .reshape(leans.shape)
-        .sum(axis=2)
-    )
-    return -leans * xp.maximum(1 - noise / ((leans**2).sum(axis=2) + _NO_SCORE**2), 0.0)[:, :, None]
+    means = (scores * truth.weights[:, None, None, :]).sum(axis=3)
+    return means.mean(axis=2, keepdims=True) - means
 
 
 def blended(coefficients: Array, models: Array) -> Array:

@@ -10,17 +10,18 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from omicsgpu.data.matrix import spans
-from omicsgpu.device.arrays import Array, to_host
+from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import require_whole, track
 from omicsgpu.methods.base import Prediction, hedged, least_probabilities
 from omicsgpu.methods.classify.affine import FeatureMap
-from omicsgpu.methods.classify.ridge_models import N_PENALTIES, Linear, PanelModels, Ridges
+from omicsgpu.methods.classify.ridge_models import Linear, PanelModels, Ridges, ScoredPanel
 from omicsgpu.methods.panels import each_on_panels
+from omicsgpu.methods.select.base import NO_FEATURE
 from omicsgpu.methods.select.low_counts import candidates, eligibility_summaries
-from omicsgpu.methods.select.weighted_panels import LIST_BYTES, weighted_panels
+from omicsgpu.methods.select.weighted_panels import LIST_BYTES, reweighted, weighted_panels
 from omicsgpu.methods.tuning import (
     INNER_FOLDS,
     InnerFolds,
@@ -29,6 +30,7 @@ from omicsgpu.methods.tuning import (
     tuned_blend,
 )
 from omicsgpu.primitives.batches import joined
+from omicsgpu.primitives.normal_scores import knots_of, slopes_of, to_scores
 from omicsgpu.primitives.products import InnerProducts
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples
@@ -36,17 +38,21 @@ from omicsgpu.study.study import Samples
 R = TypeVar("R")
 
 _GRAM = GramSummary()
-_N_ON_PANEL = 2 * N_PENALTIES
-_N_MODELS = _N_ON_PANEL + N_PENALTIES
+_N_ON_PANEL = 3
+_N_MODELS = 6
+_LIGHT = 0.03
+_MEDIUM = 0.3
+_HEAVY = 1.0
+_PER_SAMPLE = 1 / 150
 _FLOOR_SHARE = 0.1
 """The share of the features' mean variance that is added to each one's."""
 
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """Log odds that are the sum of one linear model on a panel and one on all features."""
+    """Log odds that are the sum of a model on a panel and one on all features. Format 1 has `PanelModels`."""
 
-    panel: PanelModels
+    panel: ScoredPanel | PanelModels
     dense: FeatureMap
     least: float = 0.0
 
@@ -59,26 +65,25 @@ class _Models(NamedTuple):
     """A batch's six models. `scores` are problems × models × classes × samples, those on the panel first."""
 
     scores: Array
-    centres: Array
-    scales: Array
+    knots: Array
+    slopes: Array
     on_panel: Linear
     on_all: Linear
 
 
 @dataclass(frozen=True, eq=False)
 class _Sets:
-    """Training sets with their panels (`features`, `importance`) and the `floors` of their variances."""
+    """Training sets with the `features` of their panels and the `floors` of their variances."""
 
     folds: Folds
     features: Array
-    importance: Array
     floors: np.ndarray
 
     def fit(self, keep: Callable[[_Models], R]) -> list[R]:
         """What `keep` takes from each batch's models."""
         n_samples = self.folds.n_samples
         bytes_each = 8 * 2 * n_samples * (n_samples + 2 * self.features.shape[1])
-        fitter = _Fitter(self.importance, self.floors, self.folds.products(_GRAM), keep)
+        fitter = _Fitter(self.features != NO_FEATURE, self.floors, self.folds.products(_GRAM), keep)
         return each_on_panels(self.folds, self.features, fitter, "Fitting auto", bytes_each=bytes_each)
 
 
@@ -86,20 +91,38 @@ class _Sets:
 class _Fitter(Generic[R]):
     """Fits a batch of `_Sets`. It holds no study, so that none of its summaries travels to a worker."""
 
-    importance: Array
+    used: Array
     floors: np.ndarray
     products: InnerProducts
     keep: Callable[[_Models], R]
 
     def __call__(self, batch: Folds, span: slice, values: Array) -> R:
         device = batch.device
-        products = self.products.take(span).on(device)
+        used = device.put(self.used[span])
         ridges = Ridges(batch)
-        centres, scales = ridges.standardise(values, device.put(self.floors[span]))
-        on_panel = ridges.on_panel(values, device.put(self.importance[span]))
-        on_all = ridges.on_products(products)
+        knots = knots_of(ridges.trained(values), ridges.is_real)
+        slopes = slopes_of(knots, used, device.put(1e-9 * self.floors[span]))
+        to_scores(*(each.reshape(-1, each.shape[2]) for each in (values, knots, slopes)))
+        on_panel = _on_panel(ridges, ridges.trained(values), used)
+
+        products = self.products.take(span).on(device)
+        on_all = ridges.on_products(products, ridges.penalties(_LIGHT, _MEDIUM, per_sample=_PER_SAMPLE))
         scores = [on_panel.scores(on_panel.rows @ values), on_all.scores(products.times(on_all.rows))]
-        return self.keep(_Models(device.xp.concatenate(scores, axis=1), centres, scales, on_panel, on_all))
+        return self.keep(_Models(device.xp.concatenate(scores, axis=1), knots, slopes, on_panel, on_all))
+
+
+def _on_panel(ridges: Ridges, trained: Array, used: Array) -> Linear:
+    """A model under weights that follow the features' t statistics, and two under weights that it refines.
+
+    A t statistic judges each feature alone. The refinement multiplies a feature's weight by the size of its
+    dual coefficient, which moves weight from the features that repeat others to those that add something.
+    """
+    xp = device_of(trained).xp
+    importance = xp.sqrt(reweighted(trained, ridges.members, used, _FLOOR_SHARE))
+    first = ridges.on_panel(trained, importance, ridges.penalties(_HEAVY))
+    importance = xp.sqrt((first.weights[:, 0] ** 2).sum(axis=1))
+    refined = ridges.on_panel(trained, importance, ridges.penalties(_LIGHT, _HEAVY))
+    return Linear(*(xp.concatenate(parts, axis=1) for parts in zip(first, refined, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -124,8 +147,8 @@ class Auto:
         parents = np.r_[np.arange(len(outer)), inner.parents]
         floors = _FLOOR_SHARE * np.maximum(variances[parents], 0) + 1e-12
         sets = outer.within(parents, np.vstack([outer.labels, inner.folds.labels]))
-        panels = weighted_panels(sets, span.start + parents, floors, candidates(folds, self.filter))
-        return inner, _Sets(sets, *panels, floors)
+        features, _ = weighted_panels(sets, span.start + parents, floors, candidates(folds, self.filter))
+        return inner, _Sets(sets, features, floors)
 
     def _held_out(self, folds: Folds, span: slice) -> Prediction:
         outer = folds.take(span)
@@ -161,9 +184,9 @@ class Auto:
         weights, intercept = blend(own.on_panel, coefficients[0, :_N_ON_PANEL])
         features = to_host(sets.features[0])
         used = np.argsort(features)[np.count_nonzero(features < 0) :]
-        centre = to_host(own.centres[0])[used]
-        scale = to_host(own.scales[0])[used]
-        panel = PanelModels(features[used], centre, scale, weights.T[used], intercept)
+        knots = to_host(own.knots[0])[used]
+        slopes = to_host(own.slopes[0])[used]
+        panel = ScoredPanel(features[used], knots, slopes, weights.T[used], intercept)
         duals, intercept = blend(own.on_all, coefficients[0, _N_ON_PANEL:])
         dense = FeatureMap.of(folds.samples(), _GRAM, duals, intercept + offsets[0])
         return Blend(panel, dense, least_probabilities(folds).item())

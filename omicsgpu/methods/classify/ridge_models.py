@@ -8,20 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.device.arrays import Array
 from omicsgpu.methods.tuning import balancing_weights
 from omicsgpu.primitives.batches import gathered, listed, scattered
+from omicsgpu.primitives.normal_scores import to_scores
 from omicsgpu.primitives.products import InnerProducts
 from omicsgpu.primitives.ridge import kernel_ridge
 from omicsgpu.study.folds import Folds
 
-N_PENALTIES = 2
 _CLIP = 3.0
-
-
-def penalties(n_samples: np.ndarray) -> np.ndarray:
-    """A light one for clean signals, and one for weak signals that keeps its hold as the samples grow."""
-    return np.stack([np.full(len(n_samples), 0.03), n_samples / 150], axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +36,38 @@ class PanelModels:
     def standardised(self, values: np.ndarray) -> np.ndarray:
         return ((values - self.centre) / self.scale).clip(-_CLIP, _CLIP)
 
+    @property
+    def rises(self) -> np.ndarray:
+        """How much a feature's standardised value rises with one unit of its own, short of the clipping."""
+        return 1 / self.scale
+
     def scores(self, values: np.ndarray) -> np.ndarray:
         """From samples × these features."""
+        return self.standardised(values) @ self.weights + self.intercept
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredPanel:
+    """As `PanelModels`, on the features' normal scores. `knots` and `slopes` are those of `to_scores`."""
+
+    features: np.ndarray
+    knots: np.ndarray
+    slopes: np.ndarray
+    weights: np.ndarray
+    intercept: np.ndarray
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        scores = np.atleast_2d(values).T.astype(np.float64, order="C")
+        to_scores(scores, self.knots, self.slopes)
+        return scores.T
+
+    @property
+    def rises(self) -> np.ndarray:
+        """The mean slope between the outermost knots."""
+        gaps = np.diff(self.knots, axis=1)
+        return (self.slopes * gaps).sum(axis=1) / np.maximum(gaps.sum(axis=1), 1e-300)
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
         return self.standardised(values) @ self.weights + self.intercept
 
 
@@ -63,53 +88,42 @@ class Linear(NamedTuple):
 
 
 class Ridges:
-    """Fits a model per penalty to each problem of a batch."""
+    """Fits models to each problem of a batch, one for each penalty. See `kernel_ridge` for the penalties."""
 
     def __init__(self, folds: Folds) -> None:
         members = folds.members()
-        self._shares = balancing_weights(members)
-        self._samples, _ = listed(folds.device_labels >= 0)
-        self._weights = gathered(self._shares, self._samples)
-        self._targets = gathered(members, self._samples) - 1 / folds.n_classes
-        self._penalties = folds.device.put(penalties(folds.class_sizes.sum(axis=1)))
+        self._device = folds.device
+        self._sizes = folds.class_sizes.sum(axis=1)
+        self._samples, self.is_real = listed(folds.device_labels >= 0)
+        self.members = gathered(members, self._samples)
+        self.weights = balancing_weights(self.members)
 
-    def _fit(self, kernels: Array) -> Linear:
-        return Linear(*kernel_ridge(kernels, self._targets, self._weights, self._penalties))
+    def trained(self, values: Array) -> Array:
+        """The training samples' values, with padding where `is_real` is false."""
+        return gathered(values, self._samples)
 
-    def on_products(self, products: InnerProducts) -> Linear:
+    def penalties(self, *fixed: float, per_sample: float | None = None) -> Array:
+        """Problems × penalties. One that is `per_sample` keeps its hold as the samples grow."""
+        columns = [np.full(len(self._sizes), penalty) for penalty in fixed]
+        if per_sample is not None:
+            columns.append(per_sample * self._sizes)
+        return self._device.put(np.stack(columns, axis=1))
+
+    def _fit(self, kernels: Array, penalties: Array) -> Linear:
+        targets = self.members - 1 / self.members.shape[1]
+        return Linear(*kernel_ridge(kernels, targets, self.weights, penalties))
+
+    def on_products(self, products: InnerProducts, penalties: Array) -> Linear:
         """Models whose inputs are a sample's inner products with all samples."""
-        duals = self._fit(products.among(self._samples))
+        duals = self._fit(products.among(self._samples), penalties)
         weights = scattered(duals.rows, self._samples, len(products.shared))
         return Linear(weights.reshape(*duals.intercepts.shape, -1), duals.intercepts)
 
-    def standardise(self, values: Array, floors: Array) -> tuple[Array, Array]:
-        """Standardise and clip problems × features × samples in place. Returns the centres and scales.
-
-        Each problem's floor is added to its features' variances.
-        """
-        xp = device_of(values).xp
-        centres = values @ self._shares[:, :, None]
-        values -= centres
-        scales = xp.sqrt((values * values) @ self._shares[:, :, None] + floors[:, None, None])
-        values *= 1 / scales
-        values.clip(-_CLIP, _CLIP, out=values)
-        return centres[:, :, 0], scales[:, :, 0]
-
-    def on_panel(self, standard: Array, importance: Array) -> Linear:
-        """Models under the panel's weights (problems × features), and more under weights refined by those models.
-
-        A t statistic judges each feature alone. The refinement multiplies a feature's weight by the size of its
-        dual coefficient, which moves weight from the features that repeat others to those that add something.
-        """
-        xp = device_of(standard).xp
-        trained = gathered(standard, self._samples)
-        fits = []
-        for _ in range(2):
-            roots = xp.sqrt(importance)
-            scaled = trained * roots[:, :, None]
-            turned = scaled.transpose(0, 2, 1)
-            duals = self._fit(turned @ scaled)
-            weights = (duals.rows @ turned * roots[:, None, :]).reshape(*duals.intercepts.shape, -1)
-            fits.append(Linear(weights, duals.intercepts))
-            importance = xp.sqrt((weights[:, -1] ** 2).sum(axis=1))
-        return Linear(*(xp.concatenate(parts, axis=1) for parts in zip(*fits, strict=True)))
+    def on_panel(self, trained: Array, importance: Array, penalties: Array) -> Linear:
+        """Models on problems × features × training samples, in which a feature counts by its `importance`."""
+        roots = self._device.xp.sqrt(importance)
+        scaled = trained * roots[:, :, None]
+        turned = scaled.transpose(0, 2, 1)
+        duals = self._fit(turned @ scaled, penalties)
+        weights = (duals.rows @ turned * roots[:, None, :]).reshape(*duals.intercepts.shape, -1)
+        return Linear(weights, duals.intercepts)

@@ -14,6 +14,7 @@ from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.engine.source import Chunk
 from omicsgpu.methods.select.base import NO_FEATURE, contrast_classes, pieces
 from omicsgpu.methods.select.low_counts import Candidates, Mask
+from omicsgpu.primitives.batches import scattered
 from omicsgpu.primitives.moments import Subsets, moments
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.transform import Transform
@@ -51,6 +52,26 @@ def _class_moments(sets: Folds, parents: np.ndarray) -> ClassMoments:
     return partial(_of_shared_values, sets.transform.take(slice(1)), classes, len(sets))
 
 
+def _statistics(means: Array, squares: Array, floors: Array) -> Array:
+    """Sets × lists × features: a class mean's distance from the mean of them all, in pooled SDs.
+
+    They are given as their float32 bits, which are in the same order. `means` and `squares` are `ClassMoments`'.
+    """
+    xp = device_of(means).xp
+    variances = xp.maximum(squares - (means * means).mean(axis=1, keepdims=True), 0)
+    variances += floors[:, None, None]
+    first = contrast_classes(means.shape[1])[0]
+    distances = abs(means[:, first:] - means.mean(axis=1, keepdims=True))
+    distances /= xp.sqrt(variances)
+    # The 1 hides the rounding error in a statistic of 0, so that such features tie.
+    distances += 1
+    return distances.astype(np.float32).view(np.int32).astype(np.int64)
+
+
+def _list_length(n_classes: int, listed: int = _LISTED) -> int:
+    return max(_SHORTEST_LIST, listed // n_classes)
+
+
 @dataclass(frozen=True, eq=False)
 class _BestKeys:
     """Blocks of sets × lists × keys, among which are each list's `length` best.
@@ -65,22 +86,9 @@ class _BestKeys:
     allowed: Mask | None
     length: int
 
-    def _statistics(self, piece: Chunk) -> Array:
-        """Sets × lists × features: a class mean's distance from the mean of them all, in pooled SDs."""
-        device = device_of(piece.raw)
-        means, squares = self.class_moments(piece.logs())
-        variances = device.xp.maximum(squares - (means * means).mean(axis=1, keepdims=True), 0)
-        variances += device.put(self.floors)[:, None, None]
-        first = contrast_classes(self.n_classes)[0]
-        distances = abs(means[:, first:] - means.mean(axis=1, keepdims=True))
-        distances /= device.xp.sqrt(variances)
-        # The 1 hides the rounding error in a statistic of 0, so that such features tie.
-        distances += 1
-        return distances.astype(np.float32)
-
     def _keys(self, piece: Chunk) -> Array:
         device = device_of(piece.raw)
-        keys = self._statistics(piece).view(np.int32).astype(np.int64)
+        keys = _statistics(*self.class_moments(piece.logs()), device.put(self.floors))
         keys <<= _ROW_BITS
         keys |= device.xp.arange(piece.span.start, piece.span.stop)
         if self.allowed is not None:
@@ -178,7 +186,7 @@ def weighted_panels(
         return xp.empty((len(sets), 0), np.int64), xp.empty((len(sets), 0))
 
     mask = None if allowed.ranked is None else Mask.of(allowed.ranked, parents).among(features)
-    length = max(_SHORTEST_LIST, listed // sets.n_classes)
+    length = _list_length(sets.n_classes, listed)
     summary = _BestKeys(_class_moments(sets, parents), sets.n_classes, device.put(floors), mask, length)
     blocks = sets.study.scan(summary, features, "Choosing panels")
     keys = xp.concatenate([device.put(block) for block in blocks], axis=2)
@@ -189,3 +197,19 @@ def weighted_panels(
     weights *= keys > 0
     rows, weights = _summed_over_lists(keys & ((1 << _ROW_BITS) - 1), weights)
     return _without_gaps(device.put(features)[rows], weights)
+
+
+def reweighted(trained: Array, members: Array, used: Array, floor: float) -> Array:
+    """The panels' weights anew, from other values of their features: sets × features × training samples.
+
+    `members` are as in `Folds.members`, and `used` is sets × features, false for padding.
+    """
+    xp = device_of(trained).xp
+    shares = members / members.sum(axis=2, keepdims=True)
+    means = shares @ trained.transpose(0, 2, 1)
+    squares = shares.mean(axis=1, keepdims=True) @ (trained * trained).transpose(0, 2, 1)
+    keys = _statistics(means, squares, xp.full(len(trained), floor)) * used[:, None, :]
+    lists = keys.reshape(-1, keys.shape[2])
+    order = xp.argsort(lists, axis=1)
+    weights = rank_weights(xp.take_along_axis(lists, order, axis=1), _list_length(members.shape[1]))
+    return scattered(xp.maximum(weights, 0), order, keys.shape[2]).reshape(keys.shape).sum(axis=1) * used
