@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks import (
     annotating,
+    batches,
     exon_usage,
     gpu,
     jobs,
@@ -23,6 +24,7 @@ from benchmarks import (
     reading,
     results,
     scale,
+    small_panel,
     verifying,
 )
 from benchmarks.harness import EXONS, FIVE_CLASSES, GENES, MANY, MEDIUM, ODD_TALL, ODD_WIDE, SMALL, Case, Data
@@ -40,6 +42,8 @@ CASES = [
     Case(pipelines.start, [SMALL]),
     Case(pipelines.dca_svm, [EXONS, SMALL], [GENES, MANY, *_ODD]),
     Case(pipelines.svm, [EXONS, SMALL, GENES], [MANY, *_ODD]),
+    Case(small_panel.panel, [SMALL], [GENES, EXONS]),
+    Case(batches.batches, [MEDIUM], [EXONS]),
     Case(primitives.wavelets, [SMALL, GENES], [EXONS, *_ODD]),
     Case(primitives.dca, [SMALL, GENES], [EXONS, MANY, *_ODD]),
     Case(primitives.feature_scores, [SMALL, GENES], [EXONS, MANY, *_ODD]),

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import psutil
 from threadpoolctl import threadpool_limits
 
 import omicsgpu as og
 from omicsgpu.data.matrix import blocks
+from omicsgpu.data.store import FORMAT_VERSION
 from omicsgpu.device.arrays import Device
 from omicsgpu.io.output import write_matrix
 
@@ -26,6 +28,10 @@ Shape = tuple[int, int]
 SMALL, GENES, EXONS, MANY = (58, 714), (543, 20_532), (875, 239_886), (5_000, 60_000)
 MEDIUM, FIVE_CLASSES = (300, 20_000), (3_000, 20_000)
 ODD_WIDE, ODD_TALL = (131, 77_777), (1_201, 3_001)
+PAPERS_PROTOCOL: dict[str, Any] = {"filter": "none", "priors": "training"}
+"""As in the peers. The cohorts here have no batches, and no replicates to be found."""
+_LEARNED = 0.8
+"""The planted markers are strong, so a working method's balanced accuracy is above this."""
 
 
 @dataclass(frozen=True)
@@ -119,24 +125,34 @@ def command(*words: object, before: Callable[[], object] = tuple, checkout: Path
     return python("-m", "omicsgpu", *words, before=before, folder=checkout)
 
 
-def python(*words: object, before: Callable[[], object] = tuple, folder: Path | None = None) -> Timing:
-    def once() -> Timing:
-        before()
-        getattr(os, "sync", tuple)()  # An earlier run's writes must not be flushed on this one's time.
-        start = time.perf_counter()
-        arguments = [sys.executable, *map(str, words)]
-        with (
-            subprocess.Popen(
-                arguments, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-            ) as child,
-            _watching(psutil.Process(child.pid), children=True) as sizes,
-        ):
-            output, errors = child.communicate()
-            seconds = time.perf_counter() - start
-        require(child.returncode == 0, errors)
-        return Timing(output, seconds, max(sizes) / 1e6)
+def python_once(*words: object, before: Callable[[], object] = tuple, folder: Path | None = None) -> Timing:
+    before()
+    getattr(os, "sync", tuple)()  # An earlier run's writes must not be flushed on this one's time.
+    start = time.perf_counter()
+    arguments = [sys.executable, *map(str, words)]
+    with (
+        subprocess.Popen(
+            arguments, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as child,
+        _watching(psutil.Process(child.pid), children=True) as sizes,
+    ):
+        output, errors = child.communicate()
+        seconds = time.perf_counter() - start
+    require(child.returncode == 0, errors)
+    return Timing(output, seconds, max(sizes) / 1e6)
 
-    return _steady(once)
+
+def python(*words: object, before: Callable[[], object] = tuple, folder: Path | None = None) -> Timing:
+    return _steady(lambda: python_once(*words, before=before, folder=folder))
+
+
+def flags(options: Mapping[str, object]) -> list[object]:
+    """Python's keywords as a command's options."""
+    words: list[object] = []
+    for keyword, value in options.items():
+        name = "method" if keyword == "methods" else keyword.replace("_", "-")
+        words += [f"--{name}", value]
+    return words
 
 
 class WrongAnswerError(Exception):
@@ -154,6 +170,13 @@ def require_close(actual: Any, expected: Any, tolerance: float) -> None:
     require(actual.shape == expected.shape, f"shape {actual.shape}, not {expected.shape}")
     error = np.abs(actual - expected).max() / np.abs(expected).max()
     require(error <= tolerance, f"differs from the peer by {error:.2g}")
+
+
+def require_learned(predictions: pd.DataFrame, least: float = _LEARNED) -> None:
+    """Each method's balanced accuracy must be above `least`."""
+    for method, rows in predictions.groupby("method"):
+        accuracy = (rows["predicted"] == rows["label"]).groupby(rows["label"]).mean().mean()
+        require(accuracy > least, f"{method} has a balanced accuracy of only {accuracy:.2f}")
 
 
 @dataclass
@@ -174,16 +197,27 @@ class Data:
             partial.rename(path)
         return path
 
-    @cached_property
-    def store(self) -> Path:
+    @property
+    def _simulation(self) -> dict[str, Any]:
         """The first paper's breast cohort has 7.75 tumours to each normal."""
-        settings = {
+        return {
             "n_samples": self.shape[0],
             "n_features": self.shape[1],
             "imbalance": 7.75 if self.shape == EXONS else 2,
             "n_classes": 5 if self.shape == FIVE_CLASSES else 2,
         }
-        return self.path(".h5", lambda path: og.simulate(out=path, **settings))
+
+    @cached_property
+    def store(self) -> Path:
+        return self.path(
+            f".format{FORMAT_VERSION}.h5", lambda path: og.simulate(out=path, **self._simulation)
+        )
+
+    @cached_property
+    def earlier_store(self) -> Path:
+        """The same cohort, written by the earlier release, which cannot open today's format."""
+        words = ["-m", "omicsgpu", "simulate", *flags(self._simulation), "--out"]
+        return self.path(".h5", lambda path: python_once(*words, path, folder=self.earlier))
 
     @cached_property
     def cohort(self) -> Any:
@@ -218,6 +252,10 @@ class Data:
         """A command on the store, with its output in `path(".out")`."""
         suffix = {"denoise": ".denoised.h5", "train": ".model.h5"}.get(name, ".out")
         return command(name, self.store, "--out", self.path(suffix), "--device", self.device.name, *words)
+
+    def predictions(self) -> pd.DataFrame:
+        """Those that the last `evaluate` wrote."""
+        return pd.read_csv(self.path(".out") / "predictions.tsv", sep="\t")
 
     def target(self, value: float, shape: Shape = EXONS) -> float | None:
         """A target holds on the CPU at the shape that it was set for."""

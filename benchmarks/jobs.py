@@ -18,14 +18,18 @@ from benchmarks.harness import (
     FIVE_CLASSES,
     MANY,
     MEDIUM,
+    PAPERS_PROTOCOL,
     SMALL,
     Data,
     Row,
     Shape,
     Timing,
     command,
+    flags,
+    python_once,
     require,
     require_close,
+    require_learned,
     timed,
     timed_once,
 )
@@ -52,15 +56,11 @@ class Job:
     gpu_seconds: float | None = None
     on_cpu: bool = True
 
-    @property
-    def words(self) -> list[object]:
-        flags = {"methods": "method"}
-        return [word for key, value in self.options.items() for word in (f"--{flags.get(key, key)}", value)]
-
     def call(self, data: Any, device: str) -> Any:
         return getattr(og, self.command)(data, device=device, **self.options)
 
 
+_PAPERS_MARKERS = {"normalize": "cpm", "methods": "gra-gp"}
 _PERMUTED_SVM = {"methods": "svm", "repeats": 1, "permutations": 1000}
 JOBS = [
     Job("defaults", EXONS, speed_up=2.5, megabytes=600, gpu_seconds=2),
@@ -75,19 +75,37 @@ JOBS = [
 ]
 
 
-def _inputs(data: Data) -> list[object]:
+def _inputs(data: Data, store: Path) -> list[object]:
     """The cervical cohort itself stands for its shape, where it is at hand."""
     folder = os.environ.get("OMICSGPU_TEST_DATA")
     if data.shape != SMALL or not folder:
-        return [data.store]
+        return [store]
     cervical = Path(folder).resolve() / "cohorts" / "cervical"
     return [cervical / "matrix.tsv.gz", "--samples", cervical / "samples.tsv"]
 
 
-def _written(job: Job, folder: Path) -> np.ndarray:
+def _words(job: Job, data: Data, store: Path) -> list[object]:
+    return [
+        job.command,
+        *_inputs(data, store),
+        *flags(job.options),
+        "--device",
+        "cpu",
+        "--out",
+        data.path(".out"),
+    ]
+
+
+def _panel_aucs(data: Data) -> pd.Series:
+    return pd.read_csv(data.path(".out") / "panels.tsv", sep="\t")["auc"]
+
+
+def _shared_answer(job: Job, data: Data) -> np.ndarray:
+    """What the last run wrote, without `auto`, which is not the first release's."""
     if job.command == "markers":
-        return pd.read_csv(folder / "panels.tsv", sep="\t")["auc"].to_numpy()
-    return pd.read_csv(folder / "predictions.tsv", sep="\t").select_dtypes(float).fillna(0).to_numpy()
+        return _panel_aucs(data).to_numpy()
+    rows = data.predictions().query("method != 'auto'").sort_values("method", kind="stable")
+    return rows.select_dtypes(float).fillna(0).to_numpy()
 
 
 def _returned(result: Any) -> np.ndarray:
@@ -106,14 +124,26 @@ def _expert_permutations(data: Data, folder: Path, ours: Timing) -> Row:
     )
 
 
+def _earlier_release(job: Job, data: Data) -> Timing:
+    """Each release is timed with its own defaults. Under the papers' protocol, they must give the same answer."""
+    theirs = _words(job, data, data.earlier_store)
+    python_once("-m", "omicsgpu", *theirs, "--filter", "none", "--no-report", folder=data.earlier)
+    expected = _shared_answer(job, data)
+    protocol = PAPERS_PROTOCOL | (_PAPERS_MARKERS if job.command == "markers" else {})
+    python_once("-m", "omicsgpu", *_words(job, data, data.store), *flags(protocol), "--no-report")
+    require_close(_shared_answer(job, data), expected, 1e-6)
+    return command(*theirs, checkout=data.earlier)
+
+
 def _on_cpu(job: Job, data: Data) -> Iterator[Row]:
     name = f"`{job.command}` {job.name}"
-    folder = data.path(".out")
-    words = [job.command, *_inputs(data), *job.words, "--device", "cpu", "--out", folder]
-    ours = command(*words)
-    answer = _written(job, folder)
+    ours = command(*_words(job, data, data.store))
+    if job.command == "markers":
+        require(_panel_aucs(data).max() > 0.9, "no panel tells the classes apart")
+    else:
+        require_learned(data.predictions())
     if job.shape == MEDIUM:
-        yield _expert_permutations(data, folder, ours)
+        yield _expert_permutations(data, data.path(".out"), ours)
     floor = data.gram_floor if job.shape == EXONS else None
     if job.gram_products is not None:
         product = Timing(None, data.gram_floor, 0)
@@ -121,8 +151,7 @@ def _on_cpu(job: Job, data: Data) -> Iterator[Row]:
     elif data.earlier is None:
         yield Row(name, ours, floor=floor, megabytes=job.megabytes)
     else:
-        earlier = command(*words, checkout=data.earlier)
-        require_close(answer, _written(job, folder), 1e-6)
+        earlier = _earlier_release(job, data)
         yield Row(name, ours, "release 0.1.0", earlier, floor, job.speed_up, megabytes=job.megabytes)
 
 

@@ -14,20 +14,23 @@ import omicsgpu as og
 from benchmarks import peers
 from benchmarks.harness import (
     EXONS,
+    PAPERS_PROTOCOL,
     Data,
     Row,
     Timing,
     command,
+    flags,
     python,
     require,
     require_close,
+    require_learned,
     timed,
     timed_once,
 )
 from omicsgpu.transforms.scaling import FITTED
 
-_LEARNED = 0.8
-"""The planted markers are strong, so a working method's balanced accuracy is above this."""
+_WELL_ABOVE_CHANCE = 0.65
+"""For the methods that lose ten markers among all the other features of the smallest cohort."""
 _OTHER_METHODS = (
     *("gra-gp", "plda", "pca-svm", "ica-svm", "nfs-svm", "pls-lr", "rusboost"),
     *("snr-knn", "infogain-mlp", "relieff-rbf-svm", "simba-adaboost"),
@@ -37,9 +40,7 @@ _OTHER_METHODS = (
 def _evaluate(data: Data, method: str, *words: object) -> Timing:
     """The command, with its predictions as the result."""
     timing = data.run("evaluate", "--method", method, "--no-report", *words)
-    return Timing(
-        pd.read_csv(data.path(".out") / "predictions.tsv", sep="\t"), timing.seconds, timing.megabytes
-    )
+    return Timing(data.predictions(), timing.seconds, timing.megabytes)
 
 
 def _held_out(data: Data, predictions: pd.DataFrame) -> list[np.ndarray]:
@@ -91,7 +92,7 @@ def dca_svm(data: Data) -> Iterator[Row]:
         require_close(longer.result["score"][: len(ours.result)], ours.result["score"], 1e-6)
         yield Row("`evaluate` dca-svm, 30 × 5 folds", longer, peer, fold.times(150), ratio=data.target(750))
     auto = _evaluate(data, "auto", "--repeats", repeats)
-    require(np.mean(auto.result["predicted"] == auto.result["label"]) > _LEARNED, "auto learned nothing")
+    require_learned(auto.result)
     name = f"`evaluate` auto, {repeats} × 5 folds"
     if data.shape == EXONS:
         yield Row(
@@ -102,13 +103,13 @@ def dca_svm(data: Data) -> Iterator[Row]:
 
 
 def svm(data: Data) -> Iterator[Row]:
-    ours = timed(
-        lambda: og.evaluate(data.store, methods="svm", repeats=1, device=data.device.name).predictions
-    )
-    peer = timed(
-        lambda: np.concatenate(peers.expert_svm(data.counts, data.tumor, _held_out(data, ours.result)))
-    )
-    require_close(ours.result["score"], peer.result, 5e-3)
+    """The defaults are timed. The peer has no safeguards, so its margins are compared with ours without them."""
+    evaluate = partial(og.evaluate, data.store, methods="svm", repeats=1, device=data.device.name)
+    ours = timed(lambda: evaluate().predictions)
+    require_learned(ours.result)
+    plain = evaluate(**PAPERS_PROTOCOL).predictions
+    peer = timed(lambda: np.concatenate(peers.expert_svm(data.counts, data.tumor, _held_out(data, plain))))
+    require_close(plain["score"], peer.result, 5e-3)
     yield Row(
         "evaluate svm, 5 folds", ours, "NumPy Gram matrix + SVC, from memory", peer, data.gram_floor, ratio=1
     )
@@ -135,22 +136,19 @@ def _both(data: Data, name: str, label: str, **options: Any) -> Iterator[tuple[A
     """A command through Python and through the command line; the first comes with its result."""
     ours = timed(lambda: getattr(og, name)(data.store, device=data.device.name, **options))
     yield ours.result, Row(f"{name} {label}".strip(), ours)
-    flags = {"methods": "method"}
-    words = [
-        word for key, value in options.items() if key != "out" for word in (f"--{flags.get(key, key)}", value)
-    ]
+    words = flags({key: value for key, value in options.items() if key != "out"})
     quiet = ["--no-report"] if name in ("evaluate", "markers", "audit") else []
     yield ours.result, Row(f"`{name}` {label}".strip(), data.run(name, *words, *quiet))
 
 
 def methods(data: Data) -> Iterator[Row]:
-    """Every other method and selector, and every normalisation. Their answers are checked by the tests."""
+    """Every other method and selector, and every normalisation."""
     chosen = _OTHER_METHODS if data.shape[0] * data.shape[1] < 10**6 else _OTHER_METHODS[:5]
     runs = [(method, {"methods": method}) for method in chosen]
     runs += [(f"svm, {name}", {"methods": "svm", "normalize": name}) for name in (*FITTED, "rank")]
     for label, options in runs:
         for result, row in _both(data, "evaluate", f"{label}, 5 folds", repeats=1, **options):
-            require(result.predictions["score"].notna().all(), f"{label} gave no scores")
+            require_learned(result.predictions, _WELL_ABOVE_CHANCE)
             yield row
 
 
@@ -195,7 +193,9 @@ def report(data: Data) -> Iterator[Row]:
 
 
 def start(data: Data) -> Iterator[Row]:
-    yield Row("`--help`", command("--help"), seconds=0.3)
+    helped = command("--help")
+    require("evaluate" in helped.result, "the help names no command")
+    yield Row("`--help`", helped, seconds=0.3)
     if folder := os.environ.get("OMICSGPU_TEST_DATA"):
         cervical = Path(folder) / "cohorts" / "cervical"
         files = [
@@ -205,6 +205,6 @@ def start(data: Data) -> Iterator[Row]:
             "--out",
             data.path(".out"),
         ]
-        yield Row(
-            "`evaluate` with its defaults on the cervical cohort", command("evaluate", *files), seconds=5
-        )
+        ours = command("evaluate", *files)
+        require_learned(data.predictions())
+        yield Row("`evaluate` with its defaults on the cervical cohort", ours, seconds=5)

@@ -111,7 +111,7 @@ def gaussian_process(data: Data) -> Iterator[Row]:
             zscore(rng.standard_normal(data.shape) + shift * y[:, None]),
             f"GPClassifier.fit, classes {shift} SD apart",
         )
-        ours = timed(lambda X=X: og.GPClassifier(device=data.device.name).fit(X, y))  # type: ignore[misc]
+        ours = timed(lambda X=X: og.GPClassifier(priors="training", device=data.device.name).fit(X, y))  # type: ignore[misc]
         probabilities = ours.result.predict_proba(X)[:, 1]
         peer = timed_at_best(
             partial(GaussianProcessClassifier(kernels.ConstantKernel() * kernels.RBF(4)).fit, X, y)

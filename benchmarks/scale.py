@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import omicsgpu as og
 from benchmarks import peers
-from benchmarks.harness import EXONS, Data, Row, require, require_close, timed
+from benchmarks.harness import EXONS, Data, Row, require, require_close, require_learned, timed
 
 
 def under_a_cap(data: Data) -> Iterator[Row]:
@@ -25,6 +25,8 @@ def under_a_cap(data: Data) -> Iterator[Row]:
         elif name == "markers":
             features = pd.read_csv(data.path(".out") / "markers.tsv", sep="\t")["feature"]
             require(features.str.startswith("marker").all(), "the markers are not the planted ones")
+        else:
+            require_learned(data.predictions())
         yield Row(
             f"`{name}` --memory 1GB", ours, "the same at 239,886 features", peer, ratio=1 / 12, megabytes=1000
         )
@@ -33,8 +35,7 @@ def under_a_cap(data: Data) -> Iterator[Row]:
 def many_samples(data: Data) -> Iterator[Row]:
     for method in ("svm", "dca-svm", "auto"):
         ours = data.run("evaluate", "--method", method, "--repeats", 1, "--no-report")
-        rows = pd.read_csv(data.path(".out") / "predictions.tsv", sep="\t")
-        require((rows["label"] == rows["predicted"]).mean() > 0.9, f"{method} learned nothing")
+        require_learned(data.predictions(), 0.9)
         yield Row(f"`evaluate` {method}, 5 folds", ours)
 
 

@@ -5,13 +5,15 @@ import logging
 import sys
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import omicsgpu as og
 from benchmarks import __main__ as command
-from benchmarks import device_budget, gpu, jobs
-from benchmarks.harness import Data, WrongAnswerError
-from omicsgpu.device.arrays import CUDA
+from benchmarks import device_budget, glmnet, gpu, jobs, pipelines, small_panel
+from benchmarks.harness import SMALL, Data, WrongAnswerError, require_learned
+from omicsgpu.device.arrays import CPU, CUDA
 from omicsgpu.primitives.wavelets_cuda import launch_settings
 from omicsgpu.primitives.wavelets_plan import LaunchSettings
 
@@ -109,6 +111,38 @@ def test_a_job_on_the_gpu_is_checked_against_the_cpu(data, monkeypatch):
     )
     with pytest.raises(WrongAnswerError, match="differs"):
         list(jobs.jobs(data))
+
+
+@pytest.mark.parametrize("case", [pipelines.svm, small_panel.panel])
+def test_a_method_that_learns_nothing_gets_no_time(monkeypatch, tmp_path, case):
+    def one_call(result):
+        return replace(result, predictions=result.predictions.assign(predicted="tumor"))
+
+    data = Data(SMALL, tmp_path, CPU, quick=True)
+    assert next(case(data)).ours.seconds > 0
+    plant(monkeypatch, "evaluate", one_call)
+    with pytest.raises(WrongAnswerError, match=r"balanced accuracy of only 0\.50"):
+        next(case(data))
+
+
+def test_every_method_must_have_learned():
+    labels = ["normal", *["tumor"] * 9]
+    rows = pd.DataFrame({"method": "good", "label": labels, "predicted": labels})
+    require_learned(rows)
+    with pytest.raises(WrongAnswerError, match="lazy"):
+        require_learned(pd.concat([rows, rows.assign(method="lazy", predicted="tumor")], ignore_index=True))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_glmnet_gives_each_folds_held_out_probabilities(n_classes):
+    if not glmnet.is_installed():
+        pytest.skip(glmnet.ABSENT)
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(60) % n_classes
+    logs = rng.standard_normal((60, 20)) + 8 * (labels[:, None] == np.arange(20) % 5)
+    trains = np.arange(60) % 4 != np.arange(2)[:, None]
+    probabilities = glmnet.cv_glmnet(logs, labels, np.arange(60) // 2, trains).result
+    assert probabilities.argmax(axis=1).tolist() == labels[np.nonzero(~trains)[1]].tolist()
 
 
 def test_the_device_budget_has_a_cell_for_each_heading(stand_in, tmp_path):

@@ -1,0 +1,49 @@
+"""R's `cv.glmnet` on all features: alpha 0.5, classes weighted to balance, and the penalty of least deviance."""
+
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.harness import Timing
+from omicsgpu.methods.tuning import INNER_FOLDS
+from omicsgpu.study.splits import groups_per_class, repeated_folds
+
+ABSENT = "R with glmnet is not installed, so it is left out"
+_SCRIPT = Path(__file__).with_name("glmnet.R")
+
+
+@cache
+def is_installed() -> bool:
+    if shutil.which("Rscript") is None:
+        return False
+    return subprocess.run(["Rscript", "-e", "library(glmnet)"], capture_output=True).returncode == 0
+
+
+def _inner_folds(labels: np.ndarray, groups: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Each training sample's inner fold, from 1, with patients kept together. A held-out sample has 0."""
+    places = np.flatnonzero(train)
+    n_folds = min(INNER_FOLDS, groups_per_class(labels[train], groups[train]).min())
+    inner_folds = np.zeros(len(labels), int)
+    for split in repeated_folds(labels[train], groups[train], n_folds=n_folds, repeats=1, seed=0):
+        inner_folds[places[split.test]] = split.fold
+    return inner_folds
+
+
+def cv_glmnet(logs: np.ndarray, labels: np.ndarray, groups: np.ndarray, trains: np.ndarray) -> Timing:
+    """The held-out samples' probabilities, by fold and then by sample, with R's own timing of just the fits.
+
+    Args:
+        logs: samples × features.
+        trains: folds × samples, true where a sample trains.
+    """
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        np.ascontiguousarray(logs.T, np.float64).tofile(folder / "values.bin")
+        np.savetxt(folder / "labels.txt", labels, "%d")
+        np.savetxt(folder / "inner_folds.txt", [_inner_folds(labels, groups, row) for row in trains], "%d")
+        seconds = float(subprocess.check_output(["Rscript", _SCRIPT, folder]))
+        return Timing(np.loadtxt(folder / "probabilities.txt", ndmin=2), seconds, 0)
