@@ -1,163 +1,167 @@
-"""`auto` against scikit-learn's tuned classifiers, on the same folds. Prints a Markdown table.
+"""Accuracy on hard real cohorts, within each and across laboratories. Prints a Markdown table of the means.
 
-    OMICSGPU_TEST_DATA=FOLDER python -m benchmarks.accuracy [--tasks cohorts] [--repeats 2] [--cache FOLDER]
+    OMICSGPU_TEST_DATA=FOLDER python -m benchmarks.accuracy [--method auto] [--docs]
 
-The peers get log values and balanced class weights, and are tuned in inner folds that keep patients together.
+The methods that are run replace their own rows in docs/measurements/accuracy.tsv, and the others' rows are kept.
 """
 
 import argparse
+import json
+import logging
 import os
-import pickle
-import warnings
-from collections.abc import Callable
-from functools import partial
+import re
+import sys
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, cross_val_predict
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
-from sklearn.utils.class_weight import compute_sample_weight
+import pandas as pd
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from benchmarks.accuracy_tasks import SETS, Task
-from omicsgpu.engine.stream import Engine
-from omicsgpu.evaluation.runner import cross_validate
-from omicsgpu.methods.classify.auto import Auto
-from omicsgpu.study.splits import Splits, groups_per_class, repeated_folds
-from omicsgpu.study.study import Study
-from omicsgpu.transforms.preprocessing import Preprocessing
+import omicsgpu as og
+from benchmarks import glmnet
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.design import design_of
+from omicsgpu.engine.source import Source, log_values
+from omicsgpu.evaluation.scheme import Scheme
+from omicsgpu.transforms.normalisation import per_million
 
-InnerSplits = list[tuple[np.ndarray, np.ndarray]]
-Answer = tuple[np.ndarray, np.ndarray]
-"""Predicted classes and probabilities."""
-MEASURES = {"balanced error, %": 2, "Brier score": 3, "class-balanced Brier score": 3}
+ROWS = Path(__file__).parents[1] / "docs" / "measurements" / "accuracy.tsv"
+GLMNET = "cv.glmnet"
+METHODS = ["auto", "elastic-net", "random-forest", GLMNET]
+N_FOLDS = 5
+REPEATS = 1
+WITHIN = "within"
+ALONE = "alone"
+RECENTRED = "recentred"
+_KEY = ["protocol", "method", "cohort", "test"]
 
-
-def balancing_weights(labels: np.ndarray) -> np.ndarray:
-    return compute_sample_weight("balanced", labels) / len(labels)
+Scores = tuple[float, float]
+"""Balanced accuracy and AUC."""
 
 
-def linear_svm(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: InnerSplits) -> Answer:
-    """Standardised features, C tuned, and probabilities from a logistic model of out-of-fold margins."""
-    scaler = StandardScaler().fit(train)
-    train, test = scaler.transform(train), scaler.transform(test)
-    kernel, across = train @ train.T, test @ train.T
-    costs = np.logspace(3, -1, 9) / train.shape[1]
-    machine = SVC(kernel="precomputed", class_weight="balanced")
-    search = GridSearchCV(machine, {"C": costs}, scoring="balanced_accuracy", cv=inner).fit(kernel, labels)
-    margins = cross_val_predict(search.best_estimator_, kernel, labels, cv=inner, method="decision_function")
-    platt = LogisticRegression(C=100, class_weight="balanced").fit(margins.reshape(len(train), -1), labels)
-    return search.predict(across), platt.predict_proba(
-        search.decision_function(across).reshape(len(test), -1)
-    )
+def class_cohorts(folder: Path) -> dict[str, dict[str, Any]]:
+    """Each cohort of classes, with its about.json."""
+    abouts = {path.parent.name: json.loads(path.read_text("utf-8")) for path in folder.glob("*/about.json")}
+    return {name: abouts[name] for name in sorted(abouts) if abouts[name]["kind"] == "class"}
 
 
-def _balanced_likelihood(model: Pipeline, values: np.ndarray, labels: np.ndarray) -> float:
-    return -log_loss(labels, model.predict_proba(values), sample_weight=balancing_weights(labels))
+def _read(folder: Path, scale: str) -> Cohort:
+    return og.read(folder / "matrix.tsv.gz", samples=folder / "samples.tsv", scale=scale, batch="none")
 
 
-def elastic_net(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: InnerSplits) -> Answer:
-    """Half L1, C tuned, on the 1,000 standardised features of highest F: SAGA is too slow on all of them."""
-    logistic = LogisticRegression(
-        l1_ratio=0.5, solver="saga", class_weight="balanced", tol=1e-3, random_state=0
-    )
-    model = make_pipeline(SelectKBest(k=min(1000, train.shape[1])), StandardScaler(), logistic)
-    grid = {"logisticregression__C": [0.1, 0.5, 5]}
-    search = GridSearchCV(model, grid, scoring=_balanced_likelihood, cv=inner, error_score="raise")
-    probabilities = search.fit(train, labels).predict_proba(test)
-    return probabilities.argmax(axis=1), probabilities
+def _evaluated(cohort: Cohort, method: str, **options: Any) -> Scores:
+    means = og.evaluate(cohort, methods=method, **options).metrics["mean"]
+    return means[method, "balanced_accuracy"], means[method, "auc"]
 
 
-def random_forest(train: np.ndarray, labels: np.ndarray, test: np.ndarray, inner: InnerSplits) -> Answer:
-    """300 trees. The number of features per split is tuned on forests of 50."""
-    forest = RandomForestClassifier(50, class_weight="balanced", random_state=0)
-    grid = {"max_features": [int(factor * train.shape[1] ** 0.5) for factor in (1, 4)]}
-    search = GridSearchCV(forest, grid, scoring="balanced_accuracy", cv=inner, refit=False).fit(train, labels)
-    forest.set_params(n_estimators=300, **search.best_params_)
-    probabilities = forest.fit(train, labels).predict_proba(test)
-    return probabilities.argmax(axis=1), probabilities
+def _auc(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    """The mean over the classes that are present, each against the rest."""
+    return float(np.mean([roc_auc_score(labels == own, probabilities[:, own]) for own in np.unique(labels)]))
 
 
-PEERS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray, InnerSplits], Answer]] = {
-    "linear SVM": linear_svm,
-    "elastic net": elastic_net,
-    "random forest": random_forest,
-}
+def _glmnet_scores(cohort: Cohort) -> Scores:
+    """On log values, or log-CPM, and with `evaluate`'s folds and metrics."""
+    design = design_of(cohort)
+    splits = Scheme(N_FOLDS, REPEATS, 0).splits(design)
+    source = Source.of(design.cohort)
+    logs = per_million(source).apply(log_values(source.values[:], source.scale))
+    probabilities = glmnet.cv_glmnet(logs.T, design.labels, design.groups, splits.train).result
+    folds, samples = np.nonzero(splits.test)
+    labels = design.labels[samples]
+    aucs = [_auc(labels[folds == fold], probabilities[folds == fold]) for fold in range(len(splits))]
+    return balanced_accuracy_score(labels, probabilities.argmax(axis=1)), float(np.mean(aucs))
 
 
-def peer_answers(task: Task, splits: Splits, peer: Callable[..., Answer]) -> list[Answer]:
-    logs, answers = np.ascontiguousarray(task.logs.T), []
-    for split in splits:
-        labels, groups = task.labels[split.train], task.groups[split.train]
-        n_folds = min(3, groups_per_class(labels, groups).min())
-        inner = repeated_folds(labels, groups, n_folds=n_folds, repeats=1, seed=0)
-        with warnings.catch_warnings(action="ignore"):
-            answers.append(
-                peer(logs[split.train], labels, logs[split.test], [(s.train, s.test) for s in inner])
-            )
-    return answers
+def _scores(protocol: str, method: str, cohort: Cohort, test: Cohort | None) -> Scores:
+    if protocol == RECENTRED:
+        return _evaluated(cohort, method, test=test, recentre=True)
+    if protocol == ALONE:
+        return _evaluated(cohort, method, test=test)
+    if method == GLMNET:
+        return _glmnet_scores(cohort)
+    return _evaluated(cohort, method, folds=N_FOLDS, repeats=REPEATS)
 
 
-def auto_answers(task: Task, splits: Splits) -> list[Answer]:
-    study = Study(task.source, Engine())
-    sets = Preprocessing("cpm", thins=True).fit(study, task.labels, task.groups, splits.train)
-    predictions = cross_validate({"auto": Auto()}, sets, splits)["auto"]
-    return [(prediction.predicted, prediction.scores) for prediction in predictions]
+def _cpu_seconds() -> float:
+    """Of this process, and of those that it has waited for."""
+    return sum(os.times()[:4])
 
 
-def measured(task: Task, splits: Splits, answers: list[Answer]) -> list[float]:
-    """The `MEASURES`. A sample's Brier score is its squared error, summed over the classes."""
-    truth = np.concatenate([task.labels[split.test] for split in splits])
-    predicted, probabilities = (np.concatenate(parts) for parts in zip(*answers, strict=True))
-    balance = balancing_weights(truth)
-    squares = np.square(probabilities - np.eye(truth.max() + 1)[truth]).sum(axis=1)
-    return [
-        100 * np.average(predicted != truth, weights=balance),
-        squares.mean(),
-        np.average(squares, weights=balance),
-    ]
+def measured_rows(
+    folder: Path, methods: list[str], protocols: list[str], only: str
+) -> Iterator[dict[str, Any]]:
+    """cv.glmnet has no way to another laboratory's units, and is run within cohorts only."""
+    abouts = class_cohorts(folder)
+    for name in filter(re.compile(only).search, abouts):
+        cohort = _read(folder / name, abouts[name]["scale"])
+        others = {other: _read(folder / other, abouts[other]["scale"]) for other in abouts[name]["pair_with"]}
+        tasks = [(WITHIN, ""), *product([ALONE, RECENTRED], others)]
+        for (protocol, test), method in product(tasks, methods):
+            if protocol not in protocols or (test and method == GLMNET):
+                continue
+            started = _cpu_seconds()
+            accuracy, auc = _scores(protocol, method, cohort, others.get(test))
+            row = dict(zip(_KEY, (protocol, method, name, test), strict=True))
+            row |= {"balanced_accuracy": round(accuracy, 4), "auc": round(auc, 4)}
+            row["cpu_seconds"] = round(_cpu_seconds() - started, 2)
+            print(*row.values(), sep="\t", file=sys.stderr)
+            yield row
 
 
-def _cached(path: Path | None, work: Callable[[], list[Answer]]) -> list[Answer]:
-    if path is None:
-        return work()
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps(work()))
-    return pickle.loads(path.read_bytes())
+def merged(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    rows = pd.concat([old, new]).drop_duplicates(_KEY, keep="last")
+    return rows.sort_values(_KEY, ignore_index=True)
 
 
-def _row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def table_of_means(rows: pd.DataFrame) -> str:
+    """A cell is empty unless its method has a row for every cohort or pair that any method has."""
+    means = {
+        measure: rows.pivot(index=["protocol", "cohort", "test"], columns="method", values=measure)
+        .groupby("protocol")
+        .agg(lambda column: column.mean(skipna=False))
+        .reindex([WITHIN, ALONE, RECENTRED])
+        for measure in ("balanced_accuracy", "auc")
+    }
+    accuracy = means["balanced_accuracy"]
+    columns = {
+        "Balanced error": (1 - accuracy.loc[WITHIN], "{:.1%}"),
+        "1 − AUC": (1 - means["auc"].loc[WITHIN], "{:.1%}"),
+        "Pairs, each sample alone": (accuracy.loc[ALONE], "{:.3f}"),
+        "Pairs, recentred": (accuracy.loc[RECENTRED], "{:.3f}"),
+    }
+    lines = [f"| Method | {' | '.join(columns)} |", "|---|" + "--:|" * len(columns)]
+    for method in accuracy.columns:
+        cells = ["" if np.isnan(own[method]) else form.format(own[method]) for own, form in columns.values()]
+        lines.append(f"| `{method}` | {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--tasks", choices=list(SETS), default="cohorts")
-    parser.add_argument("--repeats", type=int, default=2)
-    parser.add_argument("--cache", type=Path, help="a folder in which to keep the peers' answers")
-    arguments = parser.parse_args()
+    protocols = [WITHIN, ALONE, RECENTRED]
+    parser.add_argument("--method", action="append", help=f"may be repeated (default: {', '.join(METHODS)})")
+    parser.add_argument(
+        "--protocol", action="append", choices=protocols, help="may be repeated (default: all)"
+    )
+    parser.add_argument("--only", default="", metavar="REGEX", help="of the training cohort's name")
+    parser.add_argument("--docs", action="store_true", help="write the rows, and do not only print the means")
+    options = parser.parse_args()
     if not os.environ.get("OMICSGPU_TEST_DATA"):
-        parser.error("set OMICSGPU_TEST_DATA to the folder that holds cohorts/")
-    _row("Balanced error, %", "Classes", "auto", *PEERS)
-    _row("---", *["---:"] * (2 + len(PEERS)))
-    results = []
-    for name, make in SETS[arguments.tasks].items():
-        task = make()
-        splits = task.splits(arguments.repeats)
-        answers = [auto_answers(task, splits)]
-        for title, peer in PEERS.items():
-            path = arguments.cache and arguments.cache / f"{name} {title} {arguments.repeats}.pickle"
-            answers.append(_cached(path, partial(peer_answers, task, splits, peer)))
-        results.append([measured(task, splits, found) for found in answers])
-        _row(name, task.labels.max() + 1, *(f"{error:.1f}" for error, *_ in results[-1]))
-    for (title, decimals), means in zip(MEASURES.items(), np.mean(results, axis=0).T, strict=True):
-        _row(f"**Mean {title}**", "", *(f"{mean:.{decimals}f}" for mean in means))
+        parser.error("set OMICSGPU_TEST_DATA to the folder that holds hard-cohorts/")
+    logging.getLogger("omicsgpu").setLevel(logging.ERROR)
+    methods = options.method or METHODS
+    if GLMNET in methods and not glmnet.is_installed():
+        print(f"{glmnet.ABSENT}.", file=sys.stderr)
+        methods = [method for method in methods if method != GLMNET]
+    folder = Path(os.environ["OMICSGPU_TEST_DATA"]) / "hard-cohorts"
+    new = pd.DataFrame(measured_rows(folder, methods, options.protocol or protocols, options.only))
+    rows = merged(pd.read_csv(ROWS, sep="\t", keep_default_na=False), new)
+    if options.docs:
+        rows.to_csv(ROWS, sep="\t", index=False)
+    print(table_of_means(rows))
 
 
 if __name__ == "__main__":

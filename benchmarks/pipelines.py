@@ -32,7 +32,17 @@ from omicsgpu.transforms.scaling import FITTED
 _WELL_ABOVE_CHANCE = 0.65
 """For the methods that lose ten markers among all the other features of the smallest cohort."""
 _OTHER_METHODS = (
-    *("gra-gp", "plda", "pca-svm", "ica-svm", "nfs-svm", "pls-lr", "rusboost"),
+    *(
+        "gra-gp",
+        "elastic-net",
+        "random-forest",
+        "plda",
+        "pca-svm",
+        "ica-svm",
+        "nfs-svm",
+        "pls-lr",
+        "rusboost",
+    ),
     *("snr-knn", "infogain-mlp", "relieff-rbf-svm", "simba-adaboost"),
 )
 
@@ -143,7 +153,7 @@ def _both(data: Data, name: str, label: str, **options: Any) -> Iterator[tuple[A
 
 def methods(data: Data) -> Iterator[Row]:
     """Every other method and selector, and every normalisation."""
-    chosen = _OTHER_METHODS if data.shape[0] * data.shape[1] < 10**6 else _OTHER_METHODS[:5]
+    chosen = _OTHER_METHODS if data.shape[0] * data.shape[1] < 10**6 else _OTHER_METHODS[:7]
     runs = [(method, {"methods": method}) for method in chosen]
     runs += [(f"svm, {name}", {"methods": "svm", "normalize": name}) for name in (*FITTED, "rank")]
     for label, options in runs:

@@ -69,6 +69,7 @@ def sets_of(cohort, train=None, normalize="cpm", device="cpu", *, thins=True):
     else:
         study = prepared_study(Source.of(design.cohort), engine, normalize)
     batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
+    thins = thins and normalize != "rank"
     return Preprocessing(normalize, thins, batches).fit(study, design.labels, design.groups, train)
 
 

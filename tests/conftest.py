@@ -28,9 +28,11 @@ def shared():
 
 @pytest.fixture
 def few_trees(request, monkeypatch):
-    """RUSBoost with 8 trees, except in a test whose name says `full_size`."""
-    from omicsgpu.methods.classify import peers
+    """RUSBoost and the random forest with few trees, except in a test whose name says `full_size`."""
+    from omicsgpu.methods.classify import forest, peers
 
     if "full_size" not in request.node.name:
         build = peers.rusboost
         monkeypatch.setattr(peers, "rusboost", lambda labels: build(labels).set_params(n_estimators=8))
+        monkeypatch.setattr(forest, "N_TREES", 8)
+        monkeypatch.setattr(forest, "N_TRIAL_TREES", 3)

@@ -129,9 +129,9 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
                 "dest": "methods",
                 "metavar": "NAME",
                 "help": "may be repeated, and the first is the headline "
-                f"(default: {', '.join(options.DEFAULT_METHODS)}). Others: panel, plda, pca-svm, "
-                "ica-svm, nfs-svm, pls-lr, rusboost, and SELECTOR-CLASSIFIER, from gra, snr, infogain, relieff "
-                "or simba and gp, knn, mlp, rbf-svm, adaboost or svm",
+                f"(default: {', '.join(options.DEFAULT_METHODS)}). Others: panel, elastic-net, random-forest, "
+                "plda, pca-svm, ica-svm, nfs-svm, pls-lr, rusboost, and SELECTOR-CLASSIFIER, from gra, snr, "
+                "infogain, relieff or simba and gp, knn, mlp, rbf-svm, adaboost or svm",
             },
             **_FOLDS,
             "--fold-column": {"metavar": "COLUMN", "help": "the sheet's column of your own folds"},
@@ -161,8 +161,8 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
             **_REPORT,
             "--method": {
                 "metavar": "NAME",
-                "help": "auto (the default), panel, svm, dca-svm, plda, pca-svm, ica-svm, nfs-svm, pls-lr, or "
-                "SELECTOR-gp or SELECTOR-svm, such as gra-gp",
+                "help": "auto (the default), panel, svm, dca-svm, elastic-net, plda, pca-svm, ica-svm, nfs-svm, "
+                "pls-lr, or SELECTOR-gp or SELECTOR-svm, such as gra-gp",
             },
             **_OPERATING_POINT,
             **_LEARNING,

@@ -12,6 +12,8 @@ from omicsgpu.methods.classify import peers
 from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.methods.classify.auto import Auto, Blend
 from omicsgpu.methods.classify.components import ComponentSVM, Logistic, PLSLogistic
+from omicsgpu.methods.classify.elastic_net import ElasticNet
+from omicsgpu.methods.classify.forest import N_TREES, RandomForest
 from omicsgpu.methods.classify.gp import GaussianProcess, SparseGaussianProcess
 from omicsgpu.methods.classify.library import LibraryClassifier, WideMethod
 from omicsgpu.methods.classify.panel import GP, GPHead, Panel, PanelMethod
@@ -19,6 +21,7 @@ from omicsgpu.methods.classify.panel_svm import PanelSVM, SVMHead
 from omicsgpu.methods.classify.plda import PLDA, PoissonModel
 from omicsgpu.methods.classify.poisson_sizes import Sizing
 from omicsgpu.methods.classify.ridge_models import PanelModels
+from omicsgpu.methods.classify.screened import SCREENED, Screened
 from omicsgpu.methods.classify.signature import Assay, LinearHead, Signature
 from omicsgpu.methods.classify.small_panel import SmallPanel
 from omicsgpu.methods.classify.svm import SVM, DenoisedSVM, SupportVectorMachine
@@ -70,6 +73,7 @@ def _svm(build: Callable[[MethodSettings], SVM]) -> Callable[[MethodSettings], M
 
 
 _SVM_TYPES = (SupportVectorMachine, FeatureMap, Shifted)
+_ON_SCREENED = f"on at most {SCREENED:,} features of highest signal-to-noise ratio, with balanced classes"
 
 WHOLE_METHODS = _by_name(
     MethodSpec(
@@ -117,6 +121,26 @@ WHOLE_METHODS = _by_name(
         spellings=("splda",),
         saved_types=(PoissonModel, Sizing),
         needs_counts=True,
+        settings=(),
+        calibrated=True,
+    ),
+    MethodSpec(
+        "elastic-net",
+        lambda settings: Screened(ElasticNet(), settings.filter, settings.seed),
+        f"logistic regression with an elastic net penalty (alpha 0.5) {_ON_SCREENED}, tuned and calibrated in "
+        "inner folds",
+        spellings=("enet",),
+        saved_types=(Panel, LinearHead),
+        filters=True,
+        settings=(),
+        calibrated=True,
+    ),
+    MethodSpec(
+        "random-forest",
+        lambda settings: Screened(RandomForest(settings.seed), settings.filter, settings.seed),
+        f"a random forest of {N_TREES} trees {_ON_SCREENED}, tuned and calibrated in inner folds",
+        spellings=("rf",),
+        filters=True,
         settings=(),
         calibrated=True,
     ),
