@@ -9,6 +9,7 @@ from scipy.special import logit
 import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.engine.stream import Engine
+from omicsgpu.model.runs import Runs
 from tests import cohorts
 
 ADDITIVE = [name for name in cohorts.SAVED_METHODS if not name.endswith(("gp", "-svm"))] + [
@@ -35,7 +36,7 @@ def test_contributions_sum_to_the_score(method, n_classes):
     )
     raw = og.Model(model.about, model.preparation, model.classifier, None, None, model.batches, model.assay)
     rows = pd.Index(new.feature_ids).get_indexer(model.features)
-    prediction = raw.assess(new, rows, Engine(), allow_missing=False).prediction
+    prediction = raw.assess(Runs(raw, new, rows, Engine())).prediction
     scores = prediction.scores / 2
     if prediction.probabilistic:
         least = 0 if method == "pls-lr" else 1 / (42 + n_classes)

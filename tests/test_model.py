@@ -89,8 +89,8 @@ def test_other_units_and_other_tissue_are_flagged():
     model = og.train(cohort, method="svm")
     assert (model.predict(new)["flags"] == "").all()
     other_tissue = cohorts.frames(4, counts=True, seed=9)[0]
-    assert (model.predict(other_tissue)["flags"] == "far_from_training").all()
-    assert model.predict(np.log2(new / 7 + 1), scale="log")["flags"].str.contains("other_scale").all()
+    assert (model.predict(other_tissue)["flags"].str.contains("far_from_training")).all()
+    assert model.predict(np.log2(new / 7 + 1), scale="log")["flags"].str.contains("other_laboratory").all()
 
 
 def test_a_ranked_model_takes_any_units():
@@ -118,7 +118,8 @@ def test_missing_features(normalize, counts):
 def test_missing_counts_get_training_means_and_the_library_is_corrected():
     cohort, new, _ = halves()
     preparation, rows = og.train(cohort, method="svm").preparation, np.r_[np.arange(200), np.full(100, -1)]
-    [(samples, _)] = preparation.samples(og.read(new), rows, Engine())
+    [block] = preparation.blocks(og.read(new), rows)
+    samples = preparation.normalised(block, Engine())
     assert_allclose(samples.study.source.library_size, new.sum(axis=1), rtol=0.15)
     means = og.Voom().fit_transform(cohort.to_frame(), cohort.sheet["label"]).mean(axis=0)
     common = np.flatnonzero((means > 9) & (rows < 0))

@@ -47,7 +47,7 @@ def test_other_units_are_ranked_by_default():
     values, sheet = cohorts.frames(80, effect=2, counts=True)
     other = {"test": np.log2(values[1::2] / 7 + 1) * 3, "test_samples": sheet}
     result = og.evaluate(values[::2], samples=sheet, test_scale="log", **other)
-    assert result.about["settings"]["normalize"] == "rank"
+    assert result.about["test"]["by_ranks"] == 40
     assert cohorts.mean(result, "auto") > 0.9
     with pytest.raises(og.InputError, match="--test-scale"):
         og.evaluate(values[::2], samples=sheet, **other)

@@ -84,11 +84,15 @@ _OPERATING_POINT: Flags = {
     "--specificity": _number("set the threshold in training to reach this, such as 0.95", float),
     "--sensitivity": _number("or this", float),
 }
-_PREVALENCE: Flags = {
+_NEW_COHORT: Flags = {
     "--prevalence": {
         "metavar": "P",
         "help": "the positive class's expected share, or CLASS=P,... (default: equal)",
-    }
+    },
+    "--recentre": {
+        "action": "store_true",
+        "help": "centre a whole new cohort on itself, assuming --prevalence or training's mix of classes",
+    },
 }
 _MODEL: Flags = {"model": {"metavar": "MODEL", "help": "a file written by train"}}
 _ALLOW_MISSING: Flags = {
@@ -99,7 +103,7 @@ _TEST: Flags = {
     "--test-samples": {"metavar": "SHEET", "help": "its sample sheet"},
     "--test-scale": {**_READING["--scale"], "help": "its scale"},
     "--test-label": {"metavar": "COLUMN", "help": "its column of classes"},
-    **_PREVALENCE,
+    **_NEW_COHORT,
 }
 _REPORT: Flags = {
     "--no-report": {
@@ -177,7 +181,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
             **_out("FILE.tsv", "the table of predictions"),
             **_REPORT,
             **_ALLOW_MISSING,
-            **_PREVALENCE,
+            **_NEW_COHORT,
         },
         {"reading": _READING, "hardware": _DEVICE | _MEMORY},
     ),

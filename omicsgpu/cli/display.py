@@ -131,8 +131,11 @@ def _held_out_batches(result: Any) -> None:
 
 def _evaluation(result: Any) -> None:
     from omicsgpu.evaluation.results import nested
+    from omicsgpu.report.shift_wording import assumptions
 
     _metrics(result.about, nested(result.metrics), nested(result.by_class))
+    for sentence in assumptions(result.about):
+        _say("", sentence)
     if result.permutations:
         rows = (
             [name, f"{t.observed:.3f}", f"{t.permuted.mean():.3f}", f"{t.p:.3g}"]

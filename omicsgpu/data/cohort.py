@@ -58,6 +58,10 @@ class Cohort:
         return len(self.feature_ids)
 
     @property
+    def has_whole_counts(self) -> bool:
+        return self.scale == "counts" and self.values.dtype.kind in "iu"
+
+    @property
     def n_samples(self) -> int:
         return len(self.sample_ids)
 

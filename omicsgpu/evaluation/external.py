@@ -16,9 +16,10 @@ from omicsgpu.engine.source import Source
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.messages import InputError, counted, listing
 from omicsgpu.methods.base import Prediction
-from omicsgpu.model.model import Model
+from omicsgpu.model.model import Assessment, Model
 from omicsgpu.model.preparation import require_counts
 from omicsgpu.model.prevalence import Prevalence
+from omicsgpu.model.runs import Runs
 from omicsgpu.study.splits import Split
 from omicsgpu.study.study import Study
 
@@ -120,32 +121,22 @@ class External:
             )
         return cls(design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs))
 
-    def validate(
-        self, study: Study, models: Mapping[str, Model], seed: int, prevalence: Prevalence | None
-    ) -> Validation:
-        """Predict each test sample alone, as `predict` would."""
-        predictions: dict[str, list[Prediction]] = {}
-        judged = []
-        for name, model in models.items():
-            # Models of all features share their novelty, so the first one's verdict serves for all.
-            judges = model.preparation.normalize != "rank" and model.novelty not in judged
-            judged.append(model.novelty)
-            own = model if judges else replace(model, novelty=None)
-            rows = locate(model.features, self.cohort)
-            engine = study.engine.locally()
-            prediction, far, _ = own.assess(
-                self.cohort, rows, engine, allow_missing=False, odds=model.odds_for(prevalence)
-            )
-            if prevalence is not None and not prediction.probabilistic:
-                study.notify(f"Ignored by {name!r}, which gives no probabilities: --prevalence.")
-            predictions[name] = [prediction]
-            if message := model.batch_notice(self.cohort):
-                study.notify(message)
-            if far.mean() > 0.5:
-                study.notify(
-                    f"{far.sum():,} of the {len(far):,} test samples lie far from the training data. "
-                    "If the cohorts' units differ, use --normalize rank."
-                )
+    def assess(
+        self, study: Study, title: str, model: Model, prevalence: Prevalence | None, *, recentre: bool
+    ) -> Assessment:
+        """Predict the test samples, as `predict` would."""
+        rows = locate(model.features, self.cohort)
+        centre = model.centre_for(prevalence) if recentre else None
+        runs = Runs(model, self.cohort, rows, study.engine.locally(), centre=centre)
+        assessment = model.assess(runs, prevalence)
+        if prevalence is not None and not (recentre or assessment.prediction.probabilistic):
+            study.notify(f"Ignored by {title!r}, which gives no probabilities: --prevalence.")
+        for message in runs.notices(assessment.verdict):
+            study.notify(message)
+        return assessment
+
+    def validation(self, predicted: Mapping[str, Prediction], seed: int) -> Validation:
         splits = [Split(1, 1, np.empty(0, int), np.arange(len(self.labels)))]
+        predictions = {title: [prediction] for title, prediction in predicted.items()}
         validation = Validation.of(self.design, splits, predictions, seed)
         return replace(validation, sample_ids=self.cohort.sample_ids, labels=self.labels, groups=self.groups)

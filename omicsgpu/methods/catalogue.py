@@ -24,6 +24,7 @@ from omicsgpu.methods.classify.ridge_models import PanelModels, ScoredPanel
 from omicsgpu.methods.classify.screened import SCREENED, Screened
 from omicsgpu.methods.classify.signature import Assay, LinearHead, Signature
 from omicsgpu.methods.classify.small_panel import SmallPanel
+from omicsgpu.methods.classify.sturdy import ClippedHead
 from omicsgpu.methods.classify.svm import SVM, DenoisedSVM, SupportVectorMachine
 from omicsgpu.methods.select.base import Selector
 from omicsgpu.methods.select.dca_t import DenoisedT
@@ -81,7 +82,7 @@ WHOLE_METHODS = _by_name(
         lambda settings: Auto(settings.filter, settings.seed),
         "a blend of ridge classifiers on a weighted panel and on all features, tuned in inner folds",
         Cost(cubes=5, squares=7000, passes=0.2, needs_gram=True),
-        saved_types=(Blend, ScoredPanel, PanelModels, FeatureMap),
+        saved_types=(Blend, ScoredPanel, Panel, ClippedHead, PanelModels, FeatureMap),
         filters=True,
         settings=(),
         calibrated=True,

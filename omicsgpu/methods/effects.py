@@ -18,7 +18,9 @@ from omicsgpu.methods.classify.panel import GPHead, Panel
 from omicsgpu.methods.classify.panel_svm import SVMHead
 from omicsgpu.methods.classify.plda import PoissonModel
 from omicsgpu.methods.classify.poisson_sizes import powered, sizes_of
+from omicsgpu.methods.classify.ridge_models import PanelModels, ScoredPanel
 from omicsgpu.methods.classify.signature import LinearHead, Signature
+from omicsgpu.methods.classify.sturdy import ClippedHead
 from omicsgpu.methods.classify.svm import SupportVectorMachine, pair_sides
 from omicsgpu.methods.thresholds import Shifted
 from omicsgpu.study.study import Samples
@@ -122,25 +124,35 @@ def _of_shifted(shifted: Shifted) -> Effects:
     return replace(effects, parts=parts)
 
 
-@effects_of.register
-def _of_blend(blend: Blend) -> Effects:
-    """A panel's feature acts along a curve, and its weight is the mean slope of that."""
-    panel = blend.panel
-    dense = _linear(blend.dense)
-    weights = blend.dense.weights.copy()
-    weights[panel.features] += panel.weights * panel.rises[:, None]
+def _curved(features: np.ndarray, panel: PanelModels | ScoredPanel) -> Effects:
+    """Each feature acts along a curve, and its weight is the mean slope of that."""
 
     def parts(samples: Samples, typical: Typical) -> Parts:
-        of_dense, baselines = dense.parts(samples, typical)
-        usual = typical.means[panel.features]
-        deviations = panel.standardised(samples.values(panel.features)) - panel.standardised(usual)
+        usual = typical.means[features]
+        deviations = panel.standardised(samples.values(features)) - panel.standardised(usual)
+        baselines = np.tile(panel.scores(usual), (len(samples), 1))
+        return Parts(lambda classes: deviations * (panel.weights @ classes), baselines)
+
+    return Effects(features, panel.weights * panel.rises[:, None], parts)
+
+
+@effects_of.register
+def _of_blend(blend: Blend) -> Effects:
+    panel = _curved(blend.panel.features, blend.panel)
+    dense = _linear(blend.dense)
+    weights = blend.dense.weights.copy()
+    weights[panel.features] += panel.weights
+
+    def parts(samples: Samples, typical: Typical) -> Parts:
+        of_dense, of_panel = dense.parts(samples, typical), panel.parts(samples, typical)
+        assert of_dense.baselines is not None and of_panel.baselines is not None
 
         def terms(classes: np.ndarray) -> np.ndarray:
-            result = of_dense(classes)
-            result[:, panel.features] += deviations * (panel.weights @ classes)
+            result = of_dense.terms(classes)
+            result[:, panel.features] += of_panel.terms(classes)
             return result
 
-        return Parts(terms, baselines + panel.scores(usual))
+        return Parts(terms, of_dense.baselines + of_panel.baselines)
 
     return Effects(dense.features, weights, parts)
 
@@ -198,5 +210,7 @@ def _of_panel(panel: Panel) -> Effects:
         return _of_process(panel.features, head)
     if isinstance(head, SVMHead):
         return _linear(_summed_margins(head.weights, head.intercepts, head.n_classes), panel.features)
+    if isinstance(head, ClippedHead):
+        return _curved(panel.features, head.model)
     assert isinstance(head, LinearHead)
     return _linear(FeatureMap(head.weights, head.intercepts), panel.features)

@@ -10,6 +10,7 @@ from omicsgpu.data.names import folded
 from omicsgpu.data.replicates import FEWEST_FEATURES
 from omicsgpu.data.roles import entries_for
 from omicsgpu.engine.source import Source
+from omicsgpu.messages import listing
 from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.study.study import Samples, Study
 from omicsgpu.study.transform import Transform
@@ -49,6 +50,21 @@ class BatchOffsets:
         if entries is None:
             return np.full(cohort.n_samples, UNNAMED)
         return np.array([known.get(folded(entry), UNKNOWN) if entry else UNNAMED for entry in entries])
+
+    def notices(self, places: np.ndarray, *, recognises: bool) -> list[str]:
+        """What must be said if samples at these places are taken to be of a training batch."""
+        if (places >= 0).any():
+            names = listing(self.names[np.unique(places[places >= 0])])
+            return [
+                f"Samples of the batches {names} are centred as training's batches of those names were. "
+                "If only the names are the same, rename them."
+            ]
+        if recognises and (places == UNNAMED).any():
+            return [
+                "The model was trained on batches, and these samples name none. One that plainly comes from a "
+                "training batch is centred as that was. A sheet with their batches is surer."
+            ]
+        return []
 
     def recognised(self, samples: Samples, places: np.ndarray, means: np.ndarray) -> np.ndarray:
         """The places, with each unnamed sample in the batch whose offset it plainly carries, if there is one.

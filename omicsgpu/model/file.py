@@ -18,7 +18,9 @@ from omicsgpu.messages import InputError
 from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.methods.operating_point import Cut
 from omicsgpu.model.batch_offsets import BatchOffsets
+from omicsgpu.model.bridge import Bridge
 from omicsgpu.model.calibration import Calibration
+from omicsgpu.model.landmarks import Landmarks
 from omicsgpu.model.novelty import Novelty
 from omicsgpu.model.preparation import Preparation
 from omicsgpu.transforms.scaling import Scaling
@@ -27,7 +29,17 @@ FORMAT_VERSION = 2
 _METHODS_TYPES = [kind for spec in CATALOGUE.values() for kind in spec.saved_types]
 _TYPES = {
     kind.__name__: kind
-    for kind in (BatchOffsets, Calibration, Cut, Novelty, Preparation, Scaling, *_METHODS_TYPES)
+    for kind in (
+        BatchOffsets,
+        Bridge,
+        Calibration,
+        Cut,
+        Landmarks,
+        Novelty,
+        Preparation,
+        Scaling,
+        *_METHODS_TYPES,
+    )
 }
 
 

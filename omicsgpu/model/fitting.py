@@ -9,13 +9,17 @@ from omicsgpu.data.alignment import with_features
 from omicsgpu.data.design import Design
 from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.methods.base import Classifier, Method
+from omicsgpu.methods.classify.auto import Auto
 from omicsgpu.methods.classify.panel import Panel
 from omicsgpu.methods.classify.signature import Signature
+from omicsgpu.methods.classify.sturdy import fit_sturdy
 from omicsgpu.methods.operating_point import AtOperatingPoint
 from omicsgpu.methods.spec import MethodSpec
 from omicsgpu.model.batch_offsets import BatchOffsets
+from omicsgpu.model.bridge import FEWEST_FEATURES, Bridge
+from omicsgpu.model.landmarks import Landmarks
 from omicsgpu.model.model import Model
-from omicsgpu.model.novelty import Novelty
+from omicsgpu.model.novelty import Novelty, class_means
 from omicsgpu.model.preparation import ON_ITS_OWN, Preparation
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.genes import Genes
@@ -55,9 +59,27 @@ class WholeCohort:
         preparation = Preparation.fit(samples, self.design.cohort, self.normalize, self.scaling)
         return preparation, *self._surroundings(samples)
 
-    def on_all_features(self, classifier: Classifier) -> Model:
+    @cached_property
+    def _bridge(self) -> Bridge | None:
+        """Exon usage needs none, since it is relative already."""
         preparation, novelty, batches = self._shared
-        return Model({}, preparation, classifier, None, novelty, batches)
+        if novelty is None or self.normalize == "usage" or len(preparation.features) < FEWEST_FEATURES:
+            return None
+        samples = self.folds.samples()
+        landmarks = Landmarks.fit(
+            uncentred(samples), preparation.means, preparation.features, self.design.groups
+        )
+        means = novelty.means if batches is None else class_means(samples, self.design.labels)
+        return Bridge.fit(landmarks, samples, means)
+
+    def on_all_features(self, classifier: Classifier, spec: MethodSpec, method: Method) -> Model:
+        preparation, novelty, batches = self._shared
+        bridge = self._bridge
+        if bridge is not None and isinstance(method, Auto):
+            bridge = replace(bridge, sturdy=fit_sturdy(method, self.folds))
+        if bridge is not None and spec.needs_counts:
+            bridge = replace(bridge, depth=float(np.median(self.design.cohort.library_size)))
+        return Model({}, preparation, classifier, None, novelty, batches, bridge=bridge)
 
     def on_its_genes(self, panel: Panel) -> Model:
         """A model of exon usage that knows of no genes but the panel's."""
@@ -99,6 +121,7 @@ def fit_model(whole: WholeCohort, spec: MethodSpec, method: Method) -> Model:
         assert isinstance(classifier, Panel)
         model = whole.on_its_genes(classifier)
     else:
-        model = whole.on_all_features(classifier)
+        plain = method.method if isinstance(method, AtOperatingPoint) else method
+        model = whole.on_all_features(classifier, spec, plain)
     cut = method.cut(whole.folds) if isinstance(method, AtOperatingPoint) else None
     return replace(model, batches=None if spec.needs_counts else model.batches, cut=cut)

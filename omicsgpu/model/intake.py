@@ -20,19 +20,34 @@ _MOST_ABSENT_WEIGHT = 1 / 3
 _MOST_ABSENT_LIBRARY = 1 / 2
 
 
-def read_for(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
-    """Files are taken to be on the training scale, so that no other sample's values decide a sample's.
+def _knows_scale(data: Any) -> bool:
+    return isinstance(data, Cohort) or (isinstance(data, str | os.PathLike) and is_store(data))
 
-    After training on whole counts, `read` finds whole counts by itself, and asks what fractions are.
+
+def expecting(data: Any, reading: dict[str, Any], scale: str, *, asks: bool, ranks: bool) -> dict[str, Any]:
+    """Options that take files to be on the training `scale`, so that no other sample's values decide a sample's.
+
+    Args:
+        asks: leave `read` to find whole counts by itself, and to ask what fractions are.
+        ranks: whether the model takes ranks, to which the scale is nothing.
     """
-    knows_scale = isinstance(data, Cohort) or (isinstance(data, str | os.PathLike) and is_store(data))
-    if model.preparation.normalize == "rank":
+    if ranks:
         reading = {"default_scale": "log", **reading}
-    elif not knows_scale and (model.assay is not None or not model.about["cohort"].get("whole_counts")):
-        reading = {**reading, "scale": reading.get("scale") or model.preparation.scale}
-    keep_logs = model.preparation.scale != "counts"
-    reading = {**reading, "known_features": model.features, "keep_missing": True, "keep_logs": keep_logs}
-    if measure := not knows_scale and not reading.get("measure") and model.about["settings"]["measure"]:
+    elif not (asks or _knows_scale(data)):
+        reading = {**reading, "scale": reading.get("scale") or scale}
+    return {**reading, "keep_logs": scale != "counts"}
+
+
+def read_for(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
+    preparation = model.preparation
+    asks = model.assay is None and bool(model.about["cohort"].get("whole_counts"))
+    reading = expecting(data, reading, preparation.scale, asks=asks, ranks=preparation.normalize == "rank")
+    reading = {**reading, "known_features": model.features, "keep_missing": True}
+    if (
+        measure := not _knows_scale(data)
+        and not reading.get("measure")
+        and model.about["settings"]["measure"]
+    ):
         # Files that offer the measure used in training are read by it. Others have only one to offer.
         with suppress(InputError):
             return read(data, **{**reading, "measure": measure})

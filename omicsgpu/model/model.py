@@ -1,6 +1,6 @@
 """A trained model, and what it says of new samples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,9 +15,8 @@ from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.files import PathLike, prepare_file
 from omicsgpu.device.choice import Work
 from omicsgpu.engine.running import Options, running, sorted_options
-from omicsgpu.engine.stream import Engine
 from omicsgpu.io.output import json_text
-from omicsgpu.messages import InputError, listing, notice, require_whole
+from omicsgpu.messages import InputError, notice, require_whole
 from omicsgpu.methods.base import Classifier, Prediction
 from omicsgpu.methods.classify.panel import Panel
 from omicsgpu.methods.classify.signature import Assay, LinearHead
@@ -25,34 +24,34 @@ from omicsgpu.methods.effects import Typical, effects_of
 from omicsgpu.methods.operating_point import Cut
 from omicsgpu.methods.thresholds import shifted
 from omicsgpu.model import intake
-from omicsgpu.model.batch_offsets import UNNAMED, BatchOffsets
+from omicsgpu.model.batch_offsets import BatchOffsets
+from omicsgpu.model.bridge import Bridge, tempered
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.explanation import Explainer, Explanation
 from omicsgpu.model.file import read_model, write_model
+from omicsgpu.model.landmarks import Verdict
 from omicsgpu.model.novelty import Novelty
 from omicsgpu.model.preparation import ON_ITS_OWN, Preparation
 from omicsgpu.model.prevalence import Prevalence, class_shares
-from omicsgpu.study.study import Samples
+from omicsgpu.model.runs import Run, Runs
 
-_PARTS = ("preparation", "classifier", "calibration", "novelty", "batches", "assay", "cut")
+_PARTS = ("preparation", "classifier", "calibration", "novelty", "batches", "assay", "cut", "bridge")
 EXPLAINED = 20
 
 
 class Assessment(NamedTuple):
-    """A model's prediction of some samples; and for each, whether it lies far out, and had features filled in."""
+    """A model's prediction of some samples, its verdict on where they come from, and which had features filled in."""
 
     prediction: Prediction
-    far: np.ndarray
+    verdict: Verdict
     filled: np.ndarray
 
-
-class _Run(NamedTuple):
-    """Some consecutive samples, before and after their batches are centred."""
-
-    span: slice
-    samples: Samples
-    centred: Samples
-    is_filled: bool
+    @classmethod
+    def in_order(cls, parts: Sequence["Assessment"], places: Sequence[np.ndarray]) -> "Assessment":
+        order = np.argsort(np.concatenate(places))
+        predictions, verdicts, filled = zip(*parts, strict=True)
+        verdict = Verdict(*(np.concatenate(flags)[order] for flags in zip(*verdicts, strict=True)))
+        return cls(Prediction.joined(predictions).take(order), verdict, np.concatenate(filled)[order])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +64,7 @@ class Model:
         batches: where training centred batches.
         assay: how a panel that stands alone reads its features.
         cut: the threshold of an operating point.
+        bridge: for samples from another laboratory, or in other units.
         annotated: the features' names under a later annotation. They are for showing, and are not saved.
     """
 
@@ -76,6 +76,7 @@ class Model:
     batches: BatchOffsets | None = None
     assay: Assay | None = None
     cut: Cut | None = None
+    bridge: Bridge | None = None
     annotated: FeatureNames | None = None
 
     @property
@@ -97,24 +98,6 @@ class Model:
         prepare_file(path, [])
         write_model(path, json_text(self.about), {name: getattr(self, name) for name in _PARTS})
 
-    def batch_notice(self, cohort: Cohort) -> str | None:
-        """What must be said if some of these samples are taken to be of a training batch."""
-        if self.batches is None:
-            return None
-        places = self.batches.places(cohort)
-        if places.max() < 0 and places.min() == UNNAMED and self.assay is None:
-            return (
-                "The model was trained on batches, and these samples name none. One that plainly comes from a "
-                "training batch is centred as that was. A sheet with their batches is surer."
-            )
-        if places.max() < 0:
-            return None
-        names = self.batches.names[np.unique(places[places >= 0])]
-        return (
-            f"Samples of the batches {listing(names)} are centred as training's batches of those names were. "
-            "If only the names are the same, rename them."
-        )
-
     @cached_property
     def explainer(self) -> Explainer:
         assert self.novelty is not None
@@ -128,62 +111,35 @@ class Model:
             Explainer.power_of(self.classifier),
         )
 
-    def _runs(self, cohort: Cohort, rows: np.ndarray, engine: Engine, allow_missing: bool) -> Iterator[_Run]:
-        places = None if self.batches is None else self.batches.places(cohort)
-        span = slice(0, 0)
-        for samples, present in self.preparation.samples(cohort, rows, engine):
-            span = slice(span.stop, span.stop + len(samples))
-            if not present.all():
-                name = cohort.sample_ids[span.start]
-                lacking = f"Sample {name!r} has no value for {listing(self.features[~present])}"
-                intake.require_enough(self, present, lacking)
-                if not allow_missing:
-                    raise InputError(f"{lacking}. Use --allow-missing to fill in their training means.")
-            if self.assay is not None:
-                samples = self.assay.read(samples)
-            centred = samples
-            if self.batches is not None and places is not None:
-                own = places[span]
-                if self.assay is None:
-                    own = self.batches.recognised(samples, own, self.preparation.means)
-                centred = self.batches.centred(samples, own)
-            yield _Run(span, samples, centred, not present.all())
-
-    def assess(
-        self,
-        cohort: Cohort,
-        rows: np.ndarray,
-        engine: Engine,
-        *,
-        allow_missing: bool,
-        odds: np.ndarray | None = None,
-    ) -> Assessment:
-        """Score each sample alone.
-
-        Args:
-            rows: this model's features in the cohort.
-            odds: what multiplies each class's probability, for another prevalence.
-        """
-        predictions = []
-        far = np.zeros(cohort.n_samples, bool)
-        filled = np.zeros(cohort.n_samples, bool)
-        for run in self._runs(cohort, rows, engine, allow_missing):
-            filled[run.span] = run.is_filled
-            if self.novelty is not None:
-                far[run.span] = self.novelty.is_far(run.samples)
-            predictions.append(self.classifier.predict(run.centred))
-        prediction = Prediction.joined(predictions)
+    def _assess(self, run: Run) -> Assessment:
+        prediction = run.classifier.predict(run.samples)
         if self.cut is not None:
             prediction = self.cut.apply(prediction)
         if self.calibration is not None:
             prediction = self.calibration.apply(prediction)
+        if run.is_bridged:
+            prediction = tempered(prediction)
+        return Assessment(prediction, run.verdict, np.full(len(run.places), run.is_filled))
+
+    def assess(self, runs: Runs, prevalence: Prevalence | None = None) -> Assessment:
+        parts, places = zip(*((self._assess(run), run.places) for run in runs), strict=True)
+        prediction, verdict, filled = Assessment.in_order(parts, places)
+        odds = self.odds_for(prevalence)
         if odds is not None and prediction.probabilistic:
             calls = None if self.cut is None else prediction.calls
             prediction = replace(prediction, scores=shifted(prediction, np.log(odds)).scores, calls=calls)
-        return Assessment(prediction, far, filled)
+        return Assessment(prediction, verdict, filled)
+
+    def centre_for(self, prevalence: Prevalence | None) -> np.ndarray:
+        """The mean normalised values of a cohort with this mix of classes, or with training's."""
+        if prevalence is None:
+            return self.preparation.means
+        if (known := self.bridge or self.novelty) is None:
+            raise InputError("--recentre with --prevalence needs two or more training samples of each class.")
+        return known.means @ class_shares(prevalence, self.classes, self.about["cohort"]["positive"])
 
     def odds_for(self, prevalence: Prevalence | None) -> np.ndarray | None:
-        """The `odds` of `assess`."""
+        """What multiplies each class's probability, for another prevalence."""
         if prevalence is None:
             return None
         shares = class_shares(prevalence, self.classes, self.about["cohort"]["positive"])
@@ -191,9 +147,8 @@ class Model:
 
     @contextmanager
     def opened(
-        self, data: Any, allow_missing: bool, options: Options
-    ) -> Iterator[tuple[Cohort, np.ndarray, Engine]]:
-        """The data, this model's features in it, and an engine."""
+        self, data: Any, allow_missing: bool, options: Options, centre: np.ndarray | None = None
+    ) -> Iterator[Runs]:
         reading, engine_options, _ = sorted_options(options)
         with running(**engine_options) as resources:
             cohort = intake.read_for(self, data, reading)
@@ -202,11 +157,8 @@ class Model:
             if self.assay is not None and cohort.scale != "log" and is_assumed:
                 intake.refuse_logs(self, cohort, rows)
             n_values = cohort.n_samples * len(rows)
-            yield (
-                cohort,
-                rows,
-                resources.engine(Work(n_values, visits=n_values * (2 + len(self.classes)))).locally(),
-            )
+            engine = resources.engine(Work(n_values, visits=n_values * (2 + len(self.classes))))
+            yield Runs(self, cohort, rows, engine.locally(), allow_missing, centre)
 
     def formula(self) -> pd.DataFrame | None:
         """For a panel that stands alone: each `term`'s weight on its log2 value, in each scored class's log odds."""
@@ -238,19 +190,20 @@ class Model:
             )
         contributions = None
         if data is not None:
-            with self.opened(data, allow_missing, options) as opened:
-                contributions = self.contributions(*opened, top=top, allow_missing=allow_missing)
+            with self.opened(data, allow_missing, options) as runs:
+                contributions = self.contributions(runs, top)
         return Explanation(self.explainer.weights_table(), contributions, self.formula(), self.names)
 
-    def contributions(
-        self, cohort: Cohort, rows: np.ndarray, engine: Engine, *, top: int, allow_missing: bool
-    ) -> pd.DataFrame:
-        """Those of `explain`, for what `opened` gave."""
-        tables = [
-            self.explainer.contributions_table(run.centred, cohort.sample_ids[run.span], top)
-            for run in self._runs(cohort, rows, engine, allow_missing)
-        ]
-        return pd.concat(tables, ignore_index=True)
+    def contributions(self, runs: Runs, top: int) -> pd.DataFrame:
+        """Those of `explain`."""
+        tables = []
+        for run in runs:
+            explainer = self.explainer
+            if run.classifier is not self.classifier:
+                explainer = replace(explainer, effects=effects_of(run.classifier))
+            table = explainer.contributions_table(run.samples, runs.cohort.sample_ids[run.places], top)
+            tables.append(table.set_axis(run.places.repeat(len(table) // len(run.places))))
+        return pd.concat(tables).sort_index(kind="stable", ignore_index=True)
 
     def predict(
         self,
@@ -258,6 +211,7 @@ class Model:
         *,
         allow_missing: bool = False,
         prevalence: Prevalence | None = None,
+        recentre: bool = False,
         **options: Unpack[Options],
     ) -> pd.DataFrame:
         """A row per sample: `sample`, `predicted`, `p_<class>`, and `flags`.
@@ -266,39 +220,33 @@ class Model:
             data: a cohort, or anything that `read` takes. Features are matched by ID.
             allow_missing: give missing features their training means, and flag the samples that lacked them.
             prevalence: the positive class's expected share, or each class's. Without it, all are equally likely.
+            recentre: centre a whole new cohort on itself, assuming `prevalence` or training's mix of classes.
         """
-        with self.opened(data, allow_missing, options) as opened:
-            return self.calls(*opened, allow_missing=allow_missing, prevalence=prevalence)
+        centre = self.centre_for(prevalence) if recentre else None
+        with self.opened(data, allow_missing, options, centre) as runs:
+            return self.calls(runs, prevalence)[0]
 
-    def calls(
-        self,
-        cohort: Cohort,
-        rows: np.ndarray,
-        engine: Engine,
-        *,
-        allow_missing: bool,
-        prevalence: Prevalence | None,
-    ) -> pd.DataFrame:
-        """The table of `predict`, for what `opened` gave."""
-        odds = self.odds_for(prevalence)
-        prediction, far, filled = self.assess(cohort, rows, engine, allow_missing=allow_missing, odds=odds)
-        if message := self.batch_notice(cohort):
-            notice(message)
+    def calls(self, runs: Runs, prevalence: Prevalence | None) -> tuple[pd.DataFrame, list[str]]:
+        """The table of `predict`, and its notices."""
+        cohort = runs.cohort
+        prediction, verdict, filled = self.assess(runs, prevalence)
+        messages = runs.notices(verdict)
+        if runs.centre is not None:
+            mix = "training's mix of classes" if prevalence is None else "the prevalence that was given"
+            messages.append(f"The samples were centred on their own mean, which assumes {mix}.")
         other_scale = (
-            self.preparation.normalize not in ("rank", ON_ITS_OWN) and cohort.scale != self.preparation.scale
+            runs.bridge is None
+            and self.preparation.normalize not in ("rank", ON_ITS_OWN)
+            and cohort.scale != self.preparation.scale
         )
         flagged = {
-            "far_from_training": far.tolist(),
+            "far_from_training": verdict.far.tolist(),
+            "other_laboratory": verdict.other_laboratory.tolist(),
             "missing_features": filled.tolist(),
-            "other_scale": [other_scale] * len(far),
-            "denoised": [cohort.denoised] * len(far),
+            "other_scale": [other_scale] * cohort.n_samples,
+            "denoised": [cohort.denoised] * cohort.n_samples,
         }
-        if any(far):
-            notice(
-                f"Far from the training data, so not to be trusted: {listing(cohort.sample_ids[far])}. "
-                "Check the tissue, the units and --scale."
-            )
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {
                 "sample": cohort.sample_ids,
                 "predicted": np.array(self.classes, object)[prediction.predicted],
@@ -309,6 +257,7 @@ class Model:
                 "flags": [";".join(compress(flagged, own)) for own in zip(*flagged.values(), strict=True)],
             }
         )
+        return table, list(map(notice, messages))
 
 
 def load_model(path: PathLike) -> Model:

@@ -20,6 +20,12 @@ _LEAST_MARGIN = 1.5
 """The limit is that quantile of the training distances, and at least this many times their median."""
 
 
+def class_means(samples: Samples, labels: np.ndarray) -> np.ndarray:
+    """Features × classes."""
+    member = labels[:, None] == np.arange(labels.max() + 1)
+    return samples.combine(member / member.sum(axis=0))
+
+
 def _squares(means: np.ndarray, labels: np.ndarray, span: slice, values: Array) -> Array:
     put = device_of(values).put
     return (values - put(means[span]).take(put(labels), axis=1)) ** 2
@@ -55,16 +61,16 @@ class Novelty:
     @classmethod
     def fit(cls, samples: Samples, labels: np.ndarray) -> "Novelty":
         """From the training samples, with two or more in each class."""
-        member = labels[:, None] == np.arange(labels.max() + 1)
-        means = samples.combine(member / member.sum(axis=0))
+        means = class_means(samples, labels)
         sums = samples.chunks(partial(_within_sums, means, labels), "Measuring spread")
-        variances = np.concatenate(list(sums)) / (len(labels) - member.shape[1])
+        variances = np.concatenate(list(sums)) / (len(labels) - means.shape[1])
         floor = _FLOOR * variances.mean() or 1e-12
         own = samples.chunks(partial(_left_out, means, labels, floor), "Measuring spread")
         logs = np.log(np.maximum(sum(own) / len(means), 1e-12))
         limit = max(np.quantile(logs, _QUANTILE), np.median(logs) + np.log(_LEAST_MARGIN))
         return cls(means, variances + floor, float(np.exp(limit)))
 
-    def is_far(self, samples: Samples) -> np.ndarray:
+    def distances(self, samples: Samples) -> np.ndarray:
+        """As multiples of the limit."""
         parts = samples.chunks(partial(_distances, self), "Measuring distance")
-        return np.sum(list(parts), axis=0).min(axis=0) / len(self.means) > self.limit
+        return np.sum(list(parts), axis=0).min(axis=0) / len(self.means) / self.limit

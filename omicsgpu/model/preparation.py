@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,26 @@ def require_counts(source: Source) -> None:
         empty = source.sample_names(np.flatnonzero(source.library_size == 0))
         raise InputError(
             f"These samples have no counts in the features in use: {listing(empty)}. Leave them out."
+        )
+
+
+class Block(NamedTuple):
+    """Some samples that have values for the same features.
+
+    Attributes:
+        places: theirs in their cohort.
+        values: the features that are `present` × these samples, on their `scale`.
+    """
+
+    places: np.ndarray
+    names: np.ndarray
+    values: np.ndarray
+    scale: str
+    present: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "Block":
+        return self._replace(
+            places=self.places[chosen], names=self.names[chosen], values=self.values[:, chosen]
         )
 
 
@@ -98,19 +119,8 @@ class Preparation:
         """Which features can be normalised from those present. An exon's usage needs the rest of its gene."""
         return self._usage.measurable(present) if self.normalize == "usage" else present
 
-    def samples(
-        self, cohort: Cohort, rows: np.ndarray, engine: Engine
-    ) -> Iterator[tuple[Samples, np.ndarray]]:
-        """The cohort's samples in runs, each normalised alone, with the features that the run has values for.
-
-        `rows` are this model's features in the cohort. Library sizes, ranks and genes' levels are taken over
-        those features only, so other features change nothing.
-        """
-        if self.scaling is not None and cohort.scale != "counts":
-            raise InputError(
-                f"--normalize {self.normalize} scales counts, and the new values are on the {cohort.scale} scale. "
-                "Give counts, or train with --normalize rank."
-            )
+    def blocks(self, cohort: Cohort, rows: np.ndarray) -> Iterator[Block]:
+        """The cohort's samples, in order. `rows` are this model's features in it."""
         for block in spans((cohort.n_samples, len(rows)), allowance(_BLOCK_BYTES) // 8):
             values = gather(cohort, rows[rows != MISSING], block)
             names = cohort.sample_ids[block]
@@ -123,12 +133,19 @@ class Preparation:
                     raise InputError(
                         f"{listing(names[start:stop])} has no value for any feature. Leave it out."
                     )
-                run = values[usable[:, start], start:stop]
-                self._require_scale(run, names[start:stop], cohort.scale, present)
-                yield self._normalised(run, names[start:stop], cohort.scale, present, engine), present
+                places = block.start + np.arange(start, stop)
+                yield Block(
+                    places, names[start:stop], values[usable[:, start], start:stop], cohort.scale, present
+                )
 
-    def _require_scale(self, values: np.ndarray, names: np.ndarray, scale: str, present: np.ndarray) -> None:
+    def require_scale(self, block: Block) -> None:
         """Refuse samples that are plainly not logs where they are taken for logs, and the other way round."""
+        _, names, values, scale, present = block
+        if self.scaling is not None and scale != "counts":
+            raise InputError(
+                f"--normalize {self.normalize} scales counts, and the new values are on the {scale} scale. "
+                "Give counts, or train with --normalize rank."
+            )
         if self.normalize == "rank":
             return
         means = self.means[present]
@@ -151,9 +168,9 @@ class Preparation:
                 f"The values of {listing(names[wrong])} {cause}, or values on the model's scale, {self.scale}."
             )
 
-    def _normalised(
-        self, values: np.ndarray, names: np.ndarray, scale: str, present: np.ndarray, engine: Engine
-    ) -> Samples:
+    def normalised(self, block: Block, engine: Engine) -> Samples:
+        """Each sample alone. Library sizes, ranks and genes' levels are taken over the model's features only."""
+        _, names, values, scale, present = block
         sizes = values.sum(axis=0, dtype=np.float64) if scale == "counts" else None
         source = Source(values, scale, sizes, sample_ids=names, common_depth=self.common_depth)
         require_counts(source)
@@ -162,7 +179,20 @@ class Preparation:
             return new_samples(Study(Source(usage, sample_ids=names), engine))
         source = ranked(source, engine) if self.normalize == "rank" else source
         source = source if present.all() else self._completed(source, present)
-        return new_samples(Study(source, engine), self.scaling)
+        return new_samples(Study(source, engine), self.scaling if scale == "counts" else None)
+
+    def _counts(self, logs: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Those that normalise to these values (features × samples), in libraries of these sizes."""
+        shifted = 2 ** (logs + depth_shift(sizes))
+        if self.common_depth is not None:
+            shifted = unlifted(shifted, thinning_rates(sizes, self.common_depth))
+        return np.maximum(shifted - 0.5, 0)
+
+    def as_counts(self, logs: np.ndarray, depth: float, engine: Engine) -> Samples:
+        """Normalised values of all features, for a classifier that takes counts."""
+        counts = self._counts(logs, np.full(logs.shape[1], depth))
+        source = Source(counts, "counts", counts.sum(axis=0), common_depth=self.common_depth)
+        return new_samples(Study(source, engine))
 
     def _completed(self, source: Source, present: np.ndarray) -> Source:
         """Fill the missing features with the input values that normalise to their training means."""
@@ -172,10 +202,7 @@ class Preparation:
         values[present] = to_host(source.values[:])
         if sizes is not None:
             sizes = sizes if self.shares is None else sizes / self.shares[present].sum()
-            shifted = 2 ** (means + depth_shift(sizes))
-            if self.common_depth is not None:
-                shifted = unlifted(shifted, thinning_rates(sizes, self.common_depth))
-            values[~present] = np.maximum(shifted - 0.5, 0)
+            values[~present] = self._counts(means, sizes)
         else:
             values[~present] = np.maximum(2**means - 1, 0) if source.scale == "linear" else means
         return replace(source, values=values, library_size=sizes)

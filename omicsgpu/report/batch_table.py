@@ -40,7 +40,8 @@ def held_out_table(result: HeldOutBatches | None) -> Table | None:
         f"{result.method} with each batch held out",
         "Cross-validation trains on other samples of each sample's own batch. Here nothing of a batch or its "
         "patients is trained on, and it is not centred. A good AUC with a poor balanced accuracy means that the "
-        "samples keep their order, and only the threshold has moved. The first row pools the batches' calls, and "
+        "samples keep their order, and only the threshold has moved, which --recentre can mend. "
+        "The first row pools the batches' calls, and "
         "averages their AUCs. Approximate 95% intervals are for these batches, and another may differ by more.",
         [
             "Batch",

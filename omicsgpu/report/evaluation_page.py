@@ -39,6 +39,7 @@ from omicsgpu.report.page import (
     number,
 )
 from omicsgpu.report.shared_charts import MOST_LINES, first_methods
+from omicsgpu.report.shift_wording import assumptions, both_results
 from omicsgpu.report.wording import About, Wording, joined
 
 _BALANCED = "balanced_accuracy"
@@ -74,6 +75,11 @@ class EvaluationPage:
     def _methods(self) -> list[str]:
         return list(self.exhibits.names)
 
+    @property
+    def _asked_for(self) -> dict[str, str]:
+        """The methods, without a second result of the first."""
+        return {title: self.exhibits.names[title] for title in self.about["settings"]["methods"]}
+
     def _baseline(self, metric: str) -> float:
         return bounds(self._scores[BASELINE][metric])[0]
 
@@ -90,6 +96,19 @@ class EvaluationPage:
             shown = "is" if p <= _LEVEL else "has not been shown to be"
             answer += f"; it {shown} above chance (permutation p = {p:.3g})"
         answer += "."
+        if titles := both_results(self.about):
+            alone, recentred = titles
+            other, way = (
+                (recentred, "Centred on its own mean")
+                if method == alone
+                else (alone, "With each sample alone")
+            )
+            own = (
+                "with each sample scored alone"
+                if method == alone
+                else "with the cohort centred on its own mean"
+            )
+            answer += f" That is {own}. {way}, it had {balanced_accuracy(self._scores, other)}."
         if self.held_out_batches is not None and self.held_out_batches.much_worse:
             answer += f" {self.held_out_batches.warning}"
         return answer + (CONFOUNDED if self.about["cohort"]["confounded"] else "")
@@ -212,13 +231,14 @@ class EvaluationPage:
 
     def _paragraph(self) -> list[str]:
         words = self.words
-        names = self.exhibits.names
+        names = self._asked_for
         described = "; ".join(f"{title}, {words.method(name)}" for title, name in names.items())
         return [
             words.cohort(),
             words.preprocessing(names),
             f"We evaluated {counted(len(names), 'method')}: {described}.",
             words.validation(),
+            *assumptions(self.about),
             held_out_sentence(self.held_out_batches),
             words.filtering(names.values()),
             words.operating_point() or words.thresholds(names),
@@ -233,7 +253,7 @@ class EvaluationPage:
             (
                 "The answer is that of the first method. The best of several, picked by these very results, would "
                 "do worse on new samples."
-                if len(self._methods) > 1
+                if len(self._asked_for) > 1
                 else ""
             ),
             (
@@ -245,6 +265,7 @@ class EvaluationPage:
         p_values = {method: test.p for method, test in self.permutations.items()}
         sections: dict[str, list[Block]] = {
             "Performance": [
+                *map(Prose, assumptions(self.about)),
                 Prose(" ".join(cautions).strip()) if any(cautions) else None,
                 self._intervals(
                     "methods", _BALANCED, "The share of each class that was right, averaged over classes."
@@ -262,7 +283,7 @@ class EvaluationPage:
             "Errors": [shared_charts.confusion_chart(self._held_out), self._batches(), self._misclassified()],
             "Samples": shared_charts.sample_charts(self.exhibits.sample_map, words),
         }
-        closing = common.closing(words, self._paragraph(), words.steps(self.exhibits.names))
+        closing = common.closing(words, self._paragraph(), words.steps(self._asked_for))
         return Page(
             "Evaluation", self._answer(), common.facts(words), self.about["notices"], sections | closing
         )

@@ -27,7 +27,8 @@ _FIGURES_FROM = 10
 _MOST_NAMED = 4
 _REASONS = 3
 _FLAGS = {
-    "far_from_training": "far from the training data",
+    "far_from_training": "unlike anything in training",
+    "other_laboratory": "from another laboratory, or in other units",
     "missing_features": "some features were filled in",
     "other_scale": "on another scale than training",
     "denoised": "denoised with other samples",

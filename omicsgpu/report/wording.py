@@ -196,9 +196,10 @@ class Wording:
             )
             if self.units == "patients":
                 design += ", with no patient in both a training set and its test set"
+        but = ", except for any recentring" if self.external and self.about["test"]["beside"] else ""
         return (
             f"Performance was estimated with {design}. For this, whatever is learned from data was learned from "
-            f"{self.training} alone. Approximate 95% intervals came from a bootstrap of "
+            f"{self.training} alone{but}. Approximate 95% intervals came from a bootstrap of "
             f"{'the test cohort' if self.external else self.units}, and were widened to contain Wilson's interval."
         )
 
@@ -239,6 +240,8 @@ class Wording:
             steps.append((f"Conversion to {self.unit}", "Each sample on its own"))
         if self.centred:
             steps.append(("Centring each batch", f"{training}, without labels"))
+        if self.external and self.about["test"]["beside"]:
+            steps.append(("Recentring, where a result says so", "The test cohort, without labels"))
         if self.filtering(methods.values() or ["gra"]):
             steps.append(("Low-count filter, for methods that rank features", training))
         return steps + [(f"{title}: {self.method(own)}", training) for title, own in methods.items()]

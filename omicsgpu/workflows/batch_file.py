@@ -13,6 +13,14 @@ from omicsgpu.io.output import write_table
 _KEY = "held_out_batches"
 
 
+def recorded(path: Path, key: str) -> bool:
+    """Whether an earlier run's JSON file has anything under this key."""
+    try:
+        return path.is_file() and json.loads(path.read_bytes())[key] is not None
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
 @dataclass(frozen=True)
 class BatchFile:
     """The table's file, and the command's JSON file that it lies `beside`."""
@@ -28,10 +36,4 @@ class BatchFile:
 
     def outdated(self, result: HeldOutBatches | None, out: PathLike) -> list[str]:
         """The table, if an earlier run wrote it and this one has none. Another file of that name is the user's."""
-        if result is not None or not (Path(out) / self.name).is_file():
-            return []
-        try:
-            earlier = json.loads((Path(out) / self.beside).read_bytes())[_KEY]
-        except (OSError, ValueError, LookupError, TypeError):
-            return []
-        return [] if earlier is None else [self.name]
+        return [self.name] if result is None and recorded(Path(out) / self.beside, _KEY) else []

@@ -1,20 +1,15 @@
 """`evaluate`: how well do these profiles tell the classes apart?"""
 
-import re
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-import numpy as np
 import pandas as pd
 
-from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
-from omicsgpu.data.roles import with_columns
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.exhibits import EvaluationExhibits, SampleMap
-from omicsgpu.evaluation.external import External
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.held_out_batches import HeldOutBatches, hold_out_batches
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
@@ -22,21 +17,23 @@ from omicsgpu.evaluation.results import Validation, nested
 from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import write_json, write_table
-from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, notice, require_whole
 from omicsgpu.methods.naming import Methods, specs_of
+from omicsgpu.model.model import Model
 from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.options import DEFAULT_METHODS
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.transforms.normalisation import new_samples
-from omicsgpu.workflows.batch_file import BatchFile
+from omicsgpu.workflows.batch_file import BatchFile, recorded
+from omicsgpu.workflows.external_test import on_test_cohort, read_test
 from omicsgpu.workflows.run import Request, Run
-from omicsgpu.workflows.train import methods_of, trained_models
+from omicsgpu.workflows.train import methods_of
 
 if TYPE_CHECKING:
     from omicsgpu.report.page import Page
 
 FILES = ("predictions.tsv", "metrics.json")
+_MODEL = "tested_model.h5"
 _BATCHES = BatchFile("held_out_batches.tsv", beside="metrics.json")
 
 
@@ -53,6 +50,7 @@ class Evaluation(Reported):
         about: the cohort, settings, device, versions and notices, as in `metrics.json`.
         exhibits: what `figures` draws from.
         held_out_batches: the first method's result with each batch held out, if there are a few large ones.
+        model: with a test cohort, the first method's model that was tested, if it is one that can be saved.
     """
 
     predictions: pd.DataFrame
@@ -63,6 +61,7 @@ class Evaluation(Reported):
     about: dict[str, Any]
     exhibits: EvaluationExhibits
     held_out_batches: HeldOutBatches | None
+    model: Model | None
     _command = "evaluate"
 
     def __repr__(self) -> str:
@@ -94,37 +93,17 @@ class Evaluation(Reported):
             "differences": self.differences.to_dict("records"),
             "permutations": {name: test.record() for name, test in self.permutations.items()},
             **_BATCHES.record(self.held_out_batches),
+            "model": None if self.model is None else _MODEL,
             **self.about,
         }
         writers = partial(write_table, self.predictions), partial(write_json, content)
         files = dict(zip(FILES, writers, strict=True)) | _BATCHES.writers(self.held_out_batches)
-        self._write(out, files, report, _BATCHES.outdated(self.held_out_batches, out))
-
-
-def _read_test(data: Any, design: Design, **reading: Any) -> Cohort:
-    try:
-        cohort = read(
-            data, known_features=design.cohort.feature_ids, keep_logs=design.cohort.scale == "log", **reading
-        )
-    except InputError as error:
-        message = re.sub(r"--(samples|scale|label)(?![-\w])", r"--test-\1", str(error))
-        raise InputError(f"In the test cohort: {message}") from error
-    return with_columns(cohort, design.columns)
-
-
-def _external(request: Request, design: Design, test: Cohort, any_units: bool) -> tuple[Request, External]:
-    """The test cohort, and the request as that cohort's scale leaves it."""
-    notices = [f"In the test cohort: {message}" for message in test.notices]
-    external = External.of(design, test, lambda message: notices.append(notice(message)))
-    scales = f"The cohorts are on different scales ({design.cohort.scale} and {test.scale})"
-    needs_ranks = test.scale != design.cohort.scale and not any_units
-    if needs_ranks and request.normalize is None:
-        request = replace(request, normalize="rank")
-        notices.append(notice(f"{scales}, so each sample is ranked on its own: --normalize rank."))
-    elif needs_ranks and request.normalize != "rank":
-        notices.append(notice(f"{scales}, which only --normalize rank allows for."))
-    design = replace(external.design, notices=(*design.notices, *notices))
-    return request, replace(external, design=design)
+        outdated = _BATCHES.outdated(self.held_out_batches, out)
+        if self.model is not None:
+            files[_MODEL] = self.model.save
+        elif recorded(Path(out) / "metrics.json", "model"):
+            outdated.append(_MODEL)
+        self._write(out, files, report, outdated)
 
 
 def evaluate(
@@ -142,6 +121,7 @@ def evaluate(
     test_scale: str | None = None,
     test_label: str | None = None,
     prevalence: Prevalence | None = None,
+    recentre: bool = False,
     top: int = 10,
     normalize: str | None = None,
     filter: str = "expressed",
@@ -166,7 +146,7 @@ def evaluate(
         fold_column: the sheet's column that holds each sample's fold, in place of `folds`.
         permutations: how often to run everything again on permuted labels.
         test: a cohort to predict, in place of folds, after training on all of `data`.
-        prevalence: in the test cohort, as in `predict`.
+        prevalence, recentre: for the test cohort, as in `predict`.
         specificity, sensitivity: set each threshold in training to reach one of these.
         top: the panel size of methods that select features.
         options: the keywords of `read` and of `dca`, and `device`, `memory`, `scheduler` and `workers`.
@@ -191,6 +171,8 @@ def evaluate(
         )
     if test is None and prevalence is not None:
         raise InputError("--prevalence is that of new samples. Give it with --test, or to predict.")
+    if test is None and recentre:
+        raise InputError("--recentre centres a new cohort. Give it with --test, or to predict.")
     if test is not None and permutations:
         raise InputError(
             "--permutations tests cross-validation, and does not go with --test. Run them apart."
@@ -200,27 +182,35 @@ def evaluate(
             "--test trains on all the samples, and does not go with folds of your own. Leave one out."
         )
     if out is not None:
-        prepare_results(out, [*FILES, _BATCHES.name], [*request.files, test, test_samples], report=report)
+        prepare_results(
+            out, [*FILES, _BATCHES.name, _MODEL], [*request.files, test, test_samples], report=report
+        )
     tests: dict[str, PermutationTest] = {}
     held_out_batches = None
+    model = None
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         hashes.add(design.cohort, *request.inputs)
         chosen = methods_of(request, design, specs)
         if test is not None:
-            cohort = _read_test(test, design, samples=test_samples, scale=test_scale, label=test_label)
-            hashes.add(cohort, test, test_samples, prefix="test_")
-            any_units = top > 1 and all(spec.name == "panel" for spec in specs.values())
-            request, external = _external(request, design, cohort, any_units)
-            run = Run.of(request, external.design, resources, specs.values(), 1)
-            run.note_unused_options(specs)
-            validation = external.validate(run.study, trained_models(run, specs), seed, prevalence)
-            studied = run.preprocessing.whole_study(run.study)
-            sizes = np.bincount(external.labels, minlength=len(design.classes)).tolist()
-            about = run.describe(
-                methods=list(chosen), folds="test", repeats=1, permutations=0, prevalence=prevalence
+            cohort = read_test(
+                test, design, normalize, samples=test_samples, scale=test_scale, label=test_label
             )
-            about["test"] = {"scale": cohort.scale, "classes": dict(zip(design.classes, sizes, strict=True))}
+            hashes.add(cohort, test, test_samples, prefix="test_")
+            tested = on_test_cohort(
+                request, design, cohort, resources, specs, prevalence=prevalence, recentre=recentre
+            )
+            run, validation, specs, model = tested.run, tested.validation, tested.specs, tested.model
+            studied = run.preprocessing.whole_study(run.study)
+            about = run.describe(
+                methods=list(chosen),
+                folds="test",
+                repeats=1,
+                permutations=0,
+                prevalence=prevalence,
+                recentre=recentre,
+            )
+            about["test"] = tested.record
         else:
             notices = list(design.notices)
             splits = scheme.splits(design, lambda message: notices.append(notice(message)))
@@ -245,7 +235,7 @@ def evaluate(
             )
         sample_map = SampleMap.of(new_samples(studied), run.design)
         exhibits = EvaluationExhibits.of(
-            validation, design.cohort if test is None else external.cohort, specs, sample_map
+            validation, design.cohort if test is None else tested.cohort, specs, sample_map
         )
     result = Evaluation(
         validation.predictions_table(),
@@ -256,6 +246,7 @@ def evaluate(
         about | {"inputs": hashes.records()},
         exhibits,
         held_out_batches,
+        model,
     )
     if out is not None:
         result.save(out, report)

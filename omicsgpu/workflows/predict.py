@@ -31,6 +31,7 @@ def predict(
     report: bool = True,
     allow_missing: bool = False,
     prevalence: Prevalence | None = None,
+    recentre: bool = False,
     **options: Unpack[Options],
 ) -> pd.DataFrame:
     """`Model.predict`, for a model or its file.
@@ -49,21 +50,20 @@ def predict(
     loaded = model if isinstance(model, Model) else load_model(model)
     priors = _priors(loaded, prevalence)
     html = None
-    with loaded.opened(data, allow_missing, options) as (cohort, rows, engine):
+    centre = loaded.centre_for(prevalence) if recentre else None
+    with loaded.opened(data, allow_missing, options, centre) as runs:
+        cohort = runs.cohort
         hashes = InputHashes(large=True)
         if has_page := wants_page(out, report):
             hashes.add(cohort, data, options.get("samples"))
             hashes.add_file("model", model)
-        table = loaded.calls(cohort, rows, engine, allow_missing=allow_missing, prevalence=prevalence)
+        table, notices = loaded.calls(runs, prevalence)
         scored = ScoredCalls.of(loaded, cohort, table)
         if has_page:
             from omicsgpu.report.prediction_page import EXPLAINED, PredictionPage, listed_samples
 
-            listed = cohort.select(listed_samples(loaded, table))
-            contributions = loaded.contributions(
-                listed, rows, engine, top=EXPLAINED, allow_missing=allow_missing
-            )
-            notices = list(filter(None, [*cohort.notices, loaded.batch_notice(cohort)]))
+            contributions = loaded.contributions(runs.among(listed_samples(loaded, table)), EXPLAINED)
+            notices = [*cohort.notices, *notices]
             html = PredictionPage(
                 loaded, table, scored, contributions, priors, notices, hashes.records()
             ).html()

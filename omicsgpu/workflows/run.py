@@ -186,7 +186,7 @@ class Run:
                 "n_features": cohort.n_features,
                 "n_groups": len(np.unique(design.groups)),
                 "scale": cohort.scale,
-                "whole_counts": cohort.scale == "counts" and cohort.values.dtype.kind in "iu",
+                "whole_counts": cohort.has_whole_counts,
                 "classes": dict(zip(design.classes, np.bincount(design.labels).tolist(), strict=True)),
                 "positive": None if design.positive is None else design.classes[design.positive],
                 "columns": design.columns,

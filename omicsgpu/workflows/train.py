@@ -88,13 +88,38 @@ def trained_models(
         )
         for title, spec in specs.items()
     }
-    raw = {title: methods[title] for title, spec in specs.items() if _needs_calibration(spec)}
+    raw = [title for title, spec in specs.items() if _needs_calibration(spec)]
     if raw and groups_per_class(design.labels, design.groups).min() > 1:
         splits = _training_splits(design, run.request.methods.seed)
-        validated = validated or cross_validate(raw, run.folds(splits), splits)
+        validated = dict(validated or {})
+        if left := {title: methods[title] for title in raw if title not in validated}:
+            validated |= cross_validate(left, run.folds(splits), splits)
         for title in raw:
             models[title] = replace(models[title], calibration=_calibration(design, splits, validated[title]))
     return models
+
+
+def validated_models(run: Run, specs: Mapping[str, MethodSpec]) -> tuple[dict[str, Model], Validation]:
+    """As `trained_models`. The first is also cross-validated, and knows all that a saved model must."""
+    title, spec = next(iter(specs.items()))
+    design = run.design
+    seed = run.request.methods.seed
+    splits = _training_splits(design, seed)
+    predictions = cross_validate(methods_of(run.request, design, {title: spec}), run.folds(splits), splits)
+    models = trained_models(run, specs, predictions)
+    validation = Validation.of(design, splits, {spec.name: predictions[title]}, seed)
+    metrics = nested(validation.metrics_table())
+    if metrics[spec.name]["auc"]["low"] <= 0.5:
+        run.study.notify(
+            "The out-of-fold AUC is compatible with chance, so this model may have learned nothing."
+        )
+    measure = run.request.reading.get("measure")
+    about = run.describe(method=spec.name, folds=splits[-1].fold, repeats=_REPEATS, measure=measure)
+    about["priors"] = models[title].about["priors"]
+    about["metrics"] = metrics
+    about["by_class"] = nested(validation.by_class_table())
+    models[title] = replace(models[title], about=json.loads(json_text(about)))
+    return models, validation
 
 
 def train(
@@ -118,7 +143,6 @@ def train(
         out: a file to save the model in.
         report: whether a page goes beside that file: model.html for model.h5.
         specificity, sensitivity: set the threshold in training to reach one of these.
-        normalize: use `rank` if new samples will come in other units.
     """
     spec = spec_named(method)
     if not spec.saved_types:
@@ -146,24 +170,10 @@ def train(
     with request.opened() as (design, resources):
         if has_page:
             hashes.add(design.cohort, *request.inputs)
-        splits = _training_splits(design, seed)
-        run = Run.of(request, design, resources, [spec], len(splits) + 1)
+        run = Run.of(request, design, resources, [spec], _FOLDS * _REPEATS + 1)
         run.note_unused_options({method: spec})
-        predictions = cross_validate(methods_of(request, design, {method: spec}), run.folds(splits), splits)
-        model = trained_models(run, {method: spec}, predictions)[method]
-    validation = Validation.of(design, splits, predictions, seed)
-    metrics = nested(validation.metrics_table())
-    if metrics[method]["auc"]["low"] <= 0.5:
-        run.study.notify(
-            "The out-of-fold AUC is compatible with chance, so this model may have learned nothing."
-        )
-    about = run.describe(
-        method=method, folds=splits[-1].fold, repeats=_REPEATS, measure=options.get("measure")
-    )
-    about["priors"] = model.about["priors"]
-    about["metrics"] = metrics
-    about["by_class"] = nested(validation.by_class_table())
-    model = replace(model, about=json.loads(json_text(about)))
+        models, validation = validated_models(run, {method: spec})
+    model = models[method]
     if out is not None:
         model.save(out)
         remove_beside(out, "train")

@@ -72,12 +72,19 @@ class _Models(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Sets:
-    """Training sets with the `features` of their panels and the `floors` of their variances."""
+class PanelSets:
+    """Training sets with their panels (`features`, `importance`) and the `floors` of their variances."""
 
     folds: Folds
     features: Array
+    importance: Array
     floors: np.ndarray
+
+    def first_panel(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first set's features, rising, and their places in its panel."""
+        features = to_host(self.features[0])
+        places = np.argsort(features)[np.count_nonzero(features == NO_FEATURE) :]
+        return features[places], places
 
     def fit(self, keep: Callable[[_Models], R]) -> list[R]:
         """What `keep` takes from each batch's models."""
@@ -89,7 +96,7 @@ class _Sets:
 
 @dataclass(frozen=True, eq=False)
 class _Fitter(Generic[R]):
-    """Fits a batch of `_Sets`. It holds no study, so that none of its summaries travels to a worker."""
+    """Fits a batch of `PanelSets`. It holds no study, so that none of its summaries travels to a worker."""
 
     used: Array
     floors: np.ndarray
@@ -138,7 +145,7 @@ class Auto:
     def summaries(self, folds: Folds) -> list[Summary[Any]]:
         return [_GRAM, *eligibility_summaries(folds)]
 
-    def _plan(self, folds: Folds, span: slice) -> tuple[InnerFolds, _Sets]:
+    def plan(self, folds: Folds, span: slice) -> tuple[InnerFolds, PanelSets]:
         """The inner folds of some problems; and those problems, then the inner folds, with their panels."""
         outer = folds.take(span)
         squares = to_host(outer.products(_GRAM).squared_distances(outer.shares()))
@@ -147,12 +154,12 @@ class Auto:
         parents = np.r_[np.arange(len(outer)), inner.parents]
         floors = _FLOOR_SHARE * np.maximum(variances[parents], 0) + 1e-12
         sets = outer.within(parents, np.vstack([outer.labels, inner.folds.labels]))
-        features, _ = weighted_panels(sets, span.start + parents, floors, candidates(folds, self.filter))
-        return inner, _Sets(sets, features, floors)
+        panels = weighted_panels(sets, span.start + parents, floors, candidates(folds, self.filter))
+        return inner, PanelSets(sets, *panels, floors)
 
     def _held_out(self, folds: Folds, span: slice) -> Prediction:
         outer = folds.take(span)
-        inner, sets = self._plan(folds, span)
+        inner, sets = self.plan(folds, span)
         scores = folds.device.put(joined(sets.fit(lambda models: models.scores)))
         coefficients, offsets = tuned_blend(outer, inner, scores[len(outer) :])
         log_odds = blended(coefficients, scores[: len(outer)]) + offsets[:, :, None]
@@ -172,7 +179,7 @@ class Auto:
 
     def fit(self, folds: Folds) -> Blend:
         folds.study.prepare(self.summaries(folds))
-        inner, sets = self._plan(folds, slice(0, 1))
+        inner, sets = self.plan(folds, slice(0, 1))
         batches = sets.fit(lambda models: models)
         scores = folds.device.put(joined([models.scores for models in batches]))
         coefficients, offsets = map(to_host, tuned_blend(folds, inner, scores[1:]))
@@ -182,11 +189,10 @@ class Auto:
             return np.tensordot(shares, to_host(models.weights[0]), 1), shares @ to_host(models.intercepts[0])
 
         weights, intercept = blend(own.on_panel, coefficients[0, :_N_ON_PANEL])
-        features = to_host(sets.features[0])
-        used = np.argsort(features)[np.count_nonzero(features < 0) :]
+        features, used = sets.first_panel()
         knots = to_host(own.knots[0])[used]
         slopes = to_host(own.slopes[0])[used]
-        panel = ScoredPanel(features[used], knots, slopes, weights.T[used], intercept)
+        panel = ScoredPanel(features, knots, slopes, weights.T[used], intercept)
         duals, intercept = blend(own.on_all, coefficients[0, _N_ON_PANEL:])
         dense = FeatureMap.of(folds.samples(), _GRAM, duals, intercept + offsets[0])
         return Blend(panel, dense, least_probabilities(folds).item())

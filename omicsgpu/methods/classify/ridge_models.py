@@ -16,7 +16,7 @@ from omicsgpu.primitives.products import InnerProducts
 from omicsgpu.primitives.ridge import kernel_ridge
 from omicsgpu.study.folds import Folds
 
-_CLIP = 3.0
+CLIP = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class PanelModels:
     intercept: np.ndarray
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
-        return ((values - self.centre) / self.scale).clip(-_CLIP, _CLIP)
+        return ((values - self.centre) / self.scale).clip(-CLIP, CLIP)
 
     @property
     def rises(self) -> np.ndarray:

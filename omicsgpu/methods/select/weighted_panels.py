@@ -68,8 +68,8 @@ def _statistics(means: Array, squares: Array, floors: Array) -> Array:
     return distances.astype(np.float32).view(np.int32).astype(np.int64)
 
 
-def _list_length(n_classes: int, listed: int = _LISTED) -> int:
-    return max(_SHORTEST_LIST, listed // n_classes)
+def _list_length(n_classes: int, listed: int | None = None) -> int:
+    return max(_SHORTEST_LIST, (listed or _LISTED) // n_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +167,7 @@ def _without_gaps(features: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def weighted_panels(
-    sets: Folds, parents: np.ndarray, floors: np.ndarray, allowed: Candidates, listed: int = _LISTED
+    sets: Folds, parents: np.ndarray, floors: np.ndarray, allowed: Candidates, listed: int | None = None
 ) -> tuple[Array, Array]:
     """Each training set's features and their weights. With more than two classes it sums a list per class.
 

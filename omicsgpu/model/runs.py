@@ -1,0 +1,216 @@
+"""A cohort's samples on their way to a model's classifier: normalised, judged, and brought across any shift."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from omicsgpu.data.alignment import MISSING
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.engine.source import Source
+from omicsgpu.engine.stream import Engine
+from omicsgpu.messages import InputError, listing
+from omicsgpu.methods.base import Classifier
+from omicsgpu.model import intake
+from omicsgpu.model.bridge import Bridge
+from omicsgpu.model.landmarks import Verdict
+from omicsgpu.model.preparation import Block
+from omicsgpu.study.study import Samples, Study
+from omicsgpu.study.transform import Transform
+
+if TYPE_CHECKING:
+    from omicsgpu.model.model import Model
+
+FEWEST_RECENTRED = 10
+_PLAINLY_FAR = 2.5
+"""In multiples of the novelty's limit. It finds a shift that is spread thinly over all features."""
+
+
+class Run(NamedTuple):
+    """Some samples, as `classifier` takes them.
+
+    Attributes:
+        places: theirs in the cohort.
+        is_filled: whether they lacked some features.
+        is_bridged: whether they came over the model's bridge.
+    """
+
+    places: np.ndarray
+    samples: Samples
+    classifier: Classifier
+    verdict: Verdict
+    is_filled: bool
+    is_bridged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """
+    Attributes:
+        rows: the model's features in the cohort.
+        centre: where to put the cohort's mean, as a normalised value for each feature; None scores each sample alone.
+        known_moments: those of a larger cohort, which these samples are centred with.
+    """
+
+    model: "Model"
+    cohort: Cohort
+    rows: np.ndarray
+    engine: Engine
+    allow_missing: bool = False
+    centre: np.ndarray | None = None
+    known_moments: tuple[np.ndarray, float] | None = None
+
+    @cached_property
+    def bridge(self) -> Bridge | None:
+        """The model's, if the cohort has enough of its landmarks."""
+        bridge = self.model.bridge
+        return bridge if bridge is not None and bridge.reaches(self.rows != MISSING) else None
+
+    def __iter__(self) -> Iterator[Run]:
+        for block, samples in self._blocks():
+            verdict = self._verdict(block, samples)
+            if self.centre is not None:
+                yield self._recentred(block, samples, verdict)
+                continue
+            shifted = verdict.shifted & (self.bridge is not None)
+            for chosen, make in ((~shifted, self._ordinary), (shifted, self._alone)):
+                if chosen.all():
+                    yield make(block, samples, verdict)
+                elif chosen.any():
+                    part = block.take(chosen)
+                    yield make(part, self._normalised(part), Verdict(*(flags[chosen] for flags in verdict)))
+
+    def notices(self, verdict: Verdict) -> list[str]:
+        """What must be said of how these samples were scored."""
+        ids = self.cohort.sample_ids
+        messages = []
+        if verdict.far.any():
+            messages.append(
+                f"Unlike anything in training, so their calls may mean nothing: {listing(ids[verdict.far])}. "
+                f"Check the tissue and the {'platform' if self.bridge else 'units'}."
+            )
+        if self.centre is not None:
+            return messages
+        if verdict.other_laboratory.any():
+            messages.append(
+                f"From another laboratory, or in other units: {listing(ids[verdict.other_laboratory])}. "
+                "Alone, each is scored by its ranks, and with less certainty. A whole cohort may take --recentre."
+            )
+        if self.model.batches is not None and self._batches is not None:
+            ordinary = self._batches if self.bridge is None else self._batches[~verdict.shifted]
+            messages += self.model.batches.notices(ordinary, recognises=self.model.assay is None)
+        return messages
+
+    def among(self, places: np.ndarray) -> "Runs":
+        """The runs of some of the samples, which are scored as they are among all."""
+        moments = None if self.centre is None else self._moments
+        return replace(self, cohort=self.cohort.select(places), known_moments=moments)
+
+    def _normalised(self, block: Block) -> Samples:
+        samples = self.model.preparation.normalised(block, self.engine)
+        return samples if self.model.assay is None else self.model.assay.read(samples)
+
+    def _blocks(self) -> Iterator[tuple[Block, Samples]]:
+        model = self.model
+        for block in model.preparation.blocks(self.cohort, self.rows):
+            if self.bridge is None:
+                model.preparation.require_scale(block)
+            if not block.present.all():
+                lacking = (
+                    f"Sample {block.names[0]!r} has no value for {listing(model.features[~block.present])}"
+                )
+                intake.require_enough(model, block.present, lacking)
+                if self.bridge is not None and not self.bridge.reaches(block.present):
+                    raise InputError(f"{lacking}. It has too few values to be judged. Leave it out.")
+                if not self.allow_missing:
+                    raise InputError(f"{lacking}. Use --allow-missing to fill in their training means.")
+            yield block, self._normalised(block)
+
+    def _verdict(self, block: Block, samples: Samples) -> Verdict:
+        model = self.model
+        distances = np.zeros(len(samples)) if model.novelty is None else model.novelty.distances(samples)
+        if self.bridge is None:
+            return Verdict(np.zeros(len(samples), bool), distances > 1)
+        other_laboratory, far = self.bridge.landmarks.judge(samples, block.present)
+        takes_counts = self.bridge.depth is not None or model.preparation.scaling is not None
+        lacks_counts = takes_counts and block.scale != "counts"
+        return Verdict(other_laboratory | lacks_counts | ((distances > _PLAINLY_FAR) & ~far), far)
+
+    @cached_property
+    def _batches(self) -> np.ndarray | None:
+        return None if self.model.batches is None else self.model.batches.places(self.cohort)
+
+    def _ordinary(self, block: Block, samples: Samples, verdict: Verdict) -> Run:
+        model = self.model
+        if model.batches is not None and self._batches is not None:
+            own = self._batches[block.places]
+            if model.assay is None:
+                own = model.batches.recognised(samples, own, model.preparation.means)
+            samples = model.batches.centred(samples, own)
+        return Run(block.places, samples, model.classifier, verdict, not block.present.all(), False)
+
+    @cached_property
+    def _classifier(self) -> Classifier:
+        """That of samples which are not scored as they come."""
+        bridge = self.bridge
+        return self.model.classifier if bridge is None or bridge.sturdy is None else bridge.sturdy
+
+    @cached_property
+    def _features(self) -> np.ndarray:
+        """Those that it reads."""
+        return getattr(self._classifier, "features", np.arange(len(self.rows)))
+
+    def _deviations(self, block: Block, samples: Samples, features: np.ndarray) -> np.ndarray:
+        if self.bridge is None:
+            return samples.values(features)
+        return self.bridge.deviations(samples, block.present, features)
+
+    def _moved(self, block: Block, verdict: Verdict, centre: np.ndarray, deviations: np.ndarray) -> Run:
+        bridge = self.bridge
+        values = np.tile(centre[:, None], len(deviations))
+        values[self._features] += deviations.T
+        if bridge is not None and bridge.depth is not None:
+            samples = self.model.preparation.as_counts(values, bridge.depth, self.engine)
+        else:
+            samples = Samples(Study(Source(values), self.engine), Transform())
+        return Run(
+            block.places, samples, self._classifier, verdict, not block.present.all(), bridge is not None
+        )
+
+    def _alone(self, block: Block, samples: Samples, verdict: Verdict) -> Run:
+        assert self.bridge is not None
+        deviations = self._deviations(block, samples, self._features)
+        return self._moved(block, verdict, self.bridge.means.mean(axis=1), deviations)
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, float]:
+        """The cohort's mean deviations, and what brings its spread to training's. They take a pass of their own."""
+        n_samples = self.cohort.n_samples
+        if n_samples < FEWEST_RECENTRED:
+            raise InputError(
+                f"--recentre needs {FEWEST_RECENTRED} or more samples, with a mix of classes, and there are "
+                f"{n_samples}. Leave it out, and each sample is scored alone."
+            )
+        bridge = self.bridge
+        features = self._features if bridge is None else np.r_[self._features, bridge.landmarks.features]
+        counts, sums, squares = np.zeros((3, len(features)))
+        for block, samples in self._blocks():
+            deviations = self._deviations(block, samples, features) * block.present[features]
+            counts += len(samples) * block.present[features]
+            sums += deviations.sum(axis=0)
+            squares += (deviations**2).sum(axis=0)
+        means = sums / np.maximum(counts, 1)
+        variances = squares / np.maximum(counts, 1) - means**2
+        n_read = len(self._features)
+        if bridge is None:
+            return means, 1.0
+        variance = variances[n_read:].mean(where=counts[n_read:] > 0)
+        return means[:n_read], bridge.spread / np.sqrt(variance) if variance > 1e-12 else 0.0
+
+    def _recentred(self, block: Block, samples: Samples, verdict: Verdict) -> Run:
+        assert self.centre is not None
+        means, stretch = self.known_moments or self._moments
+        deviations = stretch * (self._deviations(block, samples, self._features) - means)
+        return self._moved(block, verdict, self.centre, deviations * block.present[self._features])

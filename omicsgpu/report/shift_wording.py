@@ -1,0 +1,34 @@
+"""What the two results on a shifted test cohort assume, for the page and the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def both_results(about: Mapping[str, Any]) -> tuple[str, str] | None:
+    """The titles of the first method's results with each sample alone, and recentred; None if there is only one."""
+    beside = about.get("test", {}).get("beside")
+    if beside is None:
+        return None
+    first = about["settings"]["methods"][0]
+    return (beside, first) if about["settings"]["recentre"] else (first, beside)
+
+
+def assumptions(about: Mapping[str, Any]) -> list[str]:
+    if (titles := both_results(about)) is None:
+        return []
+    alone, recentred = titles
+    test = about["test"]
+    settings = about["settings"]
+    mix = "training's mix of classes" if settings["prevalence"] is None else "the prevalence that was given"
+    ranks = f", and {test['by_ranks']:,} that lay outside training by their ranks" if test["by_ranks"] else ""
+    others = ""
+    if len(settings["methods"]) > 1:
+        others = (
+            f" The other methods {'were recentred' if settings['recentre'] else 'scored each sample alone'}."
+        )
+    return [
+        f"For {alone}, each of the {sum(test['classes'].values()):,} test samples was scored alone{ranks}. "
+        "That assumes nothing of the other samples, and is what a single new patient would get.",
+        f"For {recentred}, the test cohort was centred on its own mean, without its labels. "
+        f"That assumes {mix}, and needs a whole cohort.{others}",
+    ]

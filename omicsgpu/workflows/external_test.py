@@ -1,0 +1,113 @@
+"""`evaluate --test`: train on one cohort, and predict another."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.design import Design
+from omicsgpu.data.roles import with_columns
+from omicsgpu.engine.running import Resources
+from omicsgpu.evaluation.external import External
+from omicsgpu.evaluation.results import Validation
+from omicsgpu.io.read import read
+from omicsgpu.messages import InputError, notice
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.spec import MethodSpec
+from omicsgpu.model.intake import expecting
+from omicsgpu.model.model import Assessment, Model
+from omicsgpu.model.prevalence import Prevalence
+from omicsgpu.model.runs import FEWEST_RECENTRED
+from omicsgpu.study.splits import groups_per_class
+from omicsgpu.workflows.run import Request, Run
+from omicsgpu.workflows.train import trained_models, validated_models
+
+_SHIFTED_SHARE = 0.25
+"""With more of its samples shifted than this, a cohort is."""
+
+
+def read_test(data: Any, design: Design, normalize: str | None, **reading: Any) -> Cohort:
+    """As `predict` reads it for a model of this design."""
+    training = design.cohort
+    reading = expecting(
+        data, reading, training.scale, asks=training.has_whole_counts, ranks=normalize == "rank"
+    )
+    try:
+        cohort = read(data, known_features=training.feature_ids, **reading)
+    except InputError as error:
+        message = re.sub(r"--(samples|scale|label)(?![-\w])", r"--test-\1", str(error))
+        raise InputError(f"In the test cohort: {message}") from error
+    return with_columns(cohort, design.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """
+    Attributes:
+        specs: of the validation's methods. If the first was scored in both ways, it is there twice.
+        model: the first method's, if that can be saved.
+        record: `test` in metrics.json.
+    """
+
+    run: Run
+    cohort: Cohort
+    validation: Validation
+    specs: dict[str, MethodSpec]
+    model: Model | None
+    record: dict[str, Any]
+
+
+def _trained(run: Run, specs: Mapping[str, MethodSpec]) -> tuple[dict[str, Model], Model | None]:
+    title, spec = next(iter(specs.items()))
+    if not spec.saved_types or groups_per_class(run.design.labels, run.design.groups).min() < 2:
+        return trained_models(run, specs), None
+    models, _ = validated_models(run, specs)
+    return models, models[title]
+
+
+def on_test_cohort(
+    request: Request,
+    design: Design,
+    test: Cohort,
+    resources: Resources,
+    specs: Mapping[str, MethodSpec],
+    *,
+    prevalence: Prevalence | None,
+    recentre: bool,
+) -> Tested:
+    notices = [f"In the test cohort: {message}" for message in test.notices]
+    external = External.of(design, test, lambda message: notices.append(notice(message)))
+    design = replace(external.design, notices=(*design.notices, *notices))
+    run = Run.of(request, design, resources, specs.values(), 1)
+    run.note_unused_options(specs)
+    models, saved = _trained(run, specs)
+
+    def assessed(title: str, *, recentre: bool) -> Assessment:
+        return external.assess(run.study, title, models[title], prevalence, recentre=recentre)
+
+    first, *rest = specs
+    headline = assessed(first, recentre=recentre)
+    predictions: dict[str, Prediction] = {first: headline.prediction}
+    shown = {first: specs[first]}
+    verdict = headline.verdict
+    beside = None
+    if recentre or (verdict.shifted.mean() > _SHIFTED_SHARE and len(external.labels) >= FEWEST_RECENTRED):
+        beside = f"{first} ({'alone' if recentre else 'recentred'})"
+        predictions[beside] = assessed(first, recentre=not recentre).prediction
+        shown[beside] = specs[first]
+    predictions |= {title: assessed(title, recentre=recentre).prediction for title in rest}
+
+    sizes = np.bincount(external.labels, minlength=len(design.classes)).tolist()
+    record = {
+        "scale": test.scale,
+        "classes": dict(zip(design.classes, sizes, strict=True)),
+        "other_laboratory": int(verdict.other_laboratory.sum()),
+        "far_from_training": int(verdict.far.sum()),
+        "by_ranks": 0 if models[first].bridge is None else int(verdict.shifted.sum()),
+        "beside": beside,
+    }
+    validation = external.validation(predictions, request.methods.seed)
+    return Tested(run, external.cohort, validation, shown | dict(specs), saved, record)
