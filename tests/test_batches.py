@@ -134,3 +134,13 @@ def test_a_sample_that_names_no_batch_is_centred_with_the_one_that_it_comes_from
     strangers, new_sheet = batched(20, 20, 7, seed=1)
     unseen = cohorts.read(strangers, new_sheet.assign(batch="new"))
     cohorts.assert_same_predictions(model.predict(strangers), model.predict(unseen))
+
+
+def test_a_new_sample_is_not_taken_for_a_batch_that_only_shares_its_class():
+    values, sheet = cohorts.frames(120, 400, effect=0)
+    is_tumor = (sheet["label"] == "tumor").to_numpy()
+    values.iloc[:, :100] += 1.5 * is_tumor[:, None]
+    sheet["batch"] = np.where(np.arange(120) % 4 == 0, sheet["label"], "mixed")
+    model = og.train(cohorts.read(values[::2], sheet), method="svm")
+    calls = model.predict(values[1::2])
+    assert (calls["predicted"] == sheet["label"][1::2].to_numpy()).all()

@@ -64,7 +64,9 @@ def test_the_component_methods_are_scikit_learns(n_classes):
     }
     cohort = cohorts.cohort(45, 200, effect=0.7, n_classes=n_classes, counts=True)
     ours, theirs = (
-        og.evaluate(cohort, methods=methods, normalize="tmm", filter="none", **QUICK).predictions
+        og.evaluate(
+            cohort, methods=methods, normalize="tmm", filter="none", priors="training", **QUICK
+        ).predictions
         for methods in (list(pipelines), pipelines)
     )
     # libsvm keeps its kernel in float32.

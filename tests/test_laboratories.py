@@ -111,7 +111,7 @@ def test_another_tissue_is_told_from_another_laboratory(model):
     tissue = np.where(np.arange(N_FEATURES) % 3 == 0, LEVELS[::-1] - LEVELS, 0)
     far = model.predict(study(20, offsets=tissue, seed=2)[0])
     assert (far["flags"] == "far_from_training").all()
-    assert far.filter(like="p_").to_numpy().max() <= 0.95
+    assert far.filter(like="p_").to_numpy().max() < 0.9
     shifted = model.predict(study(20, offsets=OWN_WAYS, seed=2)[0])
     assert (shifted["flags"] == "other_laboratory").mean() >= 0.9
 
@@ -213,4 +213,4 @@ def test_a_breast_model_flags_other_tissues(shared):
     for name in ("tcga_prad_paired", "tcga_kirc_paired", "tcga_coad_paired"):
         calls = trained.predict(cohorts.real(shared, name, scale="log"), allow_missing=True)
         assert calls["flags"].str.contains("far_from_training").mean() >= 0.9
-        assert not calls["flags"].str.contains("other_laboratory").any()
+        assert calls.filter(like="p_").to_numpy().max() < 0.9

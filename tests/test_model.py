@@ -208,9 +208,11 @@ def test_new_files_are_read_by_the_measure_used_in_training(tmp_path):
         ("counts", "linear", {}, "not all whole counts"),
     ],
 )
-def test_values_that_contradict_the_scale_are_refused(trained, given, options, message):
-    counts, sheet = cohorts.frames(counts=True)
-    linear = counts * np.random.default_rng(0).uniform(1, 3, 300)
+def test_values_that_contradict_the_scale_are_refused_by_a_model_of_few_features(
+    trained, given, options, message
+):
+    counts, sheet = cohorts.frames(n_features=19, counts=True)
+    linear = counts * np.random.default_rng(0).uniform(1, 3, 19)
     scales = {"counts": counts, "linear": linear, "log": np.log2(linear + 1)}
     model = og.train(scales[trained], samples=sheet, scale=trained, method="svm")
     assert len(model.predict(scales[trained])) == 40

@@ -78,8 +78,8 @@ def test_flagged_and_unsure_samples_are_listed_first_in_any_order(model, tmp_pat
     for name, own in (("a", values), ("b", values[::-1])):
         calls = og.predict(model, read(own, sheet), out=tmp_path / f"{name}.tsv")
         pages.append(text_of(tmp_path / f"{name}.html").partition("Provenance Training")[0])
-    unsure = calls.set_index("sample")["p_tumor"].sub(0.5).abs().nsmallest(2).index
-    assert re.findall(r"s0\d\d", pages[0]) == ["s007", *unsure]
+    unsure = calls.set_index("sample")["p_tumor"].drop("s007").sub(0.5).abs().nsmallest(2).index
+    assert re.findall(r"s0\d\d", pages[0].partition("Each sample's call")[2]) == ["s007", *unsure]
     assert "The first 3 of 12" in pages[0] and pages[0] == pages[1]
 
 

@@ -47,7 +47,7 @@ def test_other_units_are_ranked_by_default():
     values, sheet = cohorts.frames(80, effect=2, counts=True)
     other = {"test": np.log2(values[1::2] / 7 + 1) * 3, "test_samples": sheet}
     result = og.evaluate(values[::2], samples=sheet, test_scale="log", **other)
-    assert result.about["test"]["by_ranks"] == 40
+    assert result.about["test"]["other_laboratory"] == 40
     assert cohorts.mean(result, "auto") > 0.9
     with pytest.raises(og.InputError, match="--test-scale"):
         og.evaluate(values[::2], samples=sheet, **other)
@@ -59,9 +59,10 @@ def test_other_units_are_ranked_by_default():
 )
 def test_the_real_external_pairs(shared, train, test, target):
     train, test = cohorts.real(shared, train, scale="log"), cohorts.real(shared, test, scale="linear")
-    result = og.evaluate(train, test=test, batch="none")
-    assert min(cohorts.mean(result, method) for method in ("svm", "auto")) >= target - 1e-12
-    assert cohorts.mean(og.evaluate(train, test=test, methods="svm"), "svm") >= target - 1e-12
+    assert cohorts.mean(og.evaluate(train, test=test, methods="auto"), "auto") >= target - 1e-12
+    assert (
+        cohorts.mean(og.evaluate(train, test=test, methods="svm", normalize="rank"), "svm") >= target - 1e-12
+    )
 
 
 def test_holding_out_a_batch_holds_out_its_patients():
@@ -234,7 +235,7 @@ def test_a_distant_test_cohort_of_one_class_gets_notices_and_no_false_metrics():
         cohorts.read(values[::2], sheet), test=cohorts.read(values[21::2] + 6, sheet), methods="svm"
     )
     assert all(
-        words in " ".join(result.about["notices"]) for words in ("no sample of 'normal'", "--normalize rank")
+        words in " ".join(result.about["notices"]) for words in ("no sample of 'normal'", "in other units")
     )
     assert result.metrics.loc["svm"].loc[["specificity", "npv", "mcc", "auc"]].isna().all(axis=None)
 

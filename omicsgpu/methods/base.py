@@ -36,12 +36,13 @@ class Prediction:
         if len(parts) == 1:
             return parts[0]
         calls = None if parts[0].calls is None else np.concatenate([part.predicted for part in parts])
-        return cls(np.vstack([part.scores for part in parts]), parts[0].probabilistic, calls=calls)
+        margins = [part.margins for part in parts if part.margins is not None]
+        scores = np.vstack([part.scores for part in parts])
+        return cls(scores, parts[0].probabilistic, np.vstack(margins) if margins else None, calls)
 
     def take(self, rows: np.ndarray | slice) -> "Prediction":
-        return Prediction(
-            self.scores[rows], self.probabilistic, calls=None if self.calls is None else self.calls[rows]
-        )
+        margins, calls = (None if each is None else each[rows] for each in (self.margins, self.calls))
+        return Prediction(self.scores[rows], self.probabilistic, margins, calls)
 
     @classmethod
     def held_out(cls, folds: Folds, scores: Array, *, probabilistic: bool) -> "Prediction":

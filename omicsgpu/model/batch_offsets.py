@@ -11,7 +11,6 @@ from omicsgpu.data.replicates import FEWEST_FEATURES
 from omicsgpu.data.roles import entries_for
 from omicsgpu.engine.source import Source
 from omicsgpu.messages import listing
-from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.study.study import Samples, Study
 from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.batch_centring import BatchCentring, uncentred
@@ -66,18 +65,23 @@ class BatchOffsets:
             ]
         return []
 
-    def recognised(self, samples: Samples, places: np.ndarray, means: np.ndarray) -> np.ndarray:
+    def recognised(
+        self, samples: Samples, places: np.ndarray, means: np.ndarray, classes: np.ndarray
+    ) -> np.ndarray:
         """The places, with each unnamed sample in the batch whose offset it plainly carries, if there is one.
 
-        That is the batch whose centring brings it nearest to the training `means`.
+        That is a batch whose centring takes away most of its distance from the training `means`. The offset of a
+        batch of one class is partly that class, so what lies along the differences of the `classes`' means is left out.
         """
         if not (places == UNNAMED).any() or len(self.offsets) < FEWEST_FEATURES or not len(self.names):
             return places
-        squares = (self.offsets**2).sum(axis=0)
-        products = FeatureMap(self.offsets, -means @ self.offsets).apply(samples)
-        best = (2 * products - squares).argmax(axis=1)
-        carries = products[np.arange(len(best)), best] > _LEAST_SHARE * squares[best]
-        return np.where((places == UNNAMED) & carries & (squares[best] > 0), best, places)
+        contrasts = np.linalg.qr(classes[:, 1:] - classes[:, :1])[0]
+        marks = self.offsets - contrasts @ (contrasts.T @ self.offsets)
+        deviations = samples.values(np.arange(len(means))) - means
+        distances = np.vecdot(deviations, deviations) - ((deviations @ contrasts) ** 2).sum(axis=1)
+        gains = 2 * deviations @ marks - (marks**2).sum(axis=0)
+        carries = gains.max(axis=1) > _LEAST_SHARE * distances
+        return np.where((places == UNNAMED) & carries, gains.argmax(axis=1), places)
 
     def centred(self, samples: Samples, places: np.ndarray) -> Samples:
         known = places >= 0

@@ -1,17 +1,27 @@
 """What a model carries for samples from another laboratory, or in other units. docs/laboratories.md has the method."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from omicsgpu.methods.base import Classifier, Prediction
-from omicsgpu.model.landmarks import Landmarks, matched
+from omicsgpu.model.landmarks import Landmarks, Verdict, matched
 from omicsgpu.study.study import Samples
 
 FEWEST_FEATURES = 20
 """The ranks of fewer say too little."""
+_MOST_DEVIATIONS = 2.0
 _DOUBT = 0.1
-"""The share of a shifted sample's probability that is spread evenly over the classes."""
+"""The share of a shifted sample's probability that follows the priors, whatever the sample holds."""
+_DOUBT_IF_FAR = 0.25
+
+
+class Deviations(NamedTuple):
+    """Samples × the features that were asked for, and samples × landmarks."""
+
+    of_features: np.ndarray
+    of_landmarks: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +29,7 @@ class Bridge:
     """
     Attributes:
         means: features × classes, as the classifier saw them.
+        variances: each feature's in training, with a floor.
         spread: the landmarks' root mean square deviation in training.
         sturdy: the classifier of shifted samples, where that is not the model's own.
         depth: the usual library size, for a classifier that takes counts.
@@ -26,40 +37,52 @@ class Bridge:
 
     landmarks: Landmarks
     means: np.ndarray
+    variances: np.ndarray
     spread: float
     sturdy: Classifier | None = None
     depth: float | None = None
 
     @classmethod
-    def fit(cls, landmarks: Landmarks, samples: Samples, means: np.ndarray) -> "Bridge":
-        return cls(landmarks, means, float(np.sqrt(samples.values(landmarks.features).var(axis=0).mean())))
+    def fit(cls, landmarks: Landmarks, samples: Samples, means: np.ndarray, within: np.ndarray) -> "Bridge":
+        """`within` are the features' variances within the classes."""
+        spread = float(np.sqrt(samples.values(landmarks.features).var(axis=0).mean()))
+        return cls(landmarks, means, within + means.var(axis=1), spread)
 
     def reaches(self, present: np.ndarray) -> bool:
         """Whether samples with these of the features have enough landmarks."""
         return int(present[self.landmarks.features].sum()) >= FEWEST_FEATURES
 
-    def deviations(self, samples: Samples, present: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """Samples × some features: how far each lies from the classes' middle, in a way that no units affect.
+    def deviations(self, samples: Samples, present: np.ndarray, features: np.ndarray) -> Deviations:
+        """How far each sample lies from the classes' middle, in a way that no units affect.
 
-        A sample that deviates more than training's do is shrunk to their size, since the excess is not biology.
         A feature that the samples lack does not deviate.
         """
         known = present[self.landmarks.features]
-        landmarks = self.landmarks.features[known]
-        both = np.r_[landmarks, features]
+        both = np.r_[self.landmarks.features, features]
+        anchors = np.flatnonzero(known)
         values = samples.values(both)
-        values = matched(values, values[:, : len(landmarks)], self.landmarks.reference[known])
+        values = matched(values, values[:, anchors], self.landmarks.reference[known])
         # A platform may keep all, some or none of the features' usual levels, as a two-colour array keeps none.
         levels = np.column_stack([np.ones(len(both)), self.means[both].mean(axis=1)])
-        fit = np.linalg.lstsq(levels[: len(landmarks)], values[:, : len(landmarks)].T, rcond=1e-9)[0]
-        values -= (levels @ fit).T
-        sizes = np.sqrt((values[:, : len(landmarks)] ** 2).mean(axis=1, keepdims=True))
-        return values[:, len(landmarks) :] * present[features] / np.maximum(sizes / (self.spread or 1), 1)
+        values -= (levels @ np.linalg.lstsq(levels[anchors], values[:, anchors].T, rcond=1e-9)[0]).T
+        values *= present[both]
+        return Deviations(values[:, len(known) :], values[:, : len(known)])
+
+    def alone(self, samples: Samples, present: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """The deviations, shrunk to the size of training's if they are larger, since the excess is not biology."""
+        of_features, of_landmarks = self.deviations(samples, present, features)
+        sizes = np.sqrt((of_landmarks**2).sum(axis=1, keepdims=True) / present[self.landmarks.features].sum())
+        return self.bounded(of_features / np.maximum(sizes / (self.spread or 1), 1), features)
+
+    def bounded(self, deviations: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """So that no feature which a platform measures in its own way decides a sample."""
+        limits = _MOST_DEVIATIONS * np.sqrt(self.variances[features])
+        return deviations.clip(-limits, limits)
 
 
-def tempered(prediction: Prediction) -> Prediction:
-    """The same calls, with less certainty: a laboratory moves the threshold by an unknown amount."""
+def tempered(prediction: Prediction, priors: np.ndarray, verdict: Verdict) -> Prediction:
+    """With less certainty, since a laboratory moves the threshold by an unknown amount."""
     if not prediction.probabilistic:
         return prediction
-    scores = (1 - _DOUBT) * prediction.scores + _DOUBT / prediction.scores.shape[1]
-    return replace(prediction, scores=scores)
+    doubts = np.where(verdict.far, _DOUBT_IF_FAR, _DOUBT * verdict.other_laboratory)[:, None]
+    return replace(prediction, scores=(1 - doubts) * prediction.scores + doubts * priors)

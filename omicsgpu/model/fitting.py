@@ -70,7 +70,7 @@ class WholeCohort:
             uncentred(samples), preparation.means, preparation.features, self.design.groups
         )
         means = novelty.means if batches is None else class_means(samples, self.design.labels)
-        return Bridge.fit(landmarks, samples, means)
+        return Bridge.fit(landmarks, samples, means, novelty.variances)
 
     def on_all_features(self, classifier: Classifier, spec: MethodSpec, method: Method) -> Model:
         preparation, novelty, batches = self._shared

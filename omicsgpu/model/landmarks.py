@@ -17,6 +17,8 @@ _OUTLYING_SHARE = 1 / 400
 _FEWEST_OUTLYING = 3
 _PLAINLY = 1.6
 """A sample that has training's profile is another laboratory's only if it passes the limit by this factor."""
+_LEAST_JUMP = 0.75
+"""Another tissue's own genes lie outside training by this share of the spread of all values, or more."""
 _N_AXES = 5
 _MOST_UNEXPLAINED = 1 / 3
 """Of the variable features' profile. Public cohorts leave more of another tissue, and less of another laboratory."""
@@ -29,10 +31,6 @@ class Verdict(NamedTuple):
 
     other_laboratory: np.ndarray
     far: np.ndarray
-
-    @property
-    def shifted(self) -> np.ndarray:
-        return self.other_laboratory | self.far
 
 
 def matched(values: np.ndarray, landmarks: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -124,13 +122,14 @@ class Landmarks:
         values = samples.values(self.features[known])
         other_units = _misfits(values, self.reference[known]) > self.misfit_limit / np.sqrt(known.mean())
         values = matched(values, values, self.reference[known])
-        overshoots = _overshoots(values, self.lows[known], self.highs[known]) / self.overshoot_limit
+        overshoots = _overshoots(values, self.lows[known], self.highs[known])
 
         has = known[self.variable]
         unexplained = _unexplained(values[:, (known.cumsum() - 1)[self.variable[has]]], self.axes[has])
         allowed = np.maximum(_MOST_UNEXPLAINED, other_units * _PLATFORM_ALLOWANCE * self.usual_unexplained)
-        far = (overshoots > 1) & (unexplained > allowed)
-        return Verdict(other_units | ((overshoots > _PLAINLY) & ~far), far)
+        is_lit = overshoots > max(self.overshoot_limit, _LEAST_JUMP * self.reference.std())
+        far = is_lit & (unexplained > allowed)
+        return Verdict(other_units | ((overshoots > _PLAINLY * self.overshoot_limit) & ~far), far)
 
 
 def _lowest(values: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -111,24 +111,25 @@ class Model:
             Explainer.power_of(self.classifier),
         )
 
-    def _assess(self, run: Run) -> Assessment:
+    def _assess(self, run: Run, prevalence: Prevalence | None) -> Assessment:
         prediction = run.classifier.predict(run.samples)
         if self.cut is not None:
             prediction = self.cut.apply(prediction)
         if self.calibration is not None:
             prediction = self.calibration.apply(prediction)
-        if run.is_bridged:
-            prediction = tempered(prediction)
+        priors = self.priors(prevalence)
+        if prevalence is not None and prediction.probabilistic:
+            scores = shifted(prediction, np.log(priors / self.priors(None))).scores
+            prediction = replace(
+                prediction, scores=scores, calls=None if self.cut is None else prediction.calls
+            )
+        if run.is_judged:
+            prediction = tempered(prediction, priors, run.verdict)
         return Assessment(prediction, run.verdict, np.full(len(run.places), run.is_filled))
 
     def assess(self, runs: Runs, prevalence: Prevalence | None = None) -> Assessment:
-        parts, places = zip(*((self._assess(run), run.places) for run in runs), strict=True)
-        prediction, verdict, filled = Assessment.in_order(parts, places)
-        odds = self.odds_for(prevalence)
-        if odds is not None and prediction.probabilistic:
-            calls = None if self.cut is None else prediction.calls
-            prediction = replace(prediction, scores=shifted(prediction, np.log(odds)).scores, calls=calls)
-        return Assessment(prediction, verdict, filled)
+        parts, places = zip(*((self._assess(run, prevalence), run.places) for run in runs), strict=True)
+        return Assessment.in_order(parts, places)
 
     def centre_for(self, prevalence: Prevalence | None) -> np.ndarray:
         """The mean normalised values of a cohort with this mix of classes, or with training's."""
@@ -136,14 +137,13 @@ class Model:
             return self.preparation.means
         if (known := self.bridge or self.novelty) is None:
             raise InputError("--recentre with --prevalence needs two or more training samples of each class.")
-        return known.means @ class_shares(prevalence, self.classes, self.about["cohort"]["positive"])
+        return known.means @ self.priors(prevalence)
 
-    def odds_for(self, prevalence: Prevalence | None) -> np.ndarray | None:
-        """What multiplies each class's probability, for another prevalence."""
+    def priors(self, prevalence: Prevalence | None) -> np.ndarray:
+        """The shares of the classes that the probabilities assume."""
         if prevalence is None:
-            return None
-        shares = class_shares(prevalence, self.classes, self.about["cohort"]["positive"])
-        return shares / np.array(list(self.about["priors"].values()))
+            return np.array(list(self.about["priors"].values()))
+        return class_shares(prevalence, self.classes, self.about["cohort"]["positive"])
 
     @contextmanager
     def opened(

@@ -14,7 +14,8 @@ from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import InputError, listing
 from omicsgpu.methods.base import Classifier
 from omicsgpu.model import intake
-from omicsgpu.model.bridge import Bridge
+from omicsgpu.model.bridge import Bridge, Deviations
+from omicsgpu.model.centring import Centring
 from omicsgpu.model.landmarks import Verdict
 from omicsgpu.model.preparation import Block
 from omicsgpu.study.study import Samples, Study
@@ -34,7 +35,7 @@ class Run(NamedTuple):
     Attributes:
         places: theirs in the cohort.
         is_filled: whether they lacked some features.
-        is_bridged: whether they came over the model's bridge.
+        is_judged: whether the verdict is that of the model's landmarks.
     """
 
     places: np.ndarray
@@ -42,7 +43,7 @@ class Run(NamedTuple):
     classifier: Classifier
     verdict: Verdict
     is_filled: bool
-    is_bridged: bool
+    is_judged: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class Runs:
     Attributes:
         rows: the model's features in the cohort.
         centre: where to put the cohort's mean, as a normalised value for each feature; None scores each sample alone.
-        known_moments: those of a larger cohort, which these samples are centred with.
+        centring: that of a larger cohort, which these samples are centred with.
     """
 
     model: "Model"
@@ -60,7 +61,7 @@ class Runs:
     engine: Engine
     allow_missing: bool = False
     centre: np.ndarray | None = None
-    known_moments: tuple[np.ndarray, float] | None = None
+    centring: Centring | None = None
 
     @cached_property
     def bridge(self) -> Bridge | None:
@@ -74,7 +75,7 @@ class Runs:
             if self.centre is not None:
                 yield self._recentred(block, samples, verdict)
                 continue
-            shifted = verdict.shifted & (self.bridge is not None)
+            shifted = verdict.other_laboratory
             for chosen, make in ((~shifted, self._ordinary), (shifted, self._alone)):
                 if chosen.all():
                     yield make(block, samples, verdict)
@@ -99,14 +100,14 @@ class Runs:
                 "Alone, each is scored by its ranks, and with less certainty. A whole cohort may take --recentre."
             )
         if self.model.batches is not None and self._batches is not None:
-            ordinary = self._batches if self.bridge is None else self._batches[~verdict.shifted]
-            messages += self.model.batches.notices(ordinary, recognises=self.model.assay is None)
+            ordinary = self._batches[~verdict.other_laboratory]
+            messages += self.model.batches.notices(ordinary, recognises=self.bridge is not None)
         return messages
 
     def among(self, places: np.ndarray) -> "Runs":
         """The runs of some of the samples, which are scored as they are among all."""
-        moments = None if self.centre is None else self._moments
-        return replace(self, cohort=self.cohort.select(places), known_moments=moments)
+        centring = None if self.centre is None else self._centring
+        return replace(self, cohort=self.cohort.select(places), centring=centring)
 
     def _normalised(self, block: Block) -> Samples:
         samples = self.model.preparation.normalised(block, self.engine)
@@ -136,6 +137,9 @@ class Runs:
         other_laboratory, far = self.bridge.landmarks.judge(samples, block.present)
         takes_counts = self.bridge.depth is not None or model.preparation.scaling is not None
         lacks_counts = takes_counts and block.scale != "counts"
+        if model.preparation.normalize == "rank":
+            # Ranks hide the units, which are the plainest sign of another laboratory.
+            return Verdict(other_laboratory | (distances > 1), far)
         return Verdict(other_laboratory | lacks_counts | ((distances > _PLAINLY_FAR) & ~far), far)
 
     @cached_property
@@ -146,10 +150,13 @@ class Runs:
         model = self.model
         if model.batches is not None and self._batches is not None:
             own = self._batches[block.places]
-            if model.assay is None:
-                own = model.batches.recognised(samples, own, model.preparation.means)
+            if self.bridge is not None:
+                found = model.batches.recognised(samples, own, model.preparation.means, self.bridge.means)
+                own = np.where(verdict.far, own, found)
             samples = model.batches.centred(samples, own)
-        return Run(block.places, samples, model.classifier, verdict, not block.present.all(), False)
+        return Run(
+            block.places, samples, model.classifier, verdict, not block.present.all(), self.bridge is not None
+        )
 
     @cached_property
     def _classifier(self) -> Classifier:
@@ -161,11 +168,6 @@ class Runs:
     def _features(self) -> np.ndarray:
         """Those that it reads."""
         return getattr(self._classifier, "features", np.arange(len(self.rows)))
-
-    def _deviations(self, block: Block, samples: Samples, features: np.ndarray) -> np.ndarray:
-        if self.bridge is None:
-            return samples.values(features)
-        return self.bridge.deviations(samples, block.present, features)
 
     def _moved(self, block: Block, verdict: Verdict, centre: np.ndarray, deviations: np.ndarray) -> Run:
         bridge = self.bridge
@@ -181,36 +183,34 @@ class Runs:
 
     def _alone(self, block: Block, samples: Samples, verdict: Verdict) -> Run:
         assert self.bridge is not None
-        deviations = self._deviations(block, samples, self._features)
+        deviations = self.bridge.alone(samples, block.present, self._features)
         return self._moved(block, verdict, self.bridge.means.mean(axis=1), deviations)
 
+    def _uncentred(self, block: Block, samples: Samples) -> Deviations:
+        if self.bridge is None:
+            return Deviations(samples.values(self._features), np.empty((len(samples), 0)))
+        return self.bridge.deviations(samples, block.present, self._features)
+
     @cached_property
-    def _moments(self) -> tuple[np.ndarray, float]:
-        """The cohort's mean deviations, and what brings its spread to training's. They take a pass of their own."""
-        n_samples = self.cohort.n_samples
-        if n_samples < FEWEST_RECENTRED:
+    def _centring(self) -> Centring:
+        """It takes a pass of its own."""
+        if self.cohort.n_samples < FEWEST_RECENTRED:
             raise InputError(
                 f"--recentre needs {FEWEST_RECENTRED} or more samples, with a mix of classes, and there are "
-                f"{n_samples}. Leave it out, and each sample is scored alone."
+                f"{self.cohort.n_samples}. Leave it out, and each sample is scored alone."
             )
-        bridge = self.bridge
-        features = self._features if bridge is None else np.r_[self._features, bridge.landmarks.features]
-        counts, sums, squares = np.zeros((3, len(features)))
-        for block, samples in self._blocks():
-            deviations = self._deviations(block, samples, features) * block.present[features]
-            counts += len(samples) * block.present[features]
-            sums += deviations.sum(axis=0)
-            squares += (deviations**2).sum(axis=0)
-        means = sums / np.maximum(counts, 1)
-        variances = squares / np.maximum(counts, 1) - means**2
-        n_read = len(self._features)
-        if bridge is None:
-            return means, 1.0
-        variance = variances[n_read:].mean(where=counts[n_read:] > 0)
-        return means[:n_read], bridge.spread / np.sqrt(variance) if variance > 1e-12 else 0.0
+        landmarks = np.empty(0, int) if self.bridge is None else self.bridge.landmarks.features
+        features = np.r_[self._features, landmarks]
+        parts = (
+            (np.hstack(self._uncentred(block, samples)), block.present[features])
+            for block, samples in self._blocks()
+        )
+        return Centring.of(parts, len(self._features), None if self.bridge is None else self.bridge.spread)
 
     def _recentred(self, block: Block, samples: Samples, verdict: Verdict) -> Run:
         assert self.centre is not None
-        means, stretch = self.known_moments or self._moments
-        deviations = stretch * (self._deviations(block, samples, self._features) - means)
-        return self._moved(block, verdict, self.centre, deviations * block.present[self._features])
+        means, stretch = self.centring or self._centring
+        deviations = (
+            stretch * (self._uncentred(block, samples).of_features - means) * block.present[self._features]
+        )
+        return self._moved(block, verdict, self.centre, deviations)

@@ -20,7 +20,8 @@ def assumptions(about: Mapping[str, Any]) -> list[str]:
     test = about["test"]
     settings = about["settings"]
     mix = "training's mix of classes" if settings["prevalence"] is None else "the prevalence that was given"
-    ranks = f", and {test['by_ranks']:,} that lay outside training by their ranks" if test["by_ranks"] else ""
+    n_ranked = test["other_laboratory"]
+    ranks = f", and the {n_ranked:,} from another laboratory by their ranks" if n_ranked else ""
     others = ""
     if len(settings["methods"]) > 1:
         others = (

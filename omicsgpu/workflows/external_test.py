@@ -94,7 +94,10 @@ def on_test_cohort(
     shown = {first: specs[first]}
     verdict = headline.verdict
     beside = None
-    if recentre or (verdict.shifted.mean() > _SHIFTED_SHARE and len(external.labels) >= FEWEST_RECENTRED):
+    if recentre or (
+        (verdict.other_laboratory | verdict.far).mean() > _SHIFTED_SHARE
+        and len(external.labels) >= FEWEST_RECENTRED
+    ):
         beside = f"{first} ({'alone' if recentre else 'recentred'})"
         predictions[beside] = assessed(first, recentre=not recentre).prediction
         shown[beside] = specs[first]
@@ -106,7 +109,6 @@ def on_test_cohort(
         "classes": dict(zip(design.classes, sizes, strict=True)),
         "other_laboratory": int(verdict.other_laboratory.sum()),
         "far_from_training": int(verdict.far.sum()),
-        "by_ranks": 0 if models[first].bridge is None else int(verdict.shifted.sum()),
         "beside": beside,
     }
     validation = external.validation(predictions, request.methods.seed)

@@ -14,15 +14,6 @@ from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.report.beside import remove_beside, wants_page, write_beside
 
 
-def _priors(model: Model, prevalence: Prevalence | None) -> dict[str, float]:
-    """The shares of the classes that the probabilities assume."""
-    trained = model.about["priors"]
-    odds = model.odds_for(prevalence)
-    if odds is None:
-        return dict(trained)
-    return {name: float(share * factor) for (name, share), factor in zip(trained.items(), odds, strict=True)}
-
-
 def predict(
     model: Model | PathLike,
     data: Any,
@@ -48,7 +39,7 @@ def predict(
             out, [model, data, options.get("samples"), options.get("features"), options.get("annotation")]
         )
     loaded = model if isinstance(model, Model) else load_model(model)
-    priors = _priors(loaded, prevalence)
+    priors = dict(zip(loaded.classes, loaded.priors(prevalence).tolist(), strict=True))
     html = None
     centre = loaded.centre_for(prevalence) if recentre else None
     with loaded.opened(data, allow_missing, options, centre) as runs:
