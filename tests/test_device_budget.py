@@ -40,12 +40,11 @@ class TestCounts:
         few, many = (usage_of(cohort, methods="svm", repeats=1, permutations=n) for n in (10, 300))
         assert many.calls <= 1.5 * few.calls
 
-    def test_the_matrix_goes_up_once_and_no_folds_gram_matrix_comes_down(self):
+    def test_the_matrix_goes_up_once_and_no_gram_matrix_comes_down(self):
         cohort = og.simulate(n_samples=200, n_features=3000)
         usage = usage_of(cohort, methods=["svm", "auto"], repeats=1)
         assert usage.bytes_up < 1.5 * 200 * 3000 * cohort.values.dtype.itemsize
-        # The report's PCA takes the cohort's one Gram matrix, and no fold takes any.
-        assert usage.bytes_down - 8 * 200**2 < 8 * 200**2 / 2
+        assert usage.bytes_down < 8 * 200**2 / 2
 
     def test_batches_keep_within_the_cards_memory(self, monkeypatch):
         cohort = og.simulate(n_samples=100, n_features=300)

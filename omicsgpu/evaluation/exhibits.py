@@ -12,7 +12,7 @@ from omicsgpu.data.design import Design
 from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.matrix import spans
 from omicsgpu.data.roles import entries_for
-from omicsgpu.device.arrays import to_host
+from omicsgpu.device.arrays import Array, to_host
 from omicsgpu.device.threads import one_blas_thread
 from omicsgpu.differential.voom import Trend
 from omicsgpu.engine.gram import GramSummary
@@ -73,7 +73,7 @@ def _natural_key(name: str) -> list[str | int]:
 class SampleMap:
     """What a PCA of the samples needs: some samples' inner products over `n_features`, before any batch is centred."""
 
-    gram: np.ndarray
+    gram: Array
     n_features: int
     labels: np.ndarray
     batches: np.ndarray | None
@@ -86,7 +86,7 @@ class SampleMap:
         shown = np.sort(np.concatenate(class_members(design.labels, len(design.classes), _MAP_SAMPLES)))
         if samples.study.has(GramSummary()):
             n_features = cohort.n_features
-            gram = to_host(samples.gram(GramSummary(), shown))
+            gram = samples.gram(GramSummary(), shown)
         else:
             features = np.arange(cohort.n_features) if features is None else features
             limit = max(_MAP_LEAST_FEATURES, _MAP_VALUES // cohort.n_samples)
@@ -100,13 +100,14 @@ class SampleMap:
         """The samples' scores on the first components, and each component's share of the variance."""
         from scipy.linalg import eigh
 
-        size = len(self.gram)
+        gram = to_host(self.gram)
+        size = len(gram)
         with one_blas_thread():
-            squares, vectors = eigh(self.gram, subset_by_index=(max(0, size - n_components), size - 1))
+            squares, vectors = eigh(gram, subset_by_index=(max(0, size - n_components), size - 1))
         squares = np.maximum(squares[::-1], 0)
         vectors = vectors[:, ::-1]
         signs = np.sign((vectors**3).sum(axis=0) + 1e-9)
-        return vectors * signs * np.sqrt(squares), squares / max(self.gram.trace(), 1e-300)
+        return vectors * signs * np.sqrt(squares), squares / max(gram.trace(), 1e-300)
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,8 +56,12 @@ def to_scores(values: Array, knots: Array, slopes: Array) -> None:
     """
     device = device_of(values)
     xp = device.xp
-    lows, highs = knots[:, :-1, None], knots[:, 1:, None]
-    at_median = slopes[:, None, :] @ knots[:, 3:4, None].clip(lows, highs)
+    # The curve is a sum of hinges, one where its slope changes at each knot.
+    bends = xp.diff(slopes, axis=1, prepend=0)[:, None, :]
+    lows = knots[:, :-1, None]
+    at_median = (bends @ xp.maximum(knots[:, 3:4, None], lows))[:, 0]
     for piece in [slice(None)] if device.is_cuda else spans(values.shape, _CACHED_VALUES):
-        clipped = values[piece, None, :].clip(lows[piece], highs[piece])
-        xp.subtract((slopes[piece, None, :] @ clipped)[:, 0], at_median[piece, 0], out=values[piece])
+        own = xp.minimum(values[piece], knots[piece, -1:], out=values[piece])
+        xp.subtract(
+            (bends[piece] @ xp.maximum(own[:, None, :], lows[piece]))[:, 0], at_median[piece], out=own
+        )

@@ -89,7 +89,7 @@ class PanelSets:
     def fit(self, keep: Callable[[_Models], R]) -> list[R]:
         """What `keep` takes from each batch's models."""
         n_samples = self.folds.n_samples
-        bytes_each = 8 * 2 * n_samples * (n_samples + 2 * self.features.shape[1])
+        bytes_each = 8 * 2 * n_samples * (n_samples + 4 * self.features.shape[1])
         fitter = _Fitter(self.features != NO_FEATURE, self.floors, self.folds.products(_GRAM), keep)
         return each_on_panels(self.folds, self.features, fitter, "Fitting auto", bytes_each=bytes_each)
 
