@@ -17,7 +17,7 @@ _OUTLYING_SHARE = 1 / 400
 _FEWEST_OUTLYING = 3
 _PLAINLY = 1.6
 """A sample that has training's profile is another laboratory's only if it passes the limit by this factor."""
-_LEAST_JUMP = 0.75
+_LEAST_JUMP = 0.68
 """Another tissue's own genes lie outside training by this share of the spread of all values, or more."""
 _N_AXES = 5
 _MOST_UNEXPLAINED = 1 / 3
