@@ -214,7 +214,10 @@ def _formula(formula: Any) -> None:
 def _model(model: Any) -> None:
     _metrics(model.about, model.about["metrics"], model.about["by_class"])
     if (formula := model.formula()) is not None:
+        from omicsgpu.report.wording import formula_call
+
         _formula(formula)
+        _say(*filter(None, [formula_call(model.formula_threshold())]))
 
 
 def _explanation(result: Any) -> None:

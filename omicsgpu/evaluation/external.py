@@ -122,13 +122,22 @@ class External:
         return cls(design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs))
 
     def assess(
-        self, study: Study, title: str, model: Model, prevalence: Prevalence | None, *, recentre: bool
+        self,
+        study: Study,
+        title: str,
+        model: Model,
+        prevalence: Prevalence | None,
+        *,
+        recentre: bool,
+        quiet: bool,
     ) -> Assessment:
         """Predict the test samples, as `predict` would."""
         rows = locate(model.features, self.cohort)
-        centre = model.centre_for(prevalence) if recentre else None
-        runs = Runs(model, self.cohort, rows, study.engine.locally(), centre=centre)
+        mix = model.mix(prevalence) if recentre else None
+        runs = Runs(model, self.cohort, rows, study.engine.locally(), mix=mix)
         assessment = model.assess(runs, prevalence)
+        if quiet:
+            return assessment
         if prevalence is not None and not (recentre or assessment.prediction.probabilistic):
             study.notify(f"Ignored by {title!r}, which gives no probabilities: --prevalence.")
         for message in runs.notices(assessment.verdict):

@@ -74,6 +74,8 @@ class AtOperatingPoint:
 
     def cut(self, folds: Folds) -> Cut:
         inner, _ = self._plan(folds)
-        return Cut(
-            self.kept, self._thresholds(folds, inner, self.method.held_out(inner.folds.apart())).item()
-        )
+        return self.cut_from(folds, inner, self.method.held_out(inner.folds.apart()))
+
+    def cut_from(self, folds: Folds, inner: InnerFolds, held_out: Prediction) -> Cut:
+        """For one problem, from any classifier's prediction in its inner folds."""
+        return Cut(self.kept, self._thresholds(folds, inner, held_out).item())

@@ -1,12 +1,15 @@
 """What a model carries for samples from another laboratory, or in other units. docs/laboratories.md has the method."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from omicsgpu.methods.base import Classifier, Prediction
-from omicsgpu.model.landmarks import Landmarks, Verdict, matched
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.classify.panel import Panel
+from omicsgpu.methods.operating_point import Cut
+from omicsgpu.model.landmarks import Landmarks, Verdict, matched, trimmed
 from omicsgpu.study.study import Samples
 
 FEWEST_FEATURES = 20
@@ -25,13 +28,27 @@ class Deviations(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Fallback:
+    """A classifier that was trained on the training samples as they come over the bridge.
+
+    Attributes:
+        means: its features × classes, in those samples.
+        cut: its own threshold, where the model has an operating point.
+    """
+
+    classifier: Panel
+    means: np.ndarray
+    cut: Cut | None
+
+
+@dataclass(frozen=True, eq=False)
 class Bridge:
     """
     Attributes:
         means: features × classes, as the classifier saw them.
         variances: each feature's in training, with a floor.
         spread: the landmarks' root mean square deviation in training.
-        sturdy: the classifier of shifted samples, where that is not the model's own.
+        fallback: for shifted samples, where the model's own classifier does not serve them.
         depth: the usual library size, for a classifier that takes counts.
     """
 
@@ -39,18 +56,24 @@ class Bridge:
     means: np.ndarray
     variances: np.ndarray
     spread: float
-    sturdy: Classifier | None = None
+    fallback: Fallback | None = None
     depth: float | None = None
 
     @classmethod
     def fit(cls, landmarks: Landmarks, samples: Samples, means: np.ndarray, within: np.ndarray) -> "Bridge":
         """`within` are the features' variances within the classes."""
-        spread = float(np.sqrt(samples.values(landmarks.features).var(axis=0).mean()))
-        return cls(landmarks, means, within + means.var(axis=1), spread)
+        bridge = cls(landmarks, means, within + means.var(axis=1), 0.0)
+        own = bridge.deviations(samples, np.ones(len(means), bool), np.empty(0, int)).of_landmarks
+        return replace(bridge, spread=float(np.sqrt(own.var(axis=0).mean())))
 
-    def reaches(self, present: np.ndarray) -> bool:
-        """Whether samples with these of the features have enough landmarks."""
-        return int(present[self.landmarks.features].sum()) >= FEWEST_FEATURES
+    @cached_property
+    def middle(self) -> np.ndarray:
+        """Each feature's value midway between the classes."""
+        return self.means.mean(axis=1)
+
+    def n_known(self, present: np.ndarray) -> int:
+        """How many of the landmarks are among these features."""
+        return int(present[self.landmarks.features].sum())
 
     def deviations(self, samples: Samples, present: np.ndarray, features: np.ndarray) -> Deviations:
         """How far each sample lies from the classes' middle, in a way that no units affect.
@@ -61,9 +84,9 @@ class Bridge:
         both = np.r_[self.landmarks.features, features]
         anchors = np.flatnonzero(known)
         values = samples.values(both)
-        values = matched(values, values[:, anchors], self.landmarks.reference[known])
+        values = matched(values, values[:, anchors], trimmed(self.landmarks.reference)[known])
         # A platform may keep all, some or none of the features' usual levels, as a two-colour array keeps none.
-        levels = np.column_stack([np.ones(len(both)), self.means[both].mean(axis=1)])
+        levels = np.column_stack([np.ones(len(both)), self.middle[both]])
         values -= (levels @ np.linalg.lstsq(levels[anchors], values[:, anchors].T, rcond=1e-9)[0]).T
         values *= present[both]
         return Deviations(values[:, len(known) :], values[:, : len(known)])
@@ -71,7 +94,7 @@ class Bridge:
     def alone(self, samples: Samples, present: np.ndarray, features: np.ndarray) -> np.ndarray:
         """The deviations, shrunk to the size of training's if they are larger, since the excess is not biology."""
         of_features, of_landmarks = self.deviations(samples, present, features)
-        sizes = np.sqrt((of_landmarks**2).sum(axis=1, keepdims=True) / present[self.landmarks.features].sum())
+        sizes = np.sqrt((of_landmarks**2).sum(axis=1, keepdims=True) / self.n_known(present))
         return self.bounded(of_features / np.maximum(sizes / (self.spread or 1), 1), features)
 
     def bounded(self, deviations: np.ndarray, features: np.ndarray) -> np.ndarray:

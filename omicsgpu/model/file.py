@@ -18,7 +18,7 @@ from omicsgpu.messages import InputError
 from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.methods.operating_point import Cut
 from omicsgpu.model.batch_offsets import BatchOffsets
-from omicsgpu.model.bridge import Bridge
+from omicsgpu.model.bridge import Bridge, Fallback
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.landmarks import Landmarks
 from omicsgpu.model.novelty import Novelty
@@ -34,6 +34,7 @@ _TYPES = {
         Bridge,
         Calibration,
         Cut,
+        Fallback,
         Landmarks,
         Novelty,
         Preparation,

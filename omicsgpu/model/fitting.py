@@ -16,7 +16,7 @@ from omicsgpu.methods.classify.sturdy import fit_sturdy
 from omicsgpu.methods.operating_point import AtOperatingPoint
 from omicsgpu.methods.spec import MethodSpec
 from omicsgpu.model.batch_offsets import BatchOffsets
-from omicsgpu.model.bridge import FEWEST_FEATURES, Bridge
+from omicsgpu.model.bridge import FEWEST_FEATURES, Bridge, Fallback
 from omicsgpu.model.landmarks import Landmarks
 from omicsgpu.model.model import Model
 from omicsgpu.model.novelty import Novelty, class_means
@@ -72,11 +72,26 @@ class WholeCohort:
         means = novelty.means if batches is None else class_means(samples, self.design.labels)
         return Bridge.fit(landmarks, samples, means, novelty.variances)
 
+    def _fallback(self, bridge: Bridge, auto: Auto, aim: AtOperatingPoint | None) -> Fallback:
+        def values_of(features: np.ndarray) -> np.ndarray:
+            present = np.ones(len(bridge.means), bool)
+            return bridge.middle[features] + bridge.alone(self.folds.samples(), present, features)
+
+        classifier, values, inner, held_out = fit_sturdy(auto, self.folds, values_of)
+        labels = self.design.labels
+        means = np.column_stack(
+            [values[labels == label].mean(axis=0) for label in range(self.folds.n_classes)]
+        )
+        cut = aim.cut_from(self.folds, inner, held_out) if aim is not None and len(inner.folds) else None
+        return Fallback(classifier, means, cut)
+
     def on_all_features(self, classifier: Classifier, spec: MethodSpec, method: Method) -> Model:
         preparation, novelty, batches = self._shared
         bridge = self._bridge
-        if bridge is not None and isinstance(method, Auto):
-            bridge = replace(bridge, sturdy=fit_sturdy(method, self.folds))
+        aim = method if isinstance(method, AtOperatingPoint) else None
+        plain = method if aim is None else aim.method
+        if bridge is not None and isinstance(plain, Auto):
+            bridge = replace(bridge, fallback=self._fallback(bridge, plain, aim))
         if bridge is not None and spec.needs_counts:
             bridge = replace(bridge, depth=float(np.median(self.design.cohort.library_size)))
         return Model({}, preparation, classifier, None, novelty, batches, bridge=bridge)
@@ -121,7 +136,8 @@ def fit_model(whole: WholeCohort, spec: MethodSpec, method: Method) -> Model:
         assert isinstance(classifier, Panel)
         model = whole.on_its_genes(classifier)
     else:
-        plain = method.method if isinstance(method, AtOperatingPoint) else method
-        model = whole.on_all_features(classifier, spec, plain)
+        model = whole.on_all_features(classifier, spec, method)
     cut = method.cut(whole.folds) if isinstance(method, AtOperatingPoint) else None
-    return replace(model, batches=None if spec.needs_counts else model.batches, cut=cut)
+    return replace(
+        model, batches=None if spec.needs_counts else model.batches, cut=cut, given_counts=spec.needs_counts
+    )

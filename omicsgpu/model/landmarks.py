@@ -19,6 +19,7 @@ _PLAINLY = 1.6
 """A sample that has training's profile is another laboratory's only if it passes the limit by this factor."""
 _LEAST_JUMP = 0.68
 """Another tissue's own genes lie outside training by this share of the spread of all values, or more."""
+_TAIL = 0.005
 _N_AXES = 5
 _MOST_UNEXPLAINED = 1 / 3
 """Of the variable features' profile. Public cohorts leave more of another tissue, and less of another laboratory."""
@@ -53,9 +54,15 @@ def matched(values: np.ndarray, landmarks: np.ndarray, reference: np.ndarray) ->
     return result
 
 
+def trimmed(reference: np.ndarray) -> np.ndarray:
+    """Without the wild values that z-scores can have at either end."""
+    return reference.clip(*np.quantile(reference, [_TAIL, 1 - _TAIL]))
+
+
 def _misfits(values: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """How far each sample's distribution of values lies from training's."""
-    return abs(np.sort(values, axis=1) - reference).mean(axis=1)
+    """How far each sample's distribution of values lies from training's, leaving out its ends."""
+    end = int(4 * _TAIL * len(reference))
+    return abs(np.sort(values, axis=1) - reference)[:, end : len(reference) - end].mean(axis=1)
 
 
 def _overshoots(values: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
@@ -94,13 +101,16 @@ class Landmarks:
     @classmethod
     def fit(cls, samples: Samples, means: np.ndarray, ids: np.ndarray, groups: np.ndarray) -> "Landmarks":
         """From the training samples, their features' `means` and `ids`, and their patients."""
-        features = np.lexsort((ids, means.round(9)))[:: -(-len(means) // MOST_LANDMARKS)]
+        by_id = np.argsort(ids, kind="stable")
+        features = by_id[np.argsort(means[by_id].round(9), kind="stable")][
+            :: -(-len(means) // MOST_LANDMARKS)
+        ]
         some = slice(None, None, -(-len(samples) // _MOST_SAMPLES))
         values = samples.values(features)[some]
         reference = np.sort(values, axis=1).mean(axis=0)
         least = float(np.median(values.std(axis=0))) / 4 + 1e-9
         misfits = _misfits(values, reference)
-        misfit_limit = float(max(2 * np.quantile(misfits, 0.99), 6 * np.median(misfits), least))
+        misfit_limit = float(max(1.3 * np.quantile(misfits, 0.99), 4 * np.median(misfits), least))
 
         values = matched(values, values, reference)
         lows, lows_without = _lowest(values, groups[some])

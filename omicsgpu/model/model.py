@@ -16,9 +16,10 @@ from omicsgpu.data.files import PathLike, prepare_file
 from omicsgpu.device.choice import Work
 from omicsgpu.engine.running import Options, running, sorted_options
 from omicsgpu.io.output import json_text
-from omicsgpu.messages import InputError, notice, require_whole
+from omicsgpu.messages import notice, require_whole
 from omicsgpu.methods.base import Classifier, Prediction
 from omicsgpu.methods.classify.panel import Panel
+from omicsgpu.methods.classify.plda import PoissonModel
 from omicsgpu.methods.classify.signature import Assay, LinearHead
 from omicsgpu.methods.effects import Typical, effects_of
 from omicsgpu.methods.operating_point import Cut
@@ -66,6 +67,7 @@ class Model:
         cut: the threshold of an operating point.
         bridge: for samples from another laboratory, or in other units.
         annotated: the features' names under a later annotation. They are for showing, and are not saved.
+        given_counts: whether training gave the classifier counts. Of those that are saved, only `plda` takes them.
     """
 
     about: dict[str, Any]
@@ -78,6 +80,7 @@ class Model:
     cut: Cut | None = None
     bridge: Bridge | None = None
     annotated: FeatureNames | None = None
+    given_counts: bool = False
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -90,6 +93,18 @@ class Model:
     @property
     def names(self) -> FeatureNames:
         return self.annotated or FeatureNames(self.features, self.preparation.genes, self.preparation.symbols)
+
+    @property
+    def takes_counts(self) -> bool:
+        return self.given_counts or isinstance(self.classifier, PoissonModel)
+
+    def with_annotation(self, annotation: Any) -> "Model":
+        """With the genes and symbols of `--annotation`, if that is not None."""
+        if annotation is None:
+            return self
+        from omicsgpu.io.annotation import annotated
+
+        return replace(self, annotated=annotated(self.names, annotation, notice))
 
     def __repr__(self) -> str:
         return f"Model({self.about['settings']['method']!r}, classes={self.classes}, {len(self.features):,} features)"
@@ -113,15 +128,15 @@ class Model:
 
     def _assess(self, run: Run, prevalence: Prevalence | None) -> Assessment:
         prediction = run.classifier.predict(run.samples)
-        if self.cut is not None:
-            prediction = self.cut.apply(prediction)
+        if run.cut is not None:
+            prediction = run.cut.apply(prediction)
         if self.calibration is not None:
             prediction = self.calibration.apply(prediction)
         priors = self.priors(prevalence)
         if prevalence is not None and prediction.probabilistic:
             scores = shifted(prediction, np.log(priors / self.priors(None))).scores
             prediction = replace(
-                prediction, scores=scores, calls=None if self.cut is None else prediction.calls
+                prediction, scores=scores, calls=None if run.cut is None else prediction.calls
             )
         if run.is_judged:
             prediction = tempered(prediction, priors, run.verdict)
@@ -131,13 +146,12 @@ class Model:
         parts, places = zip(*((self._assess(run, prevalence), run.places) for run in runs), strict=True)
         return Assessment.in_order(parts, places)
 
-    def centre_for(self, prevalence: Prevalence | None) -> np.ndarray:
-        """The mean normalised values of a cohort with this mix of classes, or with training's."""
-        if prevalence is None:
-            return self.preparation.means
-        if (known := self.bridge or self.novelty) is None:
-            raise InputError("--recentre with --prevalence needs two or more training samples of each class.")
-        return known.means @ self.priors(prevalence)
+    def mix(self, prevalence: Prevalence | None) -> np.ndarray:
+        """The shares of the classes that recentring assumes."""
+        if prevalence is not None:
+            return self.priors(prevalence)
+        sizes = np.array(list(self.about["cohort"]["classes"].values()))
+        return sizes / sizes.sum()
 
     def priors(self, prevalence: Prevalence | None) -> np.ndarray:
         """The shares of the classes that the probabilities assume."""
@@ -147,7 +161,7 @@ class Model:
 
     @contextmanager
     def opened(
-        self, data: Any, allow_missing: bool, options: Options, centre: np.ndarray | None = None
+        self, data: Any, allow_missing: bool, options: Options, mix: np.ndarray | None = None
     ) -> Iterator[Runs]:
         reading, engine_options, _ = sorted_options(options)
         with running(**engine_options) as resources:
@@ -158,7 +172,7 @@ class Model:
                 intake.refuse_logs(self, cohort, rows)
             n_values = cohort.n_samples * len(rows)
             engine = resources.engine(Work(n_values, visits=n_values * (2 + len(self.classes))))
-            yield Runs(self, cohort, rows, engine.locally(), allow_missing, centre)
+            yield Runs(self, cohort, rows, engine.locally(), allow_missing, mix)
 
     def formula(self) -> pd.DataFrame | None:
         """For a panel that stands alone: each `term`'s weight on its log2 value, in each scored class's log odds."""
@@ -171,6 +185,16 @@ class Model:
         table = pd.DataFrame({"term": [*self.features.tolist(), "(intercept)"], **names})
         return pd.concat([table, pd.DataFrame(columns)], axis=1)
 
+    def formula_threshold(self) -> float | None:
+        """The log odds of `formula` above which the call is the positive class, if an operating point moved them."""
+        if self.assay is None or self.cut is None:
+            return None
+        assert isinstance(self.classifier, Panel) and isinstance(self.classifier.head, LinearHead)
+        least = self.classifier.head.least
+        kept = 1 / (1 + np.exp(-self.cut.threshold))
+        log_odds = float(np.log(max(kept - least, 1e-300) / max(1 - least - kept, 1e-300)))
+        return log_odds if self.classes[self.cut.kept] == self.about["cohort"]["positive"] else -log_odds
+
     def explain(
         self,
         data: Any = None,
@@ -182,10 +206,7 @@ class Model:
         """Each feature's weight and importance; and with `data`, the `top` that moved each sample's score most."""
         require_whole("top", top, 1)
         if (annotation := options.pop("annotation", None)) is not None:
-            from omicsgpu.io.annotation import annotated
-
-            names = annotated(self.names, annotation, notice)
-            return replace(self, annotated=names).explain(
+            return self.with_annotation(annotation).explain(
                 data, top=top, allow_missing=allow_missing, **options
             )
         contributions = None
@@ -222,8 +243,8 @@ class Model:
             prevalence: the positive class's expected share, or each class's. Without it, all are equally likely.
             recentre: centre a whole new cohort on itself, assuming `prevalence` or training's mix of classes.
         """
-        centre = self.centre_for(prevalence) if recentre else None
-        with self.opened(data, allow_missing, options, centre) as runs:
+        mix = self.mix(prevalence) if recentre else None
+        with self.opened(data, allow_missing, options, mix) as runs:
             return self.calls(runs, prevalence)[0]
 
     def calls(self, runs: Runs, prevalence: Prevalence | None) -> tuple[pd.DataFrame, list[str]]:
@@ -231,9 +252,9 @@ class Model:
         cohort = runs.cohort
         prediction, verdict, filled = self.assess(runs, prevalence)
         messages = runs.notices(verdict)
-        if runs.centre is not None:
-            mix = "training's mix of classes" if prevalence is None else "the prevalence that was given"
-            messages.append(f"The samples were centred on their own mean, which assumes {mix}.")
+        if runs.mix is not None:
+            assumed = "training's mix of classes" if prevalence is None else "the prevalence that was given"
+            messages.append(f"The samples were centred on their own mean, which assumes {assumed}.")
         other_scale = (
             runs.bridge is None
             and self.preparation.normalize not in ("rank", ON_ITS_OWN)

@@ -188,9 +188,9 @@ class Preparation:
             shifted = unlifted(shifted, thinning_rates(sizes, self.common_depth))
         return np.maximum(shifted - 0.5, 0)
 
-    def as_counts(self, logs: np.ndarray, depth: float, engine: Engine) -> Samples:
+    def as_counts(self, logs: np.ndarray, depths: np.ndarray, engine: Engine) -> Samples:
         """Normalised values of all features, for a classifier that takes counts."""
-        counts = self._counts(logs, np.full(logs.shape[1], depth))
+        counts = self._counts(logs, depths)
         source = Source(counts, "counts", counts.sum(axis=0), common_depth=self.common_depth)
         return new_samples(Study(source, engine))
 

@@ -13,8 +13,9 @@ from omicsgpu.engine.source import Source
 from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import InputError, listing
 from omicsgpu.methods.base import Classifier
+from omicsgpu.methods.operating_point import Cut
 from omicsgpu.model import intake
-from omicsgpu.model.bridge import Bridge, Deviations
+from omicsgpu.model.bridge import FEWEST_FEATURES, Bridge, Deviations, Fallback
 from omicsgpu.model.centring import Centring
 from omicsgpu.model.landmarks import Verdict
 from omicsgpu.model.preparation import Block
@@ -41,6 +42,7 @@ class Run(NamedTuple):
     places: np.ndarray
     samples: Samples
     classifier: Classifier
+    cut: Cut | None
     verdict: Verdict
     is_filled: bool
     is_judged: bool
@@ -51,7 +53,7 @@ class Runs:
     """
     Attributes:
         rows: the model's features in the cohort.
-        centre: where to put the cohort's mean, as a normalised value for each feature; None scores each sample alone.
+        mix: the shares of the classes that recentring assumes; None scores each sample alone.
         centring: that of a larger cohort, which these samples are centred with.
     """
 
@@ -60,19 +62,21 @@ class Runs:
     rows: np.ndarray
     engine: Engine
     allow_missing: bool = False
-    centre: np.ndarray | None = None
+    mix: np.ndarray | None = None
     centring: Centring | None = None
 
     @cached_property
     def bridge(self) -> Bridge | None:
         """The model's, if the cohort has enough of its landmarks."""
         bridge = self.model.bridge
-        return bridge if bridge is not None and bridge.reaches(self.rows != MISSING) else None
+        return (
+            bridge if bridge is not None and bridge.n_known(self.rows != MISSING) >= FEWEST_FEATURES else None
+        )
 
     def __iter__(self) -> Iterator[Run]:
         for block, samples in self._blocks():
             verdict = self._verdict(block, samples)
-            if self.centre is not None:
+            if self.mix is not None:
                 yield self._recentred(block, samples, verdict)
                 continue
             shifted = verdict.other_laboratory
@@ -92,7 +96,7 @@ class Runs:
                 f"Unlike anything in training, so their calls may mean nothing: {listing(ids[verdict.far])}. "
                 f"Check the tissue and the {'platform' if self.bridge else 'units'}."
             )
-        if self.centre is not None:
+        if self.mix is not None:
             return messages
         if verdict.other_laboratory.any():
             messages.append(
@@ -106,7 +110,7 @@ class Runs:
 
     def among(self, places: np.ndarray) -> "Runs":
         """The runs of some of the samples, which are scored as they are among all."""
-        centring = None if self.centre is None else self._centring
+        centring = None if self.mix is None else self._centring
         return replace(self, cohort=self.cohort.select(places), centring=centring)
 
     def _normalised(self, block: Block) -> Samples:
@@ -123,7 +127,7 @@ class Runs:
                     f"Sample {block.names[0]!r} has no value for {listing(model.features[~block.present])}"
                 )
                 intake.require_enough(model, block.present, lacking)
-                if self.bridge is not None and not self.bridge.reaches(block.present):
+                if self.bridge is not None and self.bridge.n_known(block.present) < FEWEST_FEATURES // 2:
                     raise InputError(f"{lacking}. It has too few values to be judged. Leave it out.")
                 if not self.allow_missing:
                     raise InputError(f"{lacking}. Use --allow-missing to fill in their training means.")
@@ -135,8 +139,9 @@ class Runs:
         if self.bridge is None:
             return Verdict(np.zeros(len(samples), bool), distances > 1)
         other_laboratory, far = self.bridge.landmarks.judge(samples, block.present)
-        takes_counts = self.bridge.depth is not None or model.preparation.scaling is not None
-        lacks_counts = takes_counts and block.scale != "counts"
+        lacks_counts = block.scale != "counts" and (
+            model.takes_counts or model.preparation.scaling is not None
+        )
         if model.preparation.normalize == "rank":
             # Ranks hide the units, which are the plainest sign of another laboratory.
             return Verdict(other_laboratory | (distances > 1), far)
@@ -154,37 +159,37 @@ class Runs:
                 found = model.batches.recognised(samples, own, model.preparation.means, self.bridge.means)
                 own = np.where(verdict.far, own, found)
             samples = model.batches.centred(samples, own)
+        return self._run(block, samples, verdict, model)
+
+    def _run(self, block: Block, samples: Samples, verdict: Verdict, scorer: "Model | Fallback") -> Run:
+        is_filled = not block.present.all()
         return Run(
-            block.places, samples, model.classifier, verdict, not block.present.all(), self.bridge is not None
+            block.places, samples, scorer.classifier, scorer.cut, verdict, is_filled, self.bridge is not None
         )
 
     @cached_property
-    def _classifier(self) -> Classifier:
-        """That of samples which are not scored as they come."""
-        bridge = self.bridge
-        return self.model.classifier if bridge is None or bridge.sturdy is None else bridge.sturdy
+    def _fallback(self) -> Fallback | None:
+        return None if self.bridge is None else self.bridge.fallback
 
     @cached_property
     def _features(self) -> np.ndarray:
-        """Those that it reads."""
-        return getattr(self._classifier, "features", np.arange(len(self.rows)))
+        """Those that are read of a sample which is not scored as it comes."""
+        return getattr((self._fallback or self.model).classifier, "features", np.arange(len(self.rows)))
 
     def _moved(self, block: Block, verdict: Verdict, centre: np.ndarray, deviations: np.ndarray) -> Run:
-        bridge = self.bridge
         values = np.tile(centre[:, None], len(deviations))
         values[self._features] += deviations.T
-        if bridge is not None and bridge.depth is not None:
-            samples = self.model.preparation.as_counts(values, bridge.depth, self.engine)
-        else:
-            samples = Samples(Study(Source(values), self.engine), Transform())
-        return Run(
-            block.places, samples, self._classifier, verdict, not block.present.all(), bridge is not None
-        )
+        samples = Samples(Study(Source(values), self.engine), Transform())
+        if self.model.takes_counts:
+            depth = self.bridge.depth if self.bridge else None
+            depths = np.full(len(deviations), depth) if depth else block.values.sum(axis=0, dtype=np.float64)
+            samples = self.model.preparation.as_counts(values, depths, self.engine)
+        return self._run(block, samples, verdict, self._fallback or self.model)
 
     def _alone(self, block: Block, samples: Samples, verdict: Verdict) -> Run:
         assert self.bridge is not None
         deviations = self.bridge.alone(samples, block.present, self._features)
-        return self._moved(block, verdict, self.bridge.means.mean(axis=1), deviations)
+        return self._moved(block, verdict, self.bridge.middle, deviations)
 
     def _uncentred(self, block: Block, samples: Samples) -> Deviations:
         if self.bridge is None:
@@ -207,10 +212,16 @@ class Runs:
         )
         return Centring.of(parts, len(self._features), None if self.bridge is None else self.bridge.spread)
 
+    @cached_property
+    def _centre(self) -> np.ndarray:
+        """Each feature's mean in a cohort of that mix."""
+        known = self.bridge or self.model.novelty
+        centre = self.model.preparation.means.copy() if known is None else known.means @ self.mix
+        if self._fallback is not None:
+            centre[self._features] = self._fallback.means @ self.mix
+        return centre
+
     def _recentred(self, block: Block, samples: Samples, verdict: Verdict) -> Run:
-        assert self.centre is not None
         means, stretch = self.centring or self._centring
-        deviations = (
-            stretch * (self._uncentred(block, samples).of_features - means) * block.present[self._features]
-        )
-        return self._moved(block, verdict, self.centre, deviations)
+        deviations = stretch * (self._uncentred(block, samples).of_features - means)
+        return self._moved(block, verdict, self._centre, deviations * block.present[self._features])

@@ -157,6 +157,8 @@ class EvaluationPage:
         even = [
             title for title in methods if names[title] and (is_equal or CATALOGUE[names[title]].calibrated)
         ]
+        if self.words.settings.get("prevalence") is not None:
+            even = []
         named = "predicted class" if validation.positive is None else "positive class"
         caption = (
             f"The probability given to the {named}, in {N_BINS} bins, against how often it was the true one. "

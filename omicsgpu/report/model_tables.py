@@ -9,7 +9,7 @@ from omicsgpu.report import common
 from omicsgpu.report.common import MOST_ROWS
 from omicsgpu.report.metric_tables import all_metrics, balanced_accuracy, bounds, each_class
 from omicsgpu.report.page import Bar, Block, Cell, Prose, Table, cut_short, number
-from omicsgpu.report.wording import Wording
+from omicsgpu.report.wording import Wording, formula_call
 
 _MOST_WEIGHTS = 20
 
@@ -81,7 +81,8 @@ def _importance(explanation: Explanation) -> Table | None:
 def model_blocks(model: Model) -> list[Block]:
     explanation = model.explain()
     formula = None if explanation.formula is None else _formula(explanation.formula, explanation)
-    return [_description(model), formula, _importance(explanation)]
+    call = formula_call(model.formula_threshold())
+    return [_description(model), formula, Prose(call) if call else None, _importance(explanation)]
 
 
 def _operating_point(model: Model) -> Prose | None:

@@ -42,6 +42,15 @@ def assumed(priors: Mapping[str, float]) -> str:
     return f"priors of {joined([f'{name} {100 * share:.3g}%' for name, share in priors.items()])}"
 
 
+def formula_call(threshold: float | None) -> str:
+    """See `Model.formula_threshold`."""
+    return (
+        ""
+        if threshold is None
+        else f"The operating point calls that class above log odds of {threshold:+.6f}."
+    )
+
+
 @dataclass(frozen=True)
 class Wording:
     """Sentences about the run that `about` records."""

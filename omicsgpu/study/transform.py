@@ -50,6 +50,13 @@ class Transform:
         """
         return logs
 
+    def levelled(self, values: Array) -> Array:
+        """Curved functions of the transformed values, with any batches level again. The argument is left as it is.
+
+        They are problems × features × samples.
+        """
+        return values
+
     def sums(self, logs: Array, weights: Array) -> Array:
         """Weighted sums over the samples of each problem's values: problems × sums × features.
 

@@ -123,6 +123,11 @@ class BatchCentring(Transform):
             values -= values @ averaging.transpose(0, 2, 1) @ losing
         return values
 
+    def levelled(self, values: Array) -> Array:
+        """Centring moves a feature's zeros to another place in each batch, which a curve would turn into an offset."""
+        averaging, losing = map(device_of(values).put, self._factors)
+        return values - values @ averaging.transpose(0, 2, 1) @ losing
+
     def sums(self, logs: Array, weights: Array) -> Array:
         averaging, losing = map(device_of(logs).put, self._factors)
         return self.first.sums(logs, weights - weights @ losing.transpose(0, 2, 1) @ averaging)

@@ -85,8 +85,8 @@ def on_test_cohort(
     run.note_unused_options(specs)
     models, saved = _trained(run, specs)
 
-    def assessed(title: str, *, recentre: bool) -> Assessment:
-        return external.assess(run.study, title, models[title], prevalence, recentre=recentre)
+    def assessed(title: str, *, recentre: bool, quiet: bool = False) -> Assessment:
+        return external.assess(run.study, title, models[title], prevalence, recentre=recentre, quiet=quiet)
 
     first, *rest = specs
     headline = assessed(first, recentre=recentre)
@@ -99,7 +99,7 @@ def on_test_cohort(
         and len(external.labels) >= FEWEST_RECENTRED
     ):
         beside = f"{first} ({'alone' if recentre else 'recentred'})"
-        predictions[beside] = assessed(first, recentre=not recentre).prediction
+        predictions[beside] = assessed(first, recentre=not recentre, quiet=True).prediction
         shown[beside] = specs[first]
     predictions |= {title: assessed(title, recentre=recentre).prediction for title in rest}
 

@@ -39,10 +39,11 @@ def predict(
             out, [model, data, options.get("samples"), options.get("features"), options.get("annotation")]
         )
     loaded = model if isinstance(model, Model) else load_model(model)
+    loaded = loaded.with_annotation(options.pop("annotation", None))
     priors = dict(zip(loaded.classes, loaded.priors(prevalence).tolist(), strict=True))
     html = None
-    centre = loaded.centre_for(prevalence) if recentre else None
-    with loaded.opened(data, allow_missing, options, centre) as runs:
+    mix = loaded.mix(prevalence) if recentre else None
+    with loaded.opened(data, allow_missing, options, mix) as runs:
         cohort = runs.cohort
         hashes = InputHashes(large=True)
         if has_page := wants_page(out, report):

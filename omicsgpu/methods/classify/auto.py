@@ -110,7 +110,7 @@ class _Fitter(Generic[R]):
         knots = knots_of(ridges.trained(values), ridges.is_real)
         slopes = slopes_of(knots, used, device.put(1e-9 * self.floors[span]))
         to_scores(*(each.reshape(-1, each.shape[2]) for each in (values, knots, slopes)))
-        on_panel = _on_panel(ridges, ridges.trained(values), used)
+        on_panel = _on_panel(ridges, ridges.trained(batch.transform.levelled(values)), used)
 
         products = self.products.take(span).on(device)
         on_all = ridges.on_products(products, ridges.penalties(_LIGHT, _MEDIUM, per_sample=_PER_SAMPLE))
