@@ -7,5 +7,7 @@ PRIORS = ("equal", "training")
 ORDERS = ("data", "given")
 DEFAULT_METHODS = ("auto", "svm", "dca-svm", "gra-gp")
 BASELINE = "majority"
+CLINICAL = "clinical"
+MAIN_LAYER = "main"
 PANEL_SIZES = (1, 2, 5, 10, 20)
 DEMO_FOLDER = "demo-results"

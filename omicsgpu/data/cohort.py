@@ -37,6 +37,7 @@ class Cohort:
         notices: what was dropped or renamed on reading.
         genes, symbols: each feature's gene ID and symbol, or "" where it has none; None where none is known.
         has_missing: whether `keep_missing` left missing values in, which only `predict` can use.
+        layers: further matrices by name, each with these samples in this order.
     """
 
     values: Matrix
@@ -52,6 +53,7 @@ class Cohort:
     has_missing: bool = False
     genes: np.ndarray | None = None
     symbols: np.ndarray | None = None
+    layers: Mapping[str, Cohort] = field(default_factory=dict)
 
     @property
     def n_features(self) -> int:
@@ -90,4 +92,5 @@ class Cohort:
             sample_ids=self.sample_ids[samples],
             library_size=self.library_size[samples],
             sheet={name: column[samples] for name, column in self.sheet.items()},
+            layers={name: layer.select(samples) for name, layer in self.layers.items()},
         )

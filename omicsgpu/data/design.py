@@ -7,7 +7,9 @@ import numpy as np
 from omicsgpu.data.batches import batch_codes, centred_batches, is_confounded
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import codes_of
+from omicsgpu.data.covariates import Covariates
 from omicsgpu.data.matrix import spans
+from omicsgpu.data.outcome import Classes, Outcome
 from omicsgpu.data.replicates import PROFILES, SAMPLE_IDS, find_replicates, merged
 from omicsgpu.data.roles import entries_for, label_entries, positive_class
 from omicsgpu.messages import InputError, counted, listing, notice
@@ -21,9 +23,7 @@ class Design:
 
     Attributes:
         cohort: those samples.
-        classes: two or more names, sorted.
-        labels: each sample's position in `classes`.
-        positive: the position of the positive class; None with more than two classes.
+        outcome: theirs. Classes are sorted by name.
         groups: codes from 0, numbered by first appearance. Samples that share one stay in one fold:
             a patient's, those with the same profile, and replicates that the profiles show.
         patients, batches: codes likewise, from the sheet or TCGA barcodes alone; None where there are none.
@@ -34,12 +34,11 @@ class Design:
         confounded: whether the batch gives the class away, so that no result can tell the two apart.
         centred_batches: the name of the batch that each sample is centred with; None where none is.
         places: each sample's position among the `n_read` that were read.
+        covariates: the clinical columns, if any were named.
     """
 
     cohort: Cohort
-    classes: tuple[str, ...]
-    labels: np.ndarray
-    positive: int | None
+    outcome: Outcome
     groups: np.ndarray
     patients: np.ndarray | None
     batches: np.ndarray | None
@@ -49,6 +48,21 @@ class Design:
     centred_batches: np.ndarray | None
     places: np.ndarray
     n_read: int
+    covariates: Covariates | None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes' names, or those of the two strata of another outcome."""
+        return self.outcome.strata_names
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each sample's position in `classes`."""
+        return self.outcome.strata
+
+    @property
+    def positive(self) -> int | None:
+        return self.outcome.positive if isinstance(self.outcome, Classes) else None
 
 
 def design_of(cohort: Cohort) -> Design:
@@ -86,9 +100,7 @@ def design_of(cohort: Cohort) -> Design:
         groups = _join_replicates(cohort, labels, groups, centred, columns, notices)
     return Design(
         cohort,
-        tuple(classes),
-        labels,
-        positive,
+        Classes(labels, tuple(classes), positive),
         groups,
         patients,
         batches,

@@ -9,6 +9,7 @@ import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.engine.stream import Summary
+from omicsgpu.methods.heads import Head
 from omicsgpu.primitives.batches import softmax
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import compositions
@@ -17,19 +18,21 @@ from omicsgpu.study.study import Samples
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """What a classifier says of some samples.
+    """What a model says of some samples.
 
     Attributes:
         scores: samples × classes, on the host; the largest in a row names the predicted class.
         probabilistic: whether the scores are probabilities.
         margins: the scores that those were calibrated from, where these were none.
         calls: the predicted classes, for a classifier whose largest score need not name them.
+        head: for a value or survival, what the one column of scores means. Only one fit's prediction has it.
     """
 
     scores: np.ndarray
     probabilistic: bool = False
     margins: np.ndarray | None = None
     calls: np.ndarray | None = None
+    head: Head | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Prediction"]) -> "Prediction":
@@ -42,7 +45,7 @@ class Prediction:
 
     def take(self, rows: np.ndarray | slice) -> "Prediction":
         margins, calls = (None if each is None else each[rows] for each in (self.margins, self.calls))
-        return Prediction(self.scores[rows], self.probabilistic, margins, calls)
+        return Prediction(self.scores[rows], self.probabilistic, margins, calls, self.head)
 
     @classmethod
     def held_out(cls, folds: Folds, scores: Array, *, probabilistic: bool) -> "Prediction":

@@ -187,8 +187,12 @@ class Run:
                 "n_groups": len(np.unique(design.groups)),
                 "scale": cohort.scale,
                 "whole_counts": cohort.has_whole_counts,
-                "classes": dict(zip(design.classes, np.bincount(design.labels).tolist(), strict=True)),
-                "positive": None if design.positive is None else design.classes[design.positive],
+                **design.outcome.record(),
+                "covariates": [] if design.covariates is None else design.covariates.coding.column_names,
+                "layers": {
+                    name: {"n_features": layer.n_features, "scale": layer.scale}
+                    for name, layer in cohort.layers.items()
+                },
                 "columns": design.columns,
                 "confounded": design.confounded,
                 "batches_centred": design.centred_batches is not None,
