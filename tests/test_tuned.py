@@ -11,8 +11,9 @@ import omicsgpu as og
 from omicsgpu.engine.stream import Engine
 from omicsgpu.methods.classify.auto import Auto
 from omicsgpu.methods.classify.plda import PLDA
+from omicsgpu.methods.evidence import Truth
 from omicsgpu.methods.spec import Cost
-from omicsgpu.methods.tuning import Truth, fit_blend, fit_slopes, inner_folds
+from omicsgpu.methods.tuning import fit_blend, fit_slopes, inner_folds
 from omicsgpu.study.splits import repeated_folds
 from omicsgpu.workflows.functions import array_study, labelled
 from tests import cohorts

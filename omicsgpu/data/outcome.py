@@ -32,6 +32,9 @@ class Outcome(ABC):
         """Some rows. An outcome with no rows is the same for all."""
         return self._changed(lambda array: array[chosen] if array.ndim == 2 else array)
 
+    def row(self, position: int) -> Self:
+        return self._changed(lambda array: array[position])
+
     @abstractmethod
     def withheld(self, train: np.ndarray) -> Self:
         """A row for each row of `train`, which says nothing of the samples where that is false."""

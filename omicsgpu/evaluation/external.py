@@ -19,7 +19,6 @@ from omicsgpu.methods.base import Prediction
 from omicsgpu.model.model import Assessment, Model
 from omicsgpu.model.preparation import require_counts
 from omicsgpu.model.prevalence import Prevalence
-from omicsgpu.model.runs import Runs
 from omicsgpu.study.splits import Split
 from omicsgpu.study.study import Study
 
@@ -134,7 +133,7 @@ class External:
         """Predict the test samples, as `predict` would."""
         rows = locate(model.features, self.cohort)
         mix = model.mix(prevalence) if recentre else None
-        runs = Runs(model, self.cohort, rows, study.engine.locally(), mix=mix)
+        runs = model.runs(self.cohort, rows, study.engine.locally(), mix=mix)
         assessment = model.assess(runs, prevalence)
         if quiet:
             return assessment

@@ -1,6 +1,5 @@
 """A method's result with each large batch held out, set against its cross-validation."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,14 +7,11 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.data.design import Design
+from omicsgpu.evaluation.experiment import Experiment
 from omicsgpu.evaluation.large_batches import large_batches, splits_of
 from omicsgpu.evaluation.metrics import weighted_balanced_accuracy
 from omicsgpu.evaluation.results import Validation
-from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.messages import InputError
-from omicsgpu.methods.base import Method
-from omicsgpu.study.study import Study
-from omicsgpu.transforms.preprocessing import Preprocessing
 
 ALL = "(all)"
 _COLUMNS = (
@@ -116,13 +112,7 @@ def _sizes(name: str, labels: np.ndarray) -> dict[str, Any]:
     return {"batch": name, "n_samples": len(labels), "n_classes": len(np.unique(labels))}
 
 
-def hold_out_batches(
-    study: Study,
-    preprocessing: Preprocessing,
-    design: Design,
-    methods: Mapping[str, Method],
-    crossed: Validation,
-) -> HeldOutBatches | None:
+def hold_out_batches(experiment: Experiment, design: Design, crossed: Validation) -> HeldOutBatches | None:
     """For the first of the methods, whose cross-validation is in `crossed`.
 
     None unless the cohort has a few large batches, of which some can be held out.
@@ -131,14 +121,13 @@ def hold_out_batches(
     usable = [batch for batch in batches if not batch.obstacle]
     if not usable:
         return None
-    title = next(iter(methods))
+    title = next(iter(experiment.entries))
     splits = splits_of(usable)
     try:
-        sets = preprocessing.fit(study, design.labels, design.groups, splits.train)
-        predictions = cross_validate({title: methods[title]}, sets, splits)[title]
+        predictions = experiment.only(title).cross_validate(splits)[title]
     except InputError as error:
         # These training sets can be smaller than any that the user asked for.
-        study.notify(f"The batches were not held out. {error}")
+        experiment.study.notify(f"The batches were not held out. {error}")
         return None
 
     held_out = Validation.of(design, splits, {title: predictions}, crossed.seed)

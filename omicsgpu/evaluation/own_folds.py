@@ -110,7 +110,12 @@ def _checked(
             "wherever the same patient was held out. --group none uses the folds as they are."
         )
     for title, train in zip(titles, trains, strict=True):
-        if lost := [name for label, name in enumerate(design.classes) if label not in design.labels[train]]:
+        if design.outcome.kind != "classes":
+            if not (design.outcome.withheld(train[None]).strata == 1).any():
+                raise InputError(
+                    f"Holding out {title} leaves no event, or only one outcome, to train on. Use a number of --folds."
+                )
+        elif lost := [name for label, name in enumerate(design.classes) if label not in design.labels[train]]:
             raise InputError(
                 f"Holding out {title} leaves no sample of {listing(lost)} to train on. Use a number of --folds."
             )

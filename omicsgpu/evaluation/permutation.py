@@ -1,4 +1,4 @@
-"""The permutation test: the whole pipeline again, on labels that cannot hold the class."""
+"""The permutation test: the whole pipeline again, on outcomes that the profiles cannot hold."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,14 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from omicsgpu.data.design import Design
-from omicsgpu.evaluation.metrics import balanced_accuracies
-from omicsgpu.evaluation.runner import bytes_per_fold, held_out, tested
+from omicsgpu.evaluation.experiment import Experiment
+from omicsgpu.evaluation.runner import tested
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.messages import InputError
-from omicsgpu.methods.base import Method, Prediction
+from omicsgpu.methods.base import Prediction
 from omicsgpu.study.splits import Splits
-from omicsgpu.study.study import Study
-from omicsgpu.transforms.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +21,12 @@ class Shuffler:
 
     A patient with several classes is a stratum in each batch, whose units are samples. The other patients
     are units, in one stratum for each batch (or set of batches, for a patient who is in several).
+    Labels are `Outcome.codes`.
 
     Attributes:
         peers: patients × samples, for each set of patients with the same several classes and several batches.
-            They also exchange their labels whole, which keeps each batch's count of each class.
+            They also exchange their labels whole, which keeps each batch's count of each class. Patients with
+            several values are exchanged only so, with those who have as many samples in the same batches.
     """
 
     unit_of: np.ndarray
@@ -36,20 +36,27 @@ class Shuffler:
 
     @classmethod
     def of(cls, design: Design) -> "Shuffler":
-        batches = np.zeros_like(design.labels) if design.batches is None else design.batches
+        outcomes = design.outcome.codes
+        are_classes = design.outcome.kind == "classes"
+        batches = np.zeros_like(outcomes) if design.batches is None else design.batches
         # Samples with no batch, or one of their own, are as alike as far as anyone knows.
         batches = np.where(np.bincount(batches)[batches] > 1, batches, -1)
-        members, peers = defaultdict(list), defaultdict(list)
-        for sample in np.lexsort((design.labels, batches)).tolist():
+        members = defaultdict(list)
+        peers: dict[object, list[list[int]]] = defaultdict(list)
+        for sample in np.lexsort((outcomes * are_classes, batches)).tolist():
             members[design.groups[sample]].append(sample)
         units: list[tuple[object, list[int]]] = []
         for group, samples in members.items():
-            if len(set(design.labels[samples])) == 1:
+            if len(set(outcomes[samples])) == 1:
                 units.append((frozenset(batches[samples]), samples))
+                continue
+            if not are_classes:
+                units += [(sample, [sample]) for sample in samples]
+                peers[tuple(batches[samples]), ()].append(samples)
                 continue
             units += [((group, batches[sample]), [sample]) for sample in samples]
             if len(set(batches[samples])) > 1:
-                peers[tuple(batches[samples]), tuple(sorted(design.labels[samples]))].append(samples)
+                peers[tuple(batches[samples]), tuple(sorted(outcomes[samples]))].append(samples)
         # Units are numbered by their samples alone, so that the labels do not steer the random draws.
         units.sort(key=lambda unit: min(unit[1]))
         unit_of = np.empty(len(batches), int)
@@ -57,10 +64,8 @@ class Shuffler:
         for unit, (_, samples) in enumerate(units):
             unit_of[samples] = unit
         strata = np.array([codes.setdefault(stratum, len(codes)) for stratum, _ in units])
-        labels = design.labels[[samples[0] for _, samples in units]]
-        mixed = [
-            np.array(rows) for rows in peers.values() if np.ptp(design.labels[np.array(rows)], axis=0).any()
-        ]
+        labels = outcomes[[samples[0] for _, samples in units]]
+        mixed = [np.array(rows) for rows in peers.values() if np.ptp(outcomes[np.array(rows)], axis=0).any()]
         if not mixed and len(set(zip(strata, labels, strict=True))) == len(codes):
             raise InputError(
                 f"{'Class and batch cannot be told apart: no' if design.confounded else 'No'} labels can be exchanged "
@@ -89,10 +94,11 @@ class Shuffler:
 
 @dataclass(frozen=True, eq=False)
 class PermutationTest:
-    """Balanced accuracy on the real labels, and on each permutation of them."""
+    """The headline metric, named by `statistic`, on the real outcomes and on each permutation of them."""
 
     observed: float
     permuted: np.ndarray
+    statistic: str = "balanced_accuracy"
 
     @property
     def p(self) -> float:
@@ -100,7 +106,7 @@ class PermutationTest:
 
     def record(self) -> dict[str, object]:
         return {
-            "statistic": "balanced_accuracy",
+            "statistic": self.statistic,
             "p": self.p,
             "observed": self.observed,
             "permuted": self.permuted,
@@ -111,45 +117,43 @@ class PermutationTest:
 class _Permutations:
     """All that a thread or a worker needs to score some of the permutations."""
 
-    study: Study
-    preprocessing: Preprocessing
-    methods: Mapping[str, Method]
+    experiment: Experiment
     scheme: Scheme
     real: Splits
-    groups: np.ndarray
     shuffler: Shuffler
 
     def scores(self, span: slice) -> np.ndarray:
         """Permutations × methods."""
+        experiment = self.experiment.fork()
         numbers = range(span.start + 1, span.stop + 1)
-        labels = self.shuffler.draw(self.scheme.seed, numbers).astype(np.int16)
-        splits = self.scheme.permuted_splits(self.real, self.groups, labels, numbers)
+        holders = np.unique(experiment.outcome.codes, return_index=True)[1]
+        permuted = experiment.outcome.take(holders[self.shuffler.draw(self.scheme.seed, numbers)])
+        splits = self.scheme.permuted_splits(self.real, experiment.groups, permuted.strata, numbers)
         n_repeats = self.real.repeats[-1]
-        split_labels = labels[(splits.repeats - 1) // n_repeats]
-        sets = self.preprocessing.fit(self.study.fork(), split_labels, self.groups, splits.train)
+        outcome = permuted.rows((splits.repeats - 1) // n_repeats)
         by_repeat = [
-            balanced_accuracies(split_labels, splits, tested(prediction, splits))
-            for prediction in held_out(self.methods, sets).values()
+            headline_by_repeat(outcome, splits, tested(prediction, splits))
+            for prediction in experiment.held_out(outcome, splits.train).values()
         ]
-        return np.reshape(by_repeat, (len(self.methods), len(labels), n_repeats)).mean(axis=2).T
+        return np.reshape(by_repeat, (len(by_repeat), len(numbers), n_repeats)).mean(axis=2).T
 
 
 def permutation_tests(
-    study: Study,
-    preprocessing: Preprocessing,
+    experiment: Experiment,
     design: Design,
     scheme: Scheme,
-    methods: Mapping[str, Method],
     observed: tuple[Splits, Mapping[str, Sequence[Prediction]]],
     n_permutations: int,
 ) -> dict[str, PermutationTest]:
-    """Each permutation gets folds of its own, as many as the real labels had, and the study's summaries."""
+    """Each permutation gets folds of its own, as many as the real outcomes had, and the study's summaries."""
     splits, predictions = observed
-    job = _Permutations(study, preprocessing, methods, scheme, splits, design.groups, Shuffler.of(design))
-    bytes_each = len(splits) * bytes_per_fold(study, len(design.classes), preprocessing.n_terms)
-    batches = study.engine.batches(job.scores, n_permutations, "Permuting labels", bytes_each=bytes_each)
+    job = _Permutations(experiment, scheme, splits, Shuffler.of(design))
+    bytes_each = len(splits) * experiment.bytes_per_fold
+    batches = experiment.study.engine.batches(
+        job.scores, n_permutations, "Permuting labels", bytes_each=bytes_each
+    )
     tests = {}
-    for name, permuted in zip(methods, np.vstack(batches).T, strict=True):
-        real = balanced_accuracies(design.labels[None], splits, Prediction.joined(predictions[name]))
-        tests[name] = PermutationTest(float(real.mean()), permuted)
+    for name, permuted in zip(experiment.entries, np.vstack(batches).T, strict=True):
+        real = headline_by_repeat(design.outcome, splits, Prediction.joined(predictions[name]))
+        tests[name] = PermutationTest(float(real.mean()), permuted, headline_name(design.outcome))
     return tests

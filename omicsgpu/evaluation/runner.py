@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def in_order(sets: TrainingSets, predictions: Sequence[Prediction]) -> Predictio
     return joined if len(sets.parts) == 1 else joined.take(sets.held_out_order())
 
 
-def _of_part(methods: Mapping[str, Method], folds: Folds) -> dict[str, Prediction]:
+def of_part(methods: Mapping[str, Any], folds: Folds) -> dict[str, Prediction]:
     passes: dict[str, list[Prediction]] = {name: [] for name in methods}
     for some in _in_passes(folds):
         some.study.prepare(summary for method in methods.values() for summary in method.summaries(some))
@@ -66,7 +67,7 @@ def _of_part(methods: Mapping[str, Method], folds: Folds) -> dict[str, Predictio
 
 
 def held_out(methods: Mapping[str, Method], sets: TrainingSets) -> dict[str, Prediction]:
-    parts = [_of_part(methods, part) for part in sets.parts]
+    parts = [of_part(methods, part) for part in sets.parts]
     return {name: in_order(sets, [part[name] for part in parts]) for name in methods}
 
 

@@ -12,6 +12,15 @@ from omicsgpu.messages import InputError, notice, require_whole
 from omicsgpu.study.splits import Splits, assign_folds, groups_per_class, has_every_class, require_enough
 
 
+def _too_few(design: Design, n_folds: int) -> str:
+    sizes = groups_per_class(design.labels, design.groups)
+    needed = "values above and below the middle"
+    if design.outcome.kind == "survival":
+        needed = "patients with an early event and without"
+    fix = f"Use --folds {sizes.min()}." if sizes.min() >= 2 else "Add samples."
+    return f"Each of {n_folds} folds needs {needed}, and there are {sizes[1]} and {sizes[0]}. {fix}"
+
+
 @dataclass(frozen=True)
 class Scheme:
     """
@@ -60,6 +69,8 @@ class Scheme:
             return own_folds.by_column(design, self.own, notify)
         if self.own is not None:
             return own_folds.by_indices(design, self.own, notify)
+        if design.outcome.kind != "classes" and self.lacks_samples(design):
+            raise InputError(_too_few(design, self._n_folds))
         require_enough(design.labels, design.groups, design.classes, self._n_folds)
         return self._drawn(design.groups, design.labels[None], [self.seed])
 

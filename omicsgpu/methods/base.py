@@ -84,6 +84,14 @@ def hedged(log_odds: np.ndarray, least: float | np.ndarray) -> Prediction:
     )
 
 
+def final(folds: Folds, scores: Array) -> Prediction:
+    """What `Method.held_out` gives, from problems × outputs × samples of calibrated scores."""
+    held_out = Prediction.held_out(folds, scores, probabilistic=False)
+    if folds.measured is not None:
+        return held_out
+    return hedged(held_out.scores, folds.for_held_out(least_probabilities(folds)))
+
+
 class Classifier(Protocol):
     """What a method learned from one training set: a plain dataclass of host arrays."""
 
@@ -100,3 +108,13 @@ class Method(Protocol):
 
     def fit(self, folds: Folds) -> Classifier:
         """The classifier behind those scores, for a batch of one problem."""
+
+
+class Blendable(Method, Protocol):
+    """A method that serves every outcome, and whose scores can be joined with others. Its fit has `scores`."""
+
+    def cross_fitted(self, folds: Folds) -> np.ndarray:
+        """Problems × outputs × samples, on the host: log odds, predicted values or log hazard ratios.
+
+        No score comes from a fit that saw its sample: a training sample's is from the inner fold that held it out.
+        """

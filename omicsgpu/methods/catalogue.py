@@ -34,6 +34,7 @@ from omicsgpu.methods.select.neighbours import ReliefF, Simba
 from omicsgpu.methods.select.scoring import NFS, SNR
 from omicsgpu.methods.spec import Cost, MethodSettings, MethodSpec
 from omicsgpu.methods.thresholds import Shifted, Thresholded, are_centred, are_unequal, have_a_small_class
+from omicsgpu.options import CLINICAL
 from omicsgpu.study.folds import Folds
 
 
@@ -80,9 +81,11 @@ WHOLE_METHODS = _by_name(
     MethodSpec(
         "auto",
         lambda settings: Auto(settings.filter, settings.seed),
-        "a blend of ridge classifiers on a weighted panel and on all features, tuned in inner folds",
+        "a blend of ridge models on a weighted panel and on all features, tuned in inner folds",
         Cost(cubes=5, squares=7000, passes=0.2, needs_gram=True),
+        spellings=("autoclinical", "clinical"),
         saved_types=(Blend, ScoredPanel, Panel, ClippedHead, PanelModels, FeatureMap),
+        blendable=True,
         filters=True,
         settings=(),
         calibrated=True,
@@ -90,10 +93,12 @@ WHOLE_METHODS = _by_name(
     MethodSpec(
         "panel",
         lambda settings: SmallPanel(settings.top, settings.filter, settings.seed),
-        "a ridge classifier on {top}, chosen by forward selection from those of highest moderated t, with "
+        "a ridge model on {top}, chosen by forward selection from those of highest moderated t, with "
         "weights on the log values that sum to zero, and calibrated in inner folds",
         Cost(passes=0.2),
+        spellings=("panelclinical",),
         saved_types=(Signature, Assay, Panel, LinearHead),
+        blendable=True,
         filters=True,
         settings=("top",),
         calibrated=True,
@@ -189,6 +194,16 @@ WHOLE_METHODS = _by_name(
         library=("imblearn", "imbalanced-learn"),
     ),
 )
+
+CLINICAL_SPEC = MethodSpec(
+    CLINICAL,
+    lambda settings: None,
+    "a regression on the clinical columns alone with a light ridge penalty, calibrated in inner folds, with blanks "
+    "filled in by the training means",
+    settings=(),
+    calibrated=True,
+)
+"""It comes with `--covariates`, and is built from them."""
 
 SELECTORS = _by_name(
     MethodSpec(

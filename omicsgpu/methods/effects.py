@@ -124,7 +124,7 @@ def _of_shifted(shifted: Shifted) -> Effects:
     return replace(effects, parts=parts)
 
 
-def _curved(features: np.ndarray, panel: PanelModels | ScoredPanel) -> Effects:
+def curved(features: np.ndarray, panel: PanelModels | ScoredPanel) -> Effects:
     """Each feature acts along a curve, and its weight is the mean slope of that."""
 
     def parts(samples: Samples, typical: Typical) -> Parts:
@@ -138,7 +138,7 @@ def _curved(features: np.ndarray, panel: PanelModels | ScoredPanel) -> Effects:
 
 @effects_of.register
 def _of_blend(blend: Blend) -> Effects:
-    panel = _curved(blend.panel.features, blend.panel)
+    panel = curved(blend.panel.features, blend.panel)
     dense = _linear(blend.dense)
     weights = blend.dense.weights.copy()
     weights[panel.features] += panel.weights
@@ -211,6 +211,6 @@ def _of_panel(panel: Panel) -> Effects:
     if isinstance(head, SVMHead):
         return _linear(_summed_margins(head.weights, head.intercepts, head.n_classes), panel.features)
     if isinstance(head, ClippedHead):
-        return _curved(panel.features, head.model)
+        return curved(panel.features, head.model)
     assert isinstance(head, LinearHead)
     return _linear(FeatureMap(head.weights, head.intercepts), panel.features)

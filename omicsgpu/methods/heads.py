@@ -4,11 +4,13 @@ A head learns that from the training samples' *cross-fitted* scores, each of whi
 held the sample out. They err as the scores of new samples will.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from omicsgpu.data.outcome import Outcome, Survival, Values
+from omicsgpu.messages import InputError
 from omicsgpu.primitives.risk_sets import RiskSets
 
 COVERAGE = 0.95
@@ -49,6 +51,24 @@ class SurvivalHead:
         hazards = RiskSets(outcome.time[None], outcome.event[None]).cumulative_hazard(_risks(scores)[None])[0]
         times, firsts = np.unique(outcome.time, return_index=True)
         return cls(times, hazards[firsts], float(np.median(scores)))
+
+    @property
+    def usual_times(self) -> np.ndarray:
+        """The quartiles of the training times, cut down to two digits."""
+        quartiles = np.maximum(np.quantile(self.times, [0.25, 0.5, 0.75]), 1e-300)
+        steps = 10 ** (np.floor(np.log10(quartiles)) - 1)
+        return np.unique(np.floor(quartiles / steps + 1e-9) * steps)
+
+    def checked(self, times: Sequence[float]) -> np.ndarray:
+        """The times that a user asked for."""
+        message = f"--times must be numbers from 0 to {self.times[-1]:g}, the longest time in training, not {times!r}."
+        try:
+            numbers = np.array(times, float).ravel()
+        except (TypeError, ValueError) as error:
+            raise InputError(message) from error
+        if not (len(numbers) and ((numbers >= 0) & (numbers <= self.times[-1])).all()):
+            raise InputError(message)
+        return numbers
 
     def is_high(self, scores: np.ndarray) -> np.ndarray:
         # The margin settles a tie in the same way on every device.

@@ -29,19 +29,33 @@ def _called(prediction: Prediction, kept: int, thresholds: float | np.ndarray) -
 
 
 @dataclass(frozen=True)
-class AtOperatingPoint:
-    """A method of two classes whose calls get this `share` of class `kept` right. Its scores stay as they are."""
+class Aim:
+    """That the calls get this `share` of class `kept` right. `seed` draws the inner folds."""
 
-    method: Method
     kept: int
     share: float
     seed: int
+
+    def threshold(self, rankings: np.ndarray) -> float:
+        """From that class's own held-out samples."""
+        # A new score falls below the k-th of n with probability k / (n + 1), which is Weibull's quantile.
+        return float(
+            np.quantile(np.nan_to_num(rankings, posinf=1e3, neginf=-1e3), 1 - self.share, method="weibull")
+        )
+
+
+@dataclass(frozen=True)
+class AtOperatingPoint:
+    """A method of two classes whose calls reach an aim. Its scores stay as they are."""
+
+    method: Method
+    aim: Aim
 
     def summaries(self, folds: Folds) -> list[Summary[Any]]:
         return self.method.summaries(folds)
 
     def _plan(self, folds: Folds) -> tuple[InnerFolds, Folds]:
-        inner, both = with_inner_folds(folds, np.arange(len(folds)), self.seed)
+        inner, both = with_inner_folds(folds, np.arange(len(folds)), self.aim.seed)
         if len(np.unique(inner.parents)) < len(folds):
             raise InputError(
                 "--specificity and --sensitivity need two or more patients of each class in every training set. "
@@ -52,21 +66,18 @@ class AtOperatingPoint:
     def _thresholds(self, folds: Folds, inner: InnerFolds, prediction: Prediction) -> np.ndarray:
         """Each problem's, from the inner folds' held-out scores."""
         sets, samples = np.nonzero(inner.test)
-        scores = np.nan_to_num(
-            prediction.ranking[inner.test[~inner.folds.train], self.kept], posinf=1e3, neginf=-1e3
-        )
+        scores = prediction.ranking[inner.test[~inner.folds.train], self.aim.kept]
         parents = inner.parents[sets]
-        is_kept = folds.labels[parents, samples] == self.kept
+        is_kept = folds.labels[parents, samples] == self.aim.kept
         of_problems = np.split(scores[is_kept], np.flatnonzero(np.diff(parents[is_kept])) + 1)
-        # A new score falls below the k-th of n with probability k / (n + 1), which is Weibull's quantile.
-        return np.array([np.quantile(own, 1 - self.share, method="weibull") for own in of_problems])
+        return np.array([self.aim.threshold(own) for own in of_problems])
 
     def held_out(self, folds: Folds) -> Prediction:
         inner, both = self._plan(folds)
         together = self.method.held_out(both)
         n_outer = np.count_nonzero(~folds.train)
         thresholds = self._thresholds(folds, inner, together.take(slice(n_outer, None)))
-        return _called(together.take(slice(n_outer)), self.kept, folds.for_held_out(thresholds))
+        return _called(together.take(slice(n_outer)), self.aim.kept, folds.for_held_out(thresholds))
 
     def fit(self, folds: Folds) -> Classifier:
         """The classifier alone. `cut` gives its calls."""
@@ -78,4 +89,4 @@ class AtOperatingPoint:
 
     def cut_from(self, folds: Folds, inner: InnerFolds, held_out: Prediction) -> Cut:
         """For one problem, from any classifier's prediction in its inner folds."""
-        return Cut(self.kept, self._thresholds(folds, inner, held_out).item())
+        return Cut(self.aim.kept, self._thresholds(folds, inner, held_out).item())

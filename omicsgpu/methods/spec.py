@@ -82,6 +82,7 @@ class MethodSpec:
         filters: whether the low-count filter limits it.
         settings: those of `top`, `dca` and `priors` that it follows.
         calibrated: whether it calibrates its own probabilities, for equal priors.
+        blendable: whether it serves values and survival too, and can be joined with layers and covariates.
         library: the module and the package of an optional library that it needs.
     """
 
@@ -95,6 +96,7 @@ class MethodSpec:
     filters: bool = False
     settings: tuple[str, ...] = ("priors",)
     calibrated: bool = False
+    blendable: bool = False
     library: tuple[str, str] | None = None
 
     def require_library(self) -> None:

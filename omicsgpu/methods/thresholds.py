@@ -13,7 +13,8 @@ import numpy as np
 
 from omicsgpu.engine.stream import Summary
 from omicsgpu.methods.base import Classifier, Method, Prediction
-from omicsgpu.methods.tuning import InnerFolds, Truth, fit_offsets, inner_folds
+from omicsgpu.methods.evidence import Truth
+from omicsgpu.methods.tuning import InnerFolds, fit_offsets, inner_folds
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples
 from omicsgpu.transforms.batch_centring import BatchCentring

@@ -4,22 +4,19 @@ Scores are problems × models × classes × samples, on either device.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from omicsgpu.device.arrays import Array, device_of
+from omicsgpu.device.arrays import Array, device_of, to_host
+from omicsgpu.methods.evidence import NO_SCORE, TEMPERING, Evidence, Truth
 from omicsgpu.primitives.batches import log_softmax, softmax
 from omicsgpu.primitives.platt import platt
 from omicsgpu.study.folds import HELD_OUT, Folds
 from omicsgpu.study.splits import Splits, assign_folds, compositions, has_every_class
 
 INNER_FOLDS = 5
-_TEMPERING = 1 / 3
 _UNTUNED_SLOPE = 4.0
 """With no inner folds, a sample that fits one of two classes perfectly gets a probability of 0.98."""
-_NO_SCORE = 1e-6
-"""Scores below this size are rounding error, which no slope may blow up."""
 _SLOPES = (float(np.exp(-5)), float(np.exp(7)))
 """The range of a slope, for scores whose mean size is 1."""
 
@@ -64,41 +61,14 @@ def inner_folds(folds: Folds, marks: np.ndarray, seed: int) -> InnerFolds:
     return InnerFolds(folds.within(parents[kept], labels), parents[kept], splits.test[kept])
 
 
-def balancing_weights(members: Array) -> Array:
-    """Problems × samples, such that the classes weigh the same and all weigh 1. See `Folds.members`."""
-    return (members / members.sum(axis=2, keepdims=True)).mean(axis=1)
-
-
-@dataclass(frozen=True, eq=False)
-class Truth:
-    """What held-out scores are judged by. `members` is as in `Folds.members`."""
-
-    members: Array
-
-    @cached_property
-    def weights(self) -> Array:
-        return balancing_weights(self.members)
-
-    @cached_property
-    def effective_size(self) -> Array:
-        """The number of samples, in classes of equal size, that would tell as much."""
-        return 1 / (self.weights**2).sum(axis=1)
-
-    @cached_property
-    def targets(self) -> Array:
-        """Short of 0 and 1 as in Platt scaling: a few right answers imply no certainty."""
-        doubt = 1 / (self.effective_size[:, None, None] + 2)
-        return (1 - doubt) * self.members + doubt / self.members.shape[1]
-
-
 def fit_slopes(scores: Array, truth: Truth) -> Array:
     """Problems × models: the factors above 0 that turn held-out scores into the best log odds."""
     n_problems, n_models, n_classes, n_samples = scores.shape
     scores = scores - scores.mean(axis=2, keepdims=True)
     trains = (truth.weights > 0)[:, None, None, :]
     sizes = (abs(scores) * trains).sum(axis=(2, 3)) / (n_classes * trains.sum(axis=(2, 3)))
-    units = sizes + _NO_SCORE
-    scores *= trains * ((sizes > _NO_SCORE) / units)[:, :, None, None]
+    units = sizes + NO_SCORE
+    scores *= trains * ((sizes > NO_SCORE) / units)[:, :, None, None]
     slopes = platt(
         scores.reshape(-1, n_classes, n_samples),
         truth.targets.repeat(n_models, axis=0),
@@ -124,7 +94,7 @@ def fit_offsets(scores: Array, truth: Truth) -> Array:
         .reshape(leans.shape)
         .sum(axis=2)
     )
-    return -leans * xp.maximum(1 - noise / ((leans**2).sum(axis=2) + _NO_SCORE**2), 0.0)[:, :, None]
+    return -leans * xp.maximum(1 - noise / ((leans**2).sum(axis=2) + NO_SCORE**2), 0.0)[:, :, None]
 
 
 def blended(coefficients: Array, models: Array) -> Array:
@@ -142,29 +112,55 @@ def fit_blend(scores: Array, truth: Truth) -> Array:
     slopes = fit_slopes(scores, truth)
     logs = log_softmax(slopes[:, :, None, None] * scores, axis=2)
     likelihoods = (logs * (truth.targets * truth.weights[:, None])[:, None]).sum(axis=(2, 3))
-    coefficients = slopes * softmax(_TEMPERING * truth.effective_size[:, None] * likelihoods, axis=1)
+    coefficients = slopes * softmax(TEMPERING * truth.effective_size[:, None] * likelihoods, axis=1)
     return coefficients * fit_slopes(blended(coefficients, scores)[:, None], truth)
 
 
-def tuned_blend(folds: Folds, inner: InnerFolds, inner_scores: Array) -> tuple[Array, Array]:
-    """Each problem's coefficients of its models, and the offsets of its classes, from its inner folds' scores."""
+def _held_out_by_inner(folds: Folds, inner: InnerFolds, inner_scores: Array) -> Array:
+    """Each training sample's scores from the one inner fold that held it out, and 0 where none did."""
     device = folds.device
     xp = device.xp
+    if not len(inner.parents):
+        return xp.zeros((len(folds), *inner_scores.shape[1:]))
+    scorer = np.full((len(folds), folds.n_samples), -1)
+    sets, samples = np.nonzero(inner.test)
+    scorer[inner.parents[sets], samples] = sets
+    scorer = device.put(scorer)
+    scores = inner_scores.transpose(0, 3, 1, 2)[xp.maximum(scorer, 0), xp.arange(folds.n_samples)]
+    return xp.ascontiguousarray(scores.transpose(0, 2, 3, 1)) * (scorer >= 0)[:, None, None, :]
+
+
+def tuned_blend(folds: Folds, inner: InnerFolds, inner_scores: Array) -> tuple[Array, Array]:
+    """Each problem's coefficients of its models, and the offsets of its outputs, from its inner folds' scores."""
+    device = folds.device
+    xp = device.xp
+    scores = _held_out_by_inner(folds, inner, inner_scores)
+    if folds.measured is not None:
+        coefficients, offsets = Evidence.of(folds).blend(to_host(scores))
+        return device.put(coefficients), device.put(offsets)
     n_models = inner_scores.shape[1]
     coefficients = xp.full((len(folds), n_models), _UNTUNED_SLOPE / n_models)
     offsets = xp.zeros((len(folds), folds.n_classes))
-    tuned, rows = np.unique(inner.parents, return_inverse=True)
+    tuned = np.unique(inner.parents)
     if not len(tuned):
         return coefficients, offsets
-    # Each training sample's scores come from the one inner fold that held it out. The others weigh nothing.
-    scorer = np.zeros((len(tuned), folds.n_samples), int)
-    sets, samples = np.nonzero(inner.test)
-    scorer[rows[sets], samples] = sets
-    scores = inner_scores.transpose(0, 3, 1, 2)[device.put(scorer), xp.arange(folds.n_samples)]
-    scores = xp.ascontiguousarray(scores.transpose(0, 2, 3, 1))
+    places = device.put(tuned)
+    scores = scores[places]
     truth = Truth(folds.take(tuned).members())
     model_offsets = fit_offsets(scores, truth)
     found = fit_blend(scores + model_offsets[..., None], truth)
-    coefficients[device.put(tuned)] = found
-    offsets[device.put(tuned)] = blended(found, model_offsets)
+    coefficients[places] = found
+    offsets[places] = blended(found, model_offsets)
     return coefficients, offsets
+
+
+def cross_fitted(
+    folds: Folds, inner: InnerFolds, scores: Array, coefficients: Array, offsets: Array
+) -> Array:
+    """As `Blendable.cross_fitted`. `scores` are those of the problems, followed by those of their inner folds."""
+    inner_scores = _held_out_by_inner(folds, inner, scores[len(folds) :])
+    trains = (folds.device_labels != HELD_OUT)[:, None, None, :]
+    return (
+        blended(coefficients, folds.device.xp.where(trains, inner_scores, scores[: len(folds)]))
+        + offsets[:, :, None]
+    )

@@ -39,11 +39,16 @@ class Explanation:
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    """`power` is that of the counts which the weights are on; None where they are on log values."""
+    """
+    Attributes:
+        novelty: it gives the features' spreads, which effects that have `sizes` do without.
+        classes: the names of the scores. A value or survival has one.
+        power: that of the counts which the weights are on; None where they are on log values.
+    """
 
     effects: Effects
     typical: Typical
-    novelty: Novelty
+    novelty: Novelty | None
     names: FeatureNames
     classes: tuple[str, ...]
     positive: str | None
@@ -57,6 +62,8 @@ class Explainer:
     def contrasts(self) -> dict[str, np.ndarray]:
         """Each scored class's weights on the classes: the positive one against the other, or each against the mean."""
         unit = np.eye(len(self.classes))
+        if len(unit) == 1:
+            return {self.classes[0]: unit[0]}
         if self.positive is not None:
             return {self.positive: 2 * unit[self.classes.index(self.positive)] - 1}
         return dict(zip(self.classes, unit - 1 / len(unit), strict=True))
@@ -76,13 +83,17 @@ class Explainer:
     @cached_property
     def importance(self) -> np.ndarray:
         """Each used feature's share of the weights, in standard deviations of the features in training."""
-        features = self.effects.features
-        spreads = np.sqrt(self.novelty.variances[features] + self.novelty.means[features].var(axis=1))
-        sizes = self._per_log.std(axis=1) * spreads if self.effects.sizes is None else self.effects.sizes
+        sizes = self.effects.sizes
+        if sizes is None:
+            assert self.novelty is not None
+            features = self.effects.features
+            spreads = np.sqrt(self.novelty.variances[features] + self.novelty.means[features].var(axis=1))
+            sizes = lengths(self._per_log) * spreads
         return sizes / (sizes.sum() or 1)
 
     def absent_share(self, present: np.ndarray) -> float:
         """How much of the model is lost without the other features: of its importance, or of what parts two classes."""
+        assert self.novelty is not None
         absent = ~present[self.effects.features]
         means = self.novelty.means[self.effects.features]
         shares = [self.importance[absent].sum()]
@@ -141,6 +152,11 @@ class Explainer:
                 **columns,
             }
         )
+
+
+def lengths(weights: np.ndarray) -> np.ndarray:
+    """How large each row of weights on the outputs is. Only the differences between classes count."""
+    return abs(weights[:, 0]) if weights.shape[1] == 1 else weights.std(axis=1)
 
 
 def _largest(sizes: np.ndarray, count: int) -> np.ndarray:

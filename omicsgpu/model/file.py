@@ -12,11 +12,15 @@ import h5py
 import numpy as np
 
 from omicsgpu.data.checksums import append_checksums
+from omicsgpu.data.covariates import Coding
 from omicsgpu.data.files import PathLike, replacing
 from omicsgpu.data.versioned import MODEL, open_versioned, stamp
 from omicsgpu.messages import InputError
 from omicsgpu.methods.catalogue import CATALOGUE
+from omicsgpu.methods.clinical import ClinicalModel
+from omicsgpu.methods.heads import SurvivalHead, ValueHead
 from omicsgpu.methods.operating_point import Cut
+from omicsgpu.methods.stacking import Joining, Reading
 from omicsgpu.model.batch_offsets import BatchOffsets
 from omicsgpu.model.bridge import Bridge, Fallback
 from omicsgpu.model.calibration import Calibration
@@ -33,7 +37,13 @@ _TYPES = {
         BatchOffsets,
         Bridge,
         Calibration,
+        ClinicalModel,
+        Coding,
         Cut,
+        Joining,
+        Reading,
+        SurvivalHead,
+        ValueHead,
         Fallback,
         Landmarks,
         Novelty,

@@ -41,7 +41,7 @@ class WholeCohort:
 
     @classmethod
     def of(cls, study: Study, design: Design, preprocessing: Preprocessing) -> "WholeCohort":
-        scaling, folds = preprocessing.fit_whole(study, design.labels, design.groups)
+        scaling, folds = preprocessing.fit_whole(study, design.outcome, design.groups)
         return cls(design, folds, preprocessing.normalize, scaling)
 
     def _surroundings(self, samples: Samples) -> tuple[Novelty | None, BatchOffsets | None]:
@@ -90,7 +90,7 @@ class WholeCohort:
         bridge = self._bridge
         aim = method if isinstance(method, AtOperatingPoint) else None
         plain = method if aim is None else aim.method
-        if bridge is not None and isinstance(plain, Auto):
+        if bridge is not None and isinstance(plain, Auto) and self.folds.measured is None:
             bridge = replace(bridge, fallback=self._fallback(bridge, plain, aim))
         if bridge is not None and spec.needs_counts:
             bridge = replace(bridge, depth=float(np.median(self.design.cohort.library_size)))

@@ -1,7 +1,8 @@
 """Reading new samples for a model, and refusing those that it cannot score."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from omicsgpu.data.store import is_store
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, counted, listing, notice
 from omicsgpu.model.preparation import USUAL_LOG
+from omicsgpu.options import MAIN_LAYER
 
 if TYPE_CHECKING:
     from omicsgpu.model.model import Model
@@ -52,6 +54,17 @@ def read_for(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
         with suppress(InputError):
             return read(data, **{**reading, "measure": measure})
     return read(data, **reading)
+
+
+@contextmanager
+def naming_layer(name: str) -> Iterator[None]:
+    """An error about a further layer says which."""
+    try:
+        yield
+    except InputError as error:
+        if name == MAIN_LAYER:
+            raise
+        raise InputError(f"In layer {name!r}: {error}") from error
 
 
 def require_enough(model: "Model", present: np.ndarray, lacking: str) -> None:

@@ -15,8 +15,9 @@ from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.files import PathLike, prepare_file
 from omicsgpu.device.choice import Work
 from omicsgpu.engine.running import Options, running, sorted_options
+from omicsgpu.engine.stream import Engine
 from omicsgpu.io.output import json_text
-from omicsgpu.messages import notice, require_whole
+from omicsgpu.messages import InputError, notice, require_whole
 from omicsgpu.methods.base import Classifier, Prediction
 from omicsgpu.methods.classify.panel import Panel
 from omicsgpu.methods.classify.plda import PoissonModel
@@ -29,14 +30,15 @@ from omicsgpu.model.batch_offsets import BatchOffsets
 from omicsgpu.model.bridge import Bridge, tempered
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.explanation import Explainer, Explanation
-from omicsgpu.model.file import read_model, write_model
+from omicsgpu.model.file import write_model
 from omicsgpu.model.landmarks import Verdict
 from omicsgpu.model.novelty import Novelty
 from omicsgpu.model.preparation import ON_ITS_OWN, Preparation
 from omicsgpu.model.prevalence import Prevalence, class_shares
 from omicsgpu.model.runs import Run, Runs
+from omicsgpu.options import MAIN_LAYER
 
-_PARTS = ("preparation", "classifier", "calibration", "novelty", "batches", "assay", "cut", "bridge")
+PARTS = ("preparation", "classifier", "calibration", "novelty", "batches", "assay", "cut", "bridge")
 EXPLAINED = 20
 
 
@@ -57,7 +59,7 @@ class Assessment(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A classifier with all that it needs to score a new sample alone. Make one with `train` or `load_model`.
+    """A predictor with all that it needs to score a new sample alone. Make one with `train` or `load_model`.
 
     Attributes:
         about: how it was trained: the cohort, settings, class priors, out-of-fold metrics, versions and notices.
@@ -83,8 +85,19 @@ class Model:
     given_counts: bool = False
 
     @property
+    def outcome(self) -> str:
+        """`classes`, `value` or `survival`."""
+        return self.about["cohort"].get("outcome", "classes")
+
+    @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(self.about["cohort"]["classes"])
+        """None for a value or survival."""
+        return tuple(self.about["cohort"].get("classes", ()))
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """What its scores are of."""
+        return self.classes or ("risk" if self.outcome == "survival" else "value",)
 
     @property
     def features(self) -> np.ndarray:
@@ -107,11 +120,15 @@ class Model:
         return replace(self, annotated=annotated(self.names, annotation, notice))
 
     def __repr__(self) -> str:
-        return f"Model({self.about['settings']['method']!r}, classes={self.classes}, {len(self.features):,} features)"
+        outcome = f"classes={self.classes}" if self.classes else self.outcome
+        return f"Model({self.about['settings']['method']!r}, {outcome}, {len(self.features):,} features)"
+
+    def _parts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in PARTS}
 
     def save(self, path: PathLike) -> None:
         prepare_file(path, [])
-        write_model(path, json_text(self.about), {name: getattr(self, name) for name in _PARTS})
+        write_model(path, json_text(self.about), self._parts())
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -121,8 +138,8 @@ class Model:
             Typical(self.preparation.means, self.preparation.shares),
             self.novelty,
             self.names,
-            self.classes,
-            self.about["cohort"]["positive"],
+            self.outputs,
+            self.about["cohort"].get("positive"),
             Explainer.power_of(self.classifier),
         )
 
@@ -132,15 +149,23 @@ class Model:
             prediction = run.cut.apply(prediction)
         if self.calibration is not None:
             prediction = self.calibration.apply(prediction)
+        prediction = self._under_priors(prediction, prevalence, run.verdict if run.is_judged else None)
+        return Assessment(prediction, run.verdict, np.full(len(run.places), run.is_filled))
+
+    def _under_priors(
+        self, prediction: Prediction, prevalence: Prevalence | None, verdict: Verdict | None
+    ) -> Prediction:
+        """At this prevalence, and less certain where there is a verdict against a sample. A threshold's calls stay."""
         priors = self.priors(prevalence)
         if prevalence is not None and prediction.probabilistic:
             scores = shifted(prediction, np.log(priors / self.priors(None))).scores
-            prediction = replace(
-                prediction, scores=scores, calls=None if run.cut is None else prediction.calls
-            )
-        if run.is_judged:
-            prediction = tempered(prediction, priors, run.verdict)
-        return Assessment(prediction, run.verdict, np.full(len(run.places), run.is_filled))
+            prediction = replace(prediction, scores=scores, calls=prediction.calls if self.has_cut else None)
+        return prediction if verdict is None else tempered(prediction, priors, verdict)
+
+    @property
+    def has_cut(self) -> bool:
+        """Whether it was trained to an operating point."""
+        return self.cut is not None
 
     def assess(self, runs: Runs, prevalence: Prevalence | None = None) -> Assessment:
         parts, places = zip(*((self._assess(run, prevalence), run.places) for run in runs), strict=True)
@@ -150,14 +175,31 @@ class Model:
         """The shares of the classes that recentring assumes."""
         if prevalence is not None:
             return self.priors(prevalence)
-        sizes = np.array(list(self.about["cohort"]["classes"].values()))
+        sizes = np.array(list(self.about["cohort"]["classes" if self.classes else "strata"].values()))
         return sizes / sizes.sum()
 
     def priors(self, prevalence: Prevalence | None) -> np.ndarray:
         """The shares of the classes that the probabilities assume."""
         if prevalence is None:
             return np.array(list(self.about["priors"].values()))
+        if not self.classes:
+            raise InputError("--prevalence is for models of classes. Leave it out.")
         return class_shares(prevalence, self.classes, self.about["cohort"]["positive"])
+
+    def runs(
+        self,
+        cohort: Cohort,
+        rows: np.ndarray,
+        engine: Engine,
+        allow_missing: bool = False,
+        mix: np.ndarray | None = None,
+    ) -> Runs:
+        return Runs(self, cohort, rows, engine, allow_missing, mix)
+
+    @property
+    def matrices(self) -> dict[str, "Model"]:
+        """The model of each matrix that it reads."""
+        return {MAIN_LAYER: self}
 
     @contextmanager
     def opened(
@@ -172,7 +214,7 @@ class Model:
                 intake.refuse_logs(self, cohort, rows)
             n_values = cohort.n_samples * len(rows)
             engine = resources.engine(Work(n_values, visits=n_values * (2 + len(self.classes))))
-            yield Runs(self, cohort, rows, engine.locally(), allow_missing, mix)
+            yield self.runs(cohort, rows, engine.locally(), allow_missing, mix)
 
     def formula(self) -> pd.DataFrame | None:
         """For a panel that stands alone: each `term`'s weight on its log2 value, in each scored class's log odds."""
@@ -213,7 +255,11 @@ class Model:
         if data is not None:
             with self.opened(data, allow_missing, options) as runs:
                 contributions = self.contributions(runs, top)
-        return Explanation(self.explainer.weights_table(), contributions, self.formula(), self.names)
+        return Explanation(self.weights(), contributions, self.formula(), self.names)
+
+    def weights(self) -> pd.DataFrame:
+        """Those of `explain`."""
+        return self.explainer.weights_table()
 
     def contributions(self, runs: Runs, top: int) -> pd.DataFrame:
         """Those of `explain`."""
@@ -233,27 +279,47 @@ class Model:
         allow_missing: bool = False,
         prevalence: Prevalence | None = None,
         recentre: bool = False,
+        times: Sequence[float] | None = None,
         **options: Unpack[Options],
     ) -> pd.DataFrame:
         """A row per sample: `sample`, `predicted`, `p_<class>`, and `flags`.
+
+        A value has `predicted`, `low` and `high`. Survival has `score`, `risk_group` and `survival_<time>`.
 
         Args:
             data: a cohort, or anything that `read` takes. Features are matched by ID.
             allow_missing: give missing features their training means, and flag the samples that lacked them.
             prevalence: the positive class's expected share, or each class's. Without it, all are equally likely.
             recentre: centre a whole new cohort on itself, assuming `prevalence` or training's mix of classes.
+            times: for survival, when to give the chance of no event so far. The default is three round times.
         """
         mix = self.mix(prevalence) if recentre else None
         with self.opened(data, allow_missing, options, mix) as runs:
-            return self.calls(runs, prevalence)[0]
+            return self.calls(runs, prevalence, times)[0]
 
-    def calls(self, runs: Runs, prevalence: Prevalence | None) -> tuple[pd.DataFrame, list[str]]:
+    def _columns(self, assessment: Assessment, times: Sequence[float] | None) -> dict[str, np.ndarray]:
+        if times is not None:
+            raise InputError("--times is for models of survival. Leave it out.")
+        prediction = assessment.prediction
+        probabilities = {
+            f"p_{name}": column for name, column in zip(self.classes, prediction.scores.T, strict=True)
+        }
+        return {"predicted": np.array(self.classes, object)[prediction.predicted], **probabilities}
+
+    def calls(
+        self, runs: Runs, prevalence: Prevalence | None, times: Sequence[float] | None = None
+    ) -> tuple[pd.DataFrame, list[str]]:
         """The table of `predict`, and its notices."""
         cohort = runs.cohort
-        prediction, verdict, filled = self.assess(runs, prevalence)
+        assessment = self.assess(runs, prevalence)
+        _, verdict, filled = assessment
         messages = runs.notices(verdict)
         if runs.mix is not None:
-            assumed = "training's mix of classes" if prevalence is None else "the prevalence that was given"
+            assumed = (
+                f"training's mix of {'classes' if self.classes else 'outcomes'}"
+                if prevalence is None
+                else "the prevalence that was given"
+            )
             messages.append(f"The samples were centred on their own mean, which assumes {assumed}.")
         other_scale = (
             runs.bridge is None
@@ -270,18 +336,8 @@ class Model:
         table = pd.DataFrame(
             {
                 "sample": cohort.sample_ids,
-                "predicted": np.array(self.classes, object)[prediction.predicted],
-                **{
-                    f"p_{name}": column
-                    for name, column in zip(self.classes, prediction.scores.T, strict=True)
-                },
+                **self._columns(assessment, times),
                 "flags": [";".join(compress(flagged, own)) for own in zip(*flagged.values(), strict=True)],
             }
         )
         return table, list(map(notice, messages))
-
-
-def load_model(path: PathLike) -> Model:
-    """Open a file written by `train`. It holds arrays and JSON only, and runs no code."""
-    about, parts = read_model(path, _PARTS)
-    return Model(about, *parts)

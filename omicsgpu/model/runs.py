@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -108,7 +108,7 @@ class Runs:
             messages += self.model.batches.notices(ordinary, recognises=self.bridge is not None)
         return messages
 
-    def among(self, places: np.ndarray) -> "Runs":
+    def among(self, places: np.ndarray) -> Self:
         """The runs of some of the samples, which are scored as they are among all."""
         centring = None if self.mix is None else self._centring
         return replace(self, cohort=self.cohort.select(places), centring=centring)

@@ -1,7 +1,8 @@
 """Ridge regression whose weights sum to zero, and forward selection for it, for many problems at once.
 
 Values are problems × features × samples. `shares` are problems × samples: they sum to 1, and are 0 where a sample
-takes no part. The classes weigh the same. `targets` are problems × classes × samples: membership less its mean.
+takes no part. `targets` are problems × outputs × samples: the classes' membership less its mean, where the classes
+weigh the same; or one output, of mean 0 and variance 1.
 """
 
 from typing import NamedTuple

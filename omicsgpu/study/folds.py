@@ -7,26 +7,29 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from omicsgpu.data.outcome import HELD_OUT, Classes, Outcome, as_outcome
 from omicsgpu.device.arrays import Array, Device
 from omicsgpu.engine.gram import GramSummary
+from omicsgpu.messages import InputError
 from omicsgpu.primitives.products import InnerProducts
 from omicsgpu.study.study import Samples, Study
 from omicsgpu.study.transform import Transform
 
 T = TypeVar("T")
 
-HELD_OUT = -1
-"""The label of a sample that a problem does not train on."""
+__all__ = ["HELD_OUT", "Folds"]
 
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """What a method is given. It has the labels of each problem's training samples, and of no others.
+    """What a method is given. It has the outcomes of each problem's training samples, and of no others.
 
     Attributes:
         transform: fitted to each problem's training samples.
         labels: problems × samples, on the host: classes from 0, or `HELD_OUT`. Every problem has every class.
+            For a value or survival they are two strata, which each problem draws from its own training samples.
         groups: each sample's patient.
+        measured: the value or survival, with a row for each problem; None for classes.
     """
 
     study: Study
@@ -34,35 +37,60 @@ class Folds:
     labels: np.ndarray
     groups: np.ndarray
     n_classes: int
+    measured: Outcome | None = None
     _remembered: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
-    def whole(cls, samples: Samples, labels: np.ndarray, groups: np.ndarray) -> "Folds":
+    def _knowing(
+        cls, study: Study, transform: Transform, outcome: Outcome, groups: np.ndarray, train: np.ndarray
+    ) -> "Folds":
+        known = outcome.withheld(train)
+        measured = None if isinstance(known, Classes) else known
+        folds = cls(study, transform, known.strata, groups, len(known.strata_names), measured)
+        if measured is not None and not folds.class_sizes.all():
+            raise InputError(
+                "In some training set there is no event, or all the samples have the same outcome. "
+                "Add samples, or use other --folds."
+            )
+        return folds
+
+    @classmethod
+    def whole(cls, samples: Samples, outcome: Outcome | np.ndarray, groups: np.ndarray) -> "Folds":
         """One problem, which trains on all the samples."""
-        return cls(samples.study, samples.transform, labels[None], groups, int(labels.max()) + 1)
+        train = np.ones((1, len(samples)), bool)
+        return cls._knowing(samples.study, samples.transform, as_outcome(outcome), groups, train)
 
     @classmethod
     def of(
-        cls, study: Study, transform: Transform, labels: np.ndarray, groups: np.ndarray, train: np.ndarray
+        cls,
+        study: Study,
+        transform: Transform,
+        outcome: Outcome | np.ndarray,
+        groups: np.ndarray,
+        train: np.ndarray,
     ) -> "Folds":
-        """Fit a transform to each row of `train`, and withhold the other samples' labels.
+        """Fit a transform to each row of `train`, and withhold the other samples' outcomes.
 
-        `labels` are those of all samples: one row for each problem, or one for all.
+        `outcome` is that of all samples, with a row for each problem or one for all. An array is classes' labels.
         """
         fitted = transform.fit(study.source, study.engine, train)
-        known = np.where(train, labels.astype(np.int16, copy=False), HELD_OUT)
-        return cls(study, fitted, known, groups, int(labels.max()) + 1)
+        return cls._knowing(study, fitted, as_outcome(outcome), groups, train)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A worker makes the arrays of its own device."""
-        return Folds, (self.study, self.transform, self.labels, self.groups, self.n_classes)
+        return Folds, (self.study, self.transform, self.labels, self.groups, self.n_classes, self.measured)
 
     @property
     def n_samples(self) -> int:
         return self.labels.shape[1]
+
+    @property
+    def n_outputs(self) -> int:
+        """How many scores a model gives a sample."""
+        return self.n_classes if self.measured is None else 1
 
     @property
     def device(self) -> Device:
@@ -105,11 +133,18 @@ class Folds:
         return study.engine.batches(on_span, len(self), description, bytes_each=bytes_each, fewest=fewest)
 
     def take(self, problems: np.ndarray | slice) -> "Folds":
-        return replace(self, transform=self.transform.take(problems), labels=self.labels[problems])
+        measured = None if self.measured is None else self.measured.rows(problems)
+        return replace(
+            self, transform=self.transform.take(problems), labels=self.labels[problems], measured=measured
+        )
 
     def within(self, parents: np.ndarray | slice, labels: np.ndarray) -> "Folds":
         """Smaller training sets, such as inner folds. Each row of `labels` keeps its parent's normalisation."""
-        return replace(self, transform=self.transform.within(parents, labels != HELD_OUT), labels=labels)
+        train = labels != HELD_OUT
+        measured = None if self.measured is None else self.measured.rows(parents).withheld(train)
+        return replace(
+            self, transform=self.transform.within(parents, train), labels=labels, measured=measured
+        )
 
     def for_held_out(self, rows: np.ndarray) -> np.ndarray:
         """Each problem's row, once for each of its held-out samples."""

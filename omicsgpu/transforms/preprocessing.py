@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from omicsgpu.data.outcome import Outcome, as_outcome
 from omicsgpu.engine.thinning import common_depths
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Study
@@ -56,17 +57,19 @@ class Preprocessing:
             folds if self.batches is None else replace(folds, transform=BatchCentring.of(folds, self.batches))
         )
 
-    def fit(self, study: Study, labels: np.ndarray, groups: np.ndarray, train: np.ndarray) -> TrainingSets:
-        """Fit to each row of `train`. `labels` are as in `Folds.of`."""
+    def fit(
+        self, study: Study, outcome: Outcome | np.ndarray, groups: np.ndarray, train: np.ndarray
+    ) -> TrainingSets:
+        """Fit to each row of `train`. `outcome` is as in `Folds.of`."""
         depths = self._depths(study, train)
         transform = transform_named(self.normalize)
         parts = []
         problems = []
         for depth in dict.fromkeys(depths):
             own = np.flatnonzero([each == depth for each in depths])
-            own_labels = labels if labels.ndim == 1 else labels[own]
+            own_outcome = as_outcome(outcome).rows(own)
             parts.append(
-                self._centred(Folds.of(study.thinned(depth), transform, own_labels, groups, train[own]))
+                self._centred(Folds.of(study.thinned(depth), transform, own_outcome, groups, train[own]))
             )
             problems.append(own)
         return TrainingSets(parts, problems)
@@ -76,7 +79,9 @@ class Preprocessing:
         [depth] = self._depths(study, np.ones((1, study.source.n_samples), bool))
         return study.thinned(depth)
 
-    def fit_whole(self, study: Study, labels: np.ndarray, groups: np.ndarray) -> tuple[Scaling | None, Folds]:
+    def fit_whole(
+        self, study: Study, outcome: Outcome | np.ndarray, groups: np.ndarray
+    ) -> tuple[Scaling | None, Folds]:
         """The cohort as one training set, and the reference that its normalisation froze."""
         scaling, samples = fit_on_all(self.whole_study(study), self.normalize)
-        return scaling, self._centred(Folds.whole(samples, labels, groups))
+        return scaling, self._centred(Folds.whole(samples, outcome, groups))

@@ -15,7 +15,6 @@ from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.held_out_batches import HeldOutBatches, hold_out_batches
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
 from omicsgpu.evaluation.results import Validation
-from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.evaluation.verdicts import REFERENCE_METHODS, check_titles, meanings, verdict
 from omicsgpu.io.output import write_json, write_table
@@ -134,7 +133,6 @@ def audit(
     [(title, spec)] = specs_of([method]).items()
     title = spec.name or title
     specs = {title: spec} | specs_of(list(REFERENCE_METHODS))
-    methods = request.built(specs)
     require_whole("permutations", permutations, 1)
     if out is not None:
         prepare_results(out, [*FILES, _BATCHES.name], request.files, report=report)
@@ -145,19 +143,19 @@ def audit(
         run.note_unused_options({title: spec} if spec.needs_counts else {})
         hashes.add(design.cohort, *request.inputs)
         training_sets = run.folds(splits)
-        predictions = cross_validate(methods, training_sets, splits)
+        experiment = run.experiment(request.lineup(specs, design))
+        predictions = experiment.cross_validate(splits, training_sets)
         held_out = None
         if scheme.folds != "batch":
             crossed = Validation.of(design, splits, predictions, seed)
-            held_out = hold_out_batches(run.study, run.preprocessing, design, methods, crossed)
+            held_out = hold_out_batches(experiment, design, crossed)
         try:
             Shuffler.of(design)
         except InputError:
             test = None
         else:
-            audited = {title: methods[title]}
             test = permutation_tests(
-                run.study, run.preprocessing, design, scheme, audited, (splits, predictions), permutations
+                experiment.only(title), design, scheme, (splits, predictions), permutations
             )[title]
         equal_priors = request.methods.equal_priors
         probes = Probes(run.design, run.whole(), training_sets, splits, SVM(equal_priors=equal_priors))

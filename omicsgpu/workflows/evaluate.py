@@ -14,20 +14,18 @@ from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.held_out_batches import HeldOutBatches, hold_out_batches
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
 from omicsgpu.evaluation.results import Validation, nested
-from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import write_json, write_table
 from omicsgpu.messages import InputError, notice, require_whole
+from omicsgpu.methods.lineup import default_methods
 from omicsgpu.methods.naming import Methods, specs_of
 from omicsgpu.model.model import Model
 from omicsgpu.model.prevalence import Prevalence
-from omicsgpu.options import DEFAULT_METHODS
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.workflows.batch_file import BatchFile, recorded
 from omicsgpu.workflows.external_test import on_test_cohort, read_test
 from omicsgpu.workflows.run import Request, Run
-from omicsgpu.workflows.train import methods_of
 
 if TYPE_CHECKING:
     from omicsgpu.report.page import Page
@@ -111,7 +109,7 @@ def evaluate(
     *,
     out: PathLike | None = None,
     report: bool = True,
-    methods: Methods = DEFAULT_METHODS,
+    methods: Methods | None = None,
     folds: Any = None,
     fold_column: str | None = None,
     repeats: int = 5,
@@ -140,7 +138,8 @@ def evaluate(
         out: a folder for the result's files; None writes nothing.
         report: whether those include `report.html` and the figures.
         methods: names (docs/comparisons.md lists them) and scikit-learn classifiers, in a list, or in a dict
-            from what to call each. The first is the headline. A classifier is cloned for each fold.
+            from what to call each. The first is the headline. A classifier is cloned for each fold. The default is
+            `auto`, and for classes of one matrix also `svm`, `dca-svm` and `gra-gp`.
         folds: a number, by default 5; `halves`, for one half-and-half split per repeat; `batch`, to hold out each
             batch; a scikit-learn splitter; or pairs of training and test indices, in the order of the input.
         fold_column: the sheet's column that holds each sample's fold, in place of `folds`.
@@ -163,7 +162,7 @@ def evaluate(
         seed=seed,
     )
     scheme = Scheme.of(folds, repeats, seed, fold_column)
-    specs = specs_of(methods)
+    asked = None if methods is None else specs_of(methods)
     require_whole("permutations", permutations, 0)
     if test is None and not (test_samples is None and test_scale is None and test_label is None):
         raise InputError(
@@ -191,19 +190,21 @@ def evaluate(
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         hashes.add(design.cohort, *request.inputs)
-        chosen = methods_of(request, design, specs)
+        lineup = request.lineup(asked or specs_of(default_methods(design)), design)
+        specs = lineup.specs
         if test is not None:
             cohort = read_test(
                 test, design, normalize, samples=test_samples, scale=test_scale, label=test_label
             )
             hashes.add(cohort, test, test_samples, prefix="test_")
             tested = on_test_cohort(
-                request, design, cohort, resources, specs, prevalence=prevalence, recentre=recentre
+                request, design, cohort, resources, lineup, prevalence=prevalence, recentre=recentre
             )
             run, validation, specs, model = tested.run, tested.validation, tested.specs, tested.model
             studied = run.preprocessing.whole_study(run.study)
             about = run.describe(
-                methods=list(chosen),
+                methods=list(lineup.entries),
+                joined=lineup.joined,
                 folds="test",
                 repeats=1,
                 permutations=0,
@@ -217,21 +218,23 @@ def evaluate(
             design = replace(design, notices=tuple(notices))
             if permutations:
                 Shuffler.of(design)
-            run = Run.of(request, design, resources, specs.values(), len(splits) * (1 + permutations))
-            run.note_unused_options(specs)
+            run = Run.of(request, design, resources, lineup.bases.values(), len(splits) * (1 + permutations))
+            run.note_unused_options(lineup.bases)
+            experiment = run.experiment(lineup)
             sets = run.folds(splits)
             studied = sets.parts[0].study
-            predictions = cross_validate(chosen, sets, splits)
+            predictions = experiment.cross_validate(splits, sets)
             if permutations:
-                observed = splits, predictions
-                tests = permutation_tests(
-                    run.study, run.preprocessing, design, scheme, chosen, observed, permutations
-                )
+                tests = permutation_tests(experiment, design, scheme, (splits, predictions), permutations)
             validation = Validation.of(design, splits, predictions, seed)
             if scheme.folds != "batch":
-                held_out_batches = hold_out_batches(run.study, run.preprocessing, design, chosen, validation)
+                held_out_batches = hold_out_batches(experiment, design, validation)
             about = run.describe(
-                methods=list(chosen), folds=scheme.folds, repeats=splits[-1].repeat, permutations=permutations
+                methods=list(lineup.entries),
+                joined=lineup.joined,
+                folds=scheme.folds,
+                repeats=splits[-1].repeat,
+                permutations=permutations,
             )
         sample_map = SampleMap.of(new_samples(studied), run.design)
         exhibits = EvaluationExhibits.of(

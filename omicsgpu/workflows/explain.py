@@ -11,7 +11,8 @@ from omicsgpu.data.files import PathLike, drafting, holding, prepare_folder
 from omicsgpu.engine.running import Options
 from omicsgpu.io.output import write_table
 from omicsgpu.model.explanation import Explanation
-from omicsgpu.model.model import EXPLAINED, Model, load_model
+from omicsgpu.model.loading import load_model
+from omicsgpu.model.model import EXPLAINED, Model
 
 FILES = ("weights.tsv", "contributions.tsv", "formula.tsv")
 

@@ -1,7 +1,6 @@
 """`evaluate --test`: train on one cohort, and predict another."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +15,7 @@ from omicsgpu.evaluation.results import Validation
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, notice
 from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.lineup import Lineup
 from omicsgpu.methods.spec import MethodSpec
 from omicsgpu.model.intake import expecting
 from omicsgpu.model.model import Assessment, Model
@@ -60,11 +60,11 @@ class Tested:
     record: dict[str, Any]
 
 
-def _trained(run: Run, specs: Mapping[str, MethodSpec]) -> tuple[dict[str, Model], Model | None]:
-    title, spec = next(iter(specs.items()))
+def _trained(run: Run, lineup: Lineup) -> tuple[dict[str, Model], Model | None]:
+    title, spec = next(iter(lineup.specs.items()))
     if not spec.saved_types or groups_per_class(run.design.labels, run.design.groups).min() < 2:
-        return trained_models(run, specs), None
-    models, _ = validated_models(run, specs)
+        return trained_models(run, lineup), None
+    models, _ = validated_models(run, lineup)
     return models, models[title]
 
 
@@ -73,7 +73,7 @@ def on_test_cohort(
     design: Design,
     test: Cohort,
     resources: Resources,
-    specs: Mapping[str, MethodSpec],
+    lineup: Lineup,
     *,
     prevalence: Prevalence | None,
     recentre: bool,
@@ -81,9 +81,10 @@ def on_test_cohort(
     notices = [f"In the test cohort: {message}" for message in test.notices]
     external = External.of(design, test, lambda message: notices.append(notice(message)))
     design = replace(external.design, notices=(*design.notices, *notices))
-    run = Run.of(request, design, resources, specs.values(), 1)
-    run.note_unused_options(specs)
-    models, saved = _trained(run, specs)
+    run = Run.of(request, design, resources, lineup.bases.values(), 1)
+    run.note_unused_options(lineup.bases)
+    specs = lineup.specs
+    models, saved = _trained(run, lineup)
 
     def assessed(title: str, *, recentre: bool, quiet: bool = False) -> Assessment:
         return external.assess(run.study, title, models[title], prevalence, recentre=recentre, quiet=quiet)

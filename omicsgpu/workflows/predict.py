@@ -1,5 +1,6 @@
 """`predict`: what a saved model says of new samples."""
 
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import pandas as pd
@@ -9,7 +10,8 @@ from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.scored_calls import ScoredCalls
 from omicsgpu.io.output import write_table
-from omicsgpu.model.model import Model, load_model
+from omicsgpu.model.loading import load_model
+from omicsgpu.model.model import Model
 from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.report.beside import remove_beside, wants_page, write_beside
 
@@ -23,6 +25,7 @@ def predict(
     allow_missing: bool = False,
     prevalence: Prevalence | None = None,
     recentre: bool = False,
+    times: Sequence[float] | None = None,
     **options: Unpack[Options],
 ) -> pd.DataFrame:
     """`Model.predict`, for a model or its file.
@@ -49,7 +52,7 @@ def predict(
         if has_page := wants_page(out, report):
             hashes.add(cohort, data, options.get("samples"))
             hashes.add_file("model", model)
-        table, notices = loaded.calls(runs, prevalence)
+        table, notices = loaded.calls(runs, prevalence, times)
         scored = ScoredCalls.of(loaded, cohort, table)
         if has_page:
             from omicsgpu.report.prediction_page import EXPLAINED, PredictionPage, listed_samples

@@ -13,10 +13,16 @@ from omicsgpu.data.batches import batch_codes
 from omicsgpu.data.design import Design, design_of
 from omicsgpu.engine.running import Options, Resources, running, sorted_options
 from omicsgpu.engine.source import Source
+from omicsgpu.engine.stream import Engine
+from omicsgpu.evaluation.experiment import Experiment, Layer
 from omicsgpu.io.read import read
-from omicsgpu.messages import listing
+from omicsgpu.messages import InputError, listing
 from omicsgpu.methods.base import Method
+from omicsgpu.methods.clinical import Clinical
+from omicsgpu.methods.lineup import Lineup, lineup
+from omicsgpu.methods.operating_point import Aim
 from omicsgpu.methods.spec import Cost, MethodSettings, MethodSpec
+from omicsgpu.options import MAIN_LAYER
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
 from omicsgpu.study.study import Study
@@ -96,6 +102,24 @@ class Request:
     def built(self, specs: Mapping[str, MethodSpec]) -> dict[str, Method]:
         return {title: spec.build(self.methods) for title, spec in specs.items()}
 
+    def aim(self, design: Design) -> Aim | None:
+        """The operating point that was asked for."""
+        settings = self.methods
+        share = settings.specificity or settings.sensitivity
+        if share is None:
+            return None
+        if design.outcome.kind != "classes":
+            raise InputError("--specificity and --sensitivity need two classes. Leave the option out.")
+        if design.positive is None:
+            raise InputError(
+                f"--specificity and --sensitivity need two classes, and there are {len(design.classes)}. "
+                "Keep two with --where, or leave the option out."
+            )
+        return Aim(design.positive if settings.sensitivity else 1 - design.positive, share, settings.seed)
+
+    def lineup(self, specs: Mapping[str, MethodSpec], design: Design) -> Lineup:
+        return lineup(specs, design, at_operating_point=self.aim(design) is not None)
+
     @contextmanager
     def opened(self) -> Iterator[tuple[Design, Resources]]:
         with running(**self.resources) as resources:
@@ -104,13 +128,14 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A labelled cohort on an engine."""
+    """A labelled cohort on an engine. `layers` are the runs of its further matrices."""
 
     request: Request
     design: Design
     study: Study
     preprocessing: Preprocessing
     on_raw_counts: list[str] = field(default_factory=list)
+    layers: dict[str, "Run"] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -122,23 +147,55 @@ class Run:
         """
         cohort = design.cohort
         normalize = normalisation_for(cohort.scale, request.normalize)
-        batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
-        costs = [_FITTED_NORMALISATION] if normalize in FITTED or batches is not None else []
+        is_fitted = normalize in FITTED or design.centred_batches is not None
+        costs = [_FITTED_NORMALISATION] if is_fitted else []
         for spec in specs:
             spec.require_input(cohort.scale, normalize)
             costs.append(spec.cost)
-        engine = resources.engine(Cost.total(costs).work(cohort.n_samples, cohort.n_features, n_folds))
+        n_features = sum(matrix.n_features for matrix in (cohort, *cohort.layers.values()))
+        engine = resources.engine(Cost.total(costs).work(cohort.n_samples, n_features, n_folds))
         engine.require_squares(cohort.n_samples)
+        run = cls._on(engine, request, design, normalize)
+        if cohort.scale == "counts":
+            run._note_depth()
+        # Ranks and usage are asked for the main matrix, and may not suit another.
+        for_counts = normalize if normalize in FITTED else "cpm"
+        for name, layer in cohort.layers.items():
+            own = replace(
+                design, cohort=replace(layer, sheet=cohort.sheet, roles=cohort.roles), covariates=None
+            )
+            run.layers[name] = cls._on(engine, request, own, normalisation_for(layer.scale, None, for_counts))
+        return run
+
+    @classmethod
+    def _on(cls, engine: Engine, request: Request, design: Design, normalize: str) -> "Run":
+        cohort = design.cohort
         if normalize == "usage":
             cohort, study = usage_study(cohort, engine, int(np.bincount(design.labels).min()))
             design = replace(design, cohort=cohort)
         else:
             study = prepared_study(Source.of(cohort), engine, normalize)
         thins = cohort.scale == "counts" and normalize != "rank" and request.methods.filter != "none"
-        run = cls(request, design, study, Preprocessing(normalize, thins, batches))
-        if cohort.scale == "counts":
-            run._note_depth()
-        return run
+        batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
+        return cls(request, design, study, Preprocessing(normalize, thins, batches))
+
+    @property
+    def matrices(self) -> dict[str, "Run"]:
+        """This run and its layers', by the layers' names."""
+        return {MAIN_LAYER: self, **self.layers}
+
+    def experiment(self, lineup: Lineup) -> Experiment:
+        design = self.design
+        settings = self.request.methods
+        return Experiment(
+            {name: Layer(run.study, run.preprocessing) for name, run in self.matrices.items()},
+            None if design.covariates is None else Clinical(design.covariates, settings.seed),
+            design.outcome,
+            design.groups,
+            lineup.entries,
+            self.request.built(lineup.bases),
+            self.request.aim(design),
+        )
 
     def _note_depth(self) -> None:
         if (gap := depth_gap(self.design)) is None:
@@ -150,7 +207,8 @@ class Run:
             effect = "Under --filter none or --normalize rank, a classifier can learn that from low counts."
         elif self.preprocessing.normalize != "cpm":
             effect = "A classifier can learn a little of that from fitted size factors. The default, cpm, is safest."
-        self.study.notify(f"Sequencing depth differs by class: {gap}. {effect}")
+        by = "class" if self.design.outcome.kind == "classes" else "outcome"
+        self.study.notify(f"Sequencing depth differs by {by}: {gap}. {effect}")
 
     def note_unused_options(self, specs: Mapping[str, MethodSpec]) -> None:
         self.on_raw_counts.extend(title for title, spec in specs.items() if spec.needs_counts)
@@ -162,11 +220,11 @@ class Run:
             )
 
     def folds(self, splits: Splits) -> TrainingSets:
-        return self.preprocessing.fit(self.study, self.design.labels, self.design.groups, splits.train)
+        return self.preprocessing.fit(self.study, self.design.outcome, self.design.groups, splits.train)
 
     def whole(self) -> Folds:
         """The cohort as one training set."""
-        return self.preprocessing.fit_whole(self.study, self.design.labels, self.design.groups)[1]
+        return self.preprocessing.fit_whole(self.study, self.design.outcome, self.design.groups)[1]
 
     def describe(self, **settings: Any) -> dict[str, Any]:
         """What every result records of its cohort and of how it was computed."""
@@ -190,7 +248,11 @@ class Run:
                 **design.outcome.record(),
                 "covariates": [] if design.covariates is None else design.covariates.coding.column_names,
                 "layers": {
-                    name: {"n_features": layer.n_features, "scale": layer.scale}
+                    name: {
+                        "n_features": layer.n_features,
+                        "scale": layer.scale,
+                        "whole_counts": layer.has_whole_counts,
+                    }
                     for name, layer in cohort.layers.items()
                 },
                 "columns": design.columns,
@@ -204,5 +266,8 @@ class Run:
                 "python": platform.python_version(),
                 **{name: version for name, version in loaded.items() if version},
             },
-            "notices": [*design.notices, *self.study.notices],
+            "notices": [
+                *design.notices,
+                *(message for run in self.matrices.values() for message in run.study.notices),
+            ],
         }

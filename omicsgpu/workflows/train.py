@@ -12,24 +12,30 @@ from omicsgpu.data.files import PathLike, prepare_file
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.results import Validation, nested
-from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import json_text
 from omicsgpu.messages import InputError
-from omicsgpu.methods.base import Method, Prediction
+from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.catalogue import WHOLE_METHODS
+from omicsgpu.methods.lineup import Lineup
 from omicsgpu.methods.naming import spec_named
-from omicsgpu.methods.operating_point import AtOperatingPoint
 from omicsgpu.methods.spec import MethodSpec
 from omicsgpu.model.calibration import Calibration
 from omicsgpu.model.fitting import WholeCohort, fit_model
+from omicsgpu.model.joint_fitting import JointFits
 from omicsgpu.model.model import Model
+from omicsgpu.options import CLINICAL, MAIN_LAYER
 from omicsgpu.report.beside import remove_beside, wants_page
 from omicsgpu.study.splits import Splits, groups_per_class
 from omicsgpu.workflows.run import Request, Run
 
 _FOLDS = 5
 _REPEATS = 2
+_AGAINST_CHANCE = {
+    "classes": ("auc", "AUC", 0.5),
+    "value": ("r2", "R²", 0.0),
+    "survival": ("concordance", "concordance", 0.5),
+}
 
 
 def _training_splits(design: Design, seed: int) -> Splits:
@@ -48,78 +54,97 @@ def _needs_calibration(spec: MethodSpec) -> bool:
     return bool(spec.saved_types) and not spec.calibrated
 
 
-def methods_of(request: Request, design: Design, specs: Mapping[str, MethodSpec]) -> dict[str, Method]:
-    """The methods, at the operating point that was asked for."""
-    methods = request.built(specs)
-    settings = request.methods
-    share = settings.specificity or settings.sensitivity
-    if share is None:
-        return methods
-    if design.positive is None:
-        raise InputError(
-            f"--specificity and --sensitivity need two classes, and there are {len(design.classes)}. "
-            "Keep two with --where, or leave the option out."
-        )
-    kept = design.positive if settings.sensitivity else 1 - design.positive
-    return {title: AtOperatingPoint(method, kept, share, settings.seed) for title, method in methods.items()}
-
-
 def _priors(run: Run, spec: MethodSpec) -> dict[str, float]:
     """The shares of the classes that a model's probabilities assume."""
+    if run.design.outcome.kind != "classes":
+        return {}
     are_equal = bool(spec.name) and (run.request.methods.equal_priors or spec.calibrated)
     sizes = np.ones(len(run.design.classes)) if are_equal else np.bincount(run.design.labels)
     return dict(zip(run.design.classes, (sizes / sizes.sum()).tolist(), strict=True))
 
 
-def trained_models(
-    run: Run, specs: Mapping[str, MethodSpec], validated: Mapping[str, Sequence[Prediction]] | None = None
-) -> dict[str, Model]:
-    """Each method's model of the whole cohort. `validated` are its predictions on `_training_splits`, if made."""
+def _about(run: Run, spec: MethodSpec, **settings: Any) -> dict[str, Any]:
+    about = run.describe(**settings)
     design = run.design
-    methods = methods_of(run.request, design, specs)
-    whole = WholeCohort.of(run.study, design, run.preprocessing)
-    whole.folds.study.prepare(
-        summary for method in methods.values() for summary in method.summaries(whole.folds)
-    )
-    cohort = run.describe()["cohort"]
-    models = {
-        title: replace(
-            fit_model(whole, spec, methods[title]), about={"cohort": cohort, "priors": _priors(run, spec)}
+    if design.outcome.kind != "classes":
+        about["cohort"]["strata"] = dict(
+            zip(design.classes, np.bincount(design.labels).tolist(), strict=True)
         )
-        for title, spec in specs.items()
+    return about | {"priors": _priors(run, spec)}
+
+
+def trained_models(
+    run: Run, lineup: Lineup, validated: Mapping[str, Sequence[Prediction]] | None = None
+) -> dict[str, Model]:
+    """Each entry's model of the whole cohort. `validated` are its predictions on `_training_splits`, if made."""
+    design = run.design
+    experiment = run.experiment(lineup)
+    specs = lineup.specs
+    wholes = {
+        name: WholeCohort.of(own.study, own.design, own.preprocessing) for name, own in run.matrices.items()
     }
+    main = wholes[MAIN_LAYER]
+    main.folds.study.prepare(
+        summary for method in experiment.methods.values() for summary in method.summaries(main.folds)
+    )
+    joint = JointFits(wholes, experiment.methods, lineup.bases, experiment.clinical, experiment.aim)
+    models = {}
+    for title, entry in lineup.entries.items():
+        model = (
+            joint.model(entry)
+            if entry.is_joint
+            else fit_model(main, specs[title], experiment.lone_method(title))
+        )
+        models[title] = replace(model, about=_about(run, specs[title]))
     raw = [title for title, spec in specs.items() if _needs_calibration(spec)]
     if raw and groups_per_class(design.labels, design.groups).min() > 1:
         splits = _training_splits(design, run.request.methods.seed)
         validated = dict(validated or {})
-        if left := {title: methods[title] for title in raw if title not in validated}:
-            validated |= cross_validate(left, run.folds(splits), splits)
+        if left := [title for title in raw if title not in validated]:
+            validated |= experiment.only(*left).cross_validate(splits)
         for title in raw:
             models[title] = replace(models[title], calibration=_calibration(design, splits, validated[title]))
     return models
 
 
-def validated_models(run: Run, specs: Mapping[str, MethodSpec]) -> tuple[dict[str, Model], Validation]:
+def validated_models(run: Run, lineup: Lineup) -> tuple[dict[str, Model], Validation]:
     """As `trained_models`. The first is also cross-validated, and knows all that a saved model must."""
-    title, spec = next(iter(specs.items()))
+    title, spec = next(iter(lineup.specs.items()))
     design = run.design
     seed = run.request.methods.seed
     splits = _training_splits(design, seed)
-    predictions = cross_validate(methods_of(run.request, design, {title: spec}), run.folds(splits), splits)
-    models = trained_models(run, specs, predictions)
-    validation = Validation.of(design, splits, {spec.name: predictions[title]}, seed)
+    own = lineup.of_first()
+    predictions = run.experiment(own).cross_validate(splits)
+    models = trained_models(run, lineup, predictions)
+    names = {each: spec.name + each.removeprefix(own.entries[each].base) for each in own.entries} | {
+        CLINICAL: CLINICAL
+    }
+    validation = Validation.of(design, splits, {names[each]: predictions[each] for each in own.entries}, seed)
     metrics = nested(validation.metrics_table())
-    if metrics[spec.name]["auc"]["low"] <= 0.5:
-        run.study.notify(
-            "The out-of-fold AUC is compatible with chance, so this model may have learned nothing."
-        )
-    measure = run.request.reading.get("measure")
-    about = run.describe(method=spec.name, folds=splits[-1].fold, repeats=_REPEATS, measure=measure)
-    about["priors"] = models[title].about["priors"]
+    _note_chance(run, metrics[names[title]])
+    about = _about(
+        run,
+        spec,
+        method=spec.name,
+        title=names[title],
+        joined={names[each]: record for each, record in own.joined.items()},
+        folds=splits[-1].fold,
+        repeats=_REPEATS,
+        measure=run.request.reading.get("measure"),
+    )
     about["metrics"] = metrics
     about["by_class"] = nested(validation.by_class_table())
+    about["differences"] = validation.differences_table().to_dict("records")
     models[title] = replace(models[title], about=json.loads(json_text(about)))
     return models, validation
+
+
+def _note_chance(run: Run, metrics: Mapping[str, Any]) -> None:
+    metric, words, chance = _AGAINST_CHANCE[run.design.outcome.kind]
+    if metrics[metric]["low"] <= chance:
+        run.study.notify(
+            f"The out-of-fold {words} is compatible with chance, so this model may have learned nothing."
+        )
 
 
 def train(
@@ -137,13 +162,17 @@ def train(
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Model:
-    """Fit a method on all labelled samples. It is the classifier that `evaluate` validates, with probabilities.
+    """Fit a method on all labelled samples. It is the model that `evaluate` validates, with probabilities.
 
     Args:
         out: a file to save the model in.
         report: whether a page goes beside that file: model.html for model.h5.
         specificity, sensitivity: set the threshold in training to reach one of these.
     """
+    if method == CLINICAL:
+        raise InputError(
+            "A model needs a matrix. With --covariates, auto and panel are joined with the clinical model."
+        )
     spec = spec_named(method)
     if not spec.saved_types:
         whole = ", ".join(name for name, own in WHOLE_METHODS.items() if own.saved_types)
@@ -151,6 +180,7 @@ def train(
             f"Method {method!r} is fitted by another library, and cannot be saved. Choose from {whole}, "
             "or a selector with gp or svm, as in gra-gp."
         )
+    asked = method
     method = spec.name
     request = Request.of(
         data,
@@ -170,10 +200,13 @@ def train(
     with request.opened() as (design, resources):
         if has_page:
             hashes.add(design.cohort, *request.inputs)
+        if design.covariates is not None and not spec.blendable:
+            raise InputError(f"Method {method!r} cannot be joined with --covariates. Use auto or panel.")
+        lineup = request.lineup({asked if asked.endswith(CLINICAL) else method: spec}, design)
         run = Run.of(request, design, resources, [spec], _FOLDS * _REPEATS + 1)
         run.note_unused_options({method: spec})
-        models, validation = validated_models(run, {method: spec})
-    model = models[method]
+        models, validation = validated_models(run, lineup)
+    model = next(iter(models.values()))
     if out is not None:
         model.save(out)
         remove_beside(out, "train")

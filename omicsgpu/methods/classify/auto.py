@@ -1,4 +1,4 @@
-"""Method `auto`: ridge classifiers on a weighted panel and on all features, blended by inner folds.
+"""Method `auto`: ridge models on a weighted panel and on all features, blended by inner folds.
 
 The panel is chosen anew in each inner fold, so the scores that weight and calibrate the models are honest.
 """
@@ -15,7 +15,7 @@ from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import require_whole, track
-from omicsgpu.methods.base import Prediction, hedged, least_probabilities
+from omicsgpu.methods.base import Prediction, final, hedged, least_probabilities
 from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.methods.classify.ridge_models import Linear, PanelModels, Ridges, ScoredPanel
 from omicsgpu.methods.panels import each_on_panels
@@ -25,7 +25,7 @@ from omicsgpu.methods.select.weighted_panels import LIST_BYTES, reweighted, weig
 from omicsgpu.methods.tuning import (
     INNER_FOLDS,
     InnerFolds,
-    blended,
+    cross_fitted,
     inner_folds,
     tuned_blend,
 )
@@ -50,15 +50,17 @@ _FLOOR_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """Log odds that are the sum of a model on a panel and one on all features. Format 1 has `PanelModels`."""
+    """Scores that are the sum of a model on a panel and one on all features. Format 1 has `PanelModels`."""
 
     panel: ScoredPanel | PanelModels
     dense: FeatureMap
     least: float = 0.0
 
+    def scores(self, samples: Samples) -> np.ndarray:
+        return self.panel.scores(samples.values(self.panel.features)) + self.dense.apply(samples)
+
     def predict(self, samples: Samples) -> Prediction:
-        log_odds = self.panel.scores(samples.values(self.panel.features)) + self.dense.apply(samples)
-        return hedged(log_odds, self.least)
+        return hedged(self.scores(samples), self.least)
 
 
 class _Models(NamedTuple):
@@ -157,25 +159,23 @@ class Auto:
         panels = weighted_panels(sets, span.start + parents, floors, candidates(folds, self.filter))
         return inner, PanelSets(sets, *panels, floors)
 
-    def _held_out(self, folds: Folds, span: slice) -> Prediction:
+    def _cross_fitted(self, folds: Folds, span: slice) -> np.ndarray:
         outer = folds.take(span)
         inner, sets = self.plan(folds, span)
         scores = folds.device.put(joined(sets.fit(lambda models: models.scores)))
-        coefficients, offsets = tuned_blend(outer, inner, scores[len(outer) :])
-        log_odds = blended(coefficients, scores[: len(outer)]) + offsets[:, :, None]
-        held_out = Prediction.held_out(outer, log_odds, probabilistic=False).scores
-        return hedged(held_out, outer.for_held_out(least_probabilities(outer)))
+        return to_host(cross_fitted(outer, inner, scores, *tuned_blend(outer, inner, scores[len(outer) :])))
 
-    def held_out(self, folds: Folds) -> Prediction:
+    def cross_fitted(self, folds: Folds) -> np.ndarray:
         folds.study.prepare(self.summaries(folds))
         set_bytes = (
             LIST_BYTES + 8 * (3 * _N_MODELS * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
         )
         step = max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes))
         cuts = spans((len(folds), 1), step)
-        return Prediction.joined(
-            [self._held_out(folds, span) for span in track(cuts, "Tuning auto", len(cuts))]
-        )
+        return joined([self._cross_fitted(folds, span) for span in track(cuts, "Tuning auto", len(cuts))])
+
+    def held_out(self, folds: Folds) -> Prediction:
+        return final(folds, self.cross_fitted(folds))
 
     def fit(self, folds: Folds) -> Blend:
         folds.study.prepare(self.summaries(folds))

@@ -94,7 +94,12 @@ class GP:
 @dataclass(frozen=True, eq=False)
 class Panel:
     features: np.ndarray
-    head: Head
+    head: Any
+    """A `Head`."""
+
+    def scores(self, samples: Samples) -> np.ndarray:
+        """Only where the head has them, as those of `Blendable` methods do."""
+        return self.head.scores(samples.values(self.features))
 
     def predict(self, samples: Samples) -> Prediction:
         return self.head.predict(samples.values(self.features))

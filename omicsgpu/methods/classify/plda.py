@@ -27,7 +27,8 @@ from omicsgpu.methods.classify.poisson_sizes import (
     powered,
     sizes_of,
 )
-from omicsgpu.methods.tuning import INNER_FOLDS, Truth, fit_slopes, inner_folds
+from omicsgpu.methods.evidence import Truth
+from omicsgpu.methods.tuning import INNER_FOLDS, fit_slopes, inner_folds
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples, Study
 

@@ -1,6 +1,6 @@
-"""Ridge regression on the classes' indicators, with the classes weighted to balance.
+"""Ridge regression on an outcome's `Targets`, which has a closed form in the samples' inner products.
 
-It is regularised linear discriminant analysis, and has a closed form in the samples' inner products.
+For classes it is regularised linear discriminant analysis.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from omicsgpu.device.arrays import Array
-from omicsgpu.methods.tuning import balancing_weights
+from omicsgpu.methods.targets import targets_of
 from omicsgpu.primitives.batches import gathered, listed, scattered
 from omicsgpu.primitives.normal_scores import to_scores
 from omicsgpu.primitives.products import InnerProducts
@@ -91,12 +91,10 @@ class Ridges:
     """Fits models to each problem of a batch, one for each penalty. See `kernel_ridge` for the penalties."""
 
     def __init__(self, folds: Folds) -> None:
-        members = folds.members()
         self._device = folds.device
         self._sizes = folds.class_sizes.sum(axis=1)
         self._samples, self.is_real = listed(folds.device_labels >= 0)
-        self.members = gathered(members, self._samples)
-        self.weights = balancing_weights(self.members)
+        self._targets, self.weights, self.members = map(self.trained, targets_of(folds))
 
     def trained(self, values: Array) -> Array:
         """The training samples' values, with padding where `is_real` is false."""
@@ -110,8 +108,7 @@ class Ridges:
         return self._device.put(np.stack(columns, axis=1))
 
     def _fit(self, kernels: Array, penalties: Array) -> Linear:
-        targets = self.members - 1 / self.members.shape[1]
-        return Linear(*kernel_ridge(kernels, targets, self.weights, penalties))
+        return Linear(*kernel_ridge(kernels, self._targets, self.weights, penalties))
 
     def on_products(self, products: InnerProducts, penalties: Array) -> Linear:
         """Models whose inputs are a sample's inner products with all samples."""

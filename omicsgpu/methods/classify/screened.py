@@ -16,11 +16,12 @@ from omicsgpu.device.arrays import Array, to_host
 from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.stream import Summary
 from omicsgpu.methods.base import Classifier, Prediction, hedged, least_probabilities
+from omicsgpu.methods.evidence import balancing_weights
 from omicsgpu.methods.panels import each_on_panels
 from omicsgpu.methods.select.base import NO_FEATURE
 from omicsgpu.methods.select.scoring import SNR
 from omicsgpu.methods.thresholds import with_inner_folds
-from omicsgpu.methods.tuning import INNER_FOLDS, InnerFolds, balancing_weights, tuned_blend
+from omicsgpu.methods.tuning import INNER_FOLDS, InnerFolds, tuned_blend
 from omicsgpu.study.folds import Folds
 
 SCREENED = 1000

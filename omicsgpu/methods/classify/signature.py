@@ -37,14 +37,17 @@ def relative_logs(raw: Array, scale: str, typical: Array, floors: Array, used: A
 
 @dataclass(frozen=True, eq=False)
 class LinearHead:
-    """Log odds that are `values @ weights + intercepts`. No probability falls below `least`."""
+    """Scores that are `values @ weights + intercepts`. No probability falls below `least`."""
 
     weights: np.ndarray
     intercepts: np.ndarray
     least: float
 
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        return values @ self.weights + self.intercepts
+
     def predict(self, values: np.ndarray) -> Prediction:
-        return hedged(values @ self.weights + self.intercepts, self.least)
+        return hedged(self.scores(values), self.least)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +81,8 @@ class Signature:
     assay: Assay
     head: LinearHead
 
+    def scores(self, samples: Samples) -> np.ndarray:
+        return self.head.scores(self.assay.read(samples, self.features).values(np.arange(len(self.features))))
+
     def predict(self, samples: Samples) -> Prediction:
-        return self.head.predict(
-            self.assay.read(samples, self.features).values(np.arange(len(self.features)))
-        )
+        return hedged(self.scores(samples), self.head.least)

@@ -1,7 +1,7 @@
 """Method `panel`: a few features chosen against redundancy, with weights that sum to zero.
 
 A t statistic draws up a shortlist, and forward selection picks from it. Inner folds repeat all of that, and their
-held-out scores set the intercepts and the scale of the log odds.
+held-out scores set the intercepts and the scale of the scores.
 """
 
 from dataclasses import dataclass, replace
@@ -16,14 +16,15 @@ from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import require_whole, track
-from omicsgpu.methods.base import Prediction, hedged, least_probabilities
+from omicsgpu.methods.base import Prediction, final, least_probabilities
 from omicsgpu.methods.classify.panel import Panel
 from omicsgpu.methods.classify.signature import NO_FLOOR, Assay, LinearHead, Signature, relative_logs
 from omicsgpu.methods.panels import each_on_panels
 from omicsgpu.methods.select.base import NO_FEATURE
 from omicsgpu.methods.select.low_counts import candidates, eligibility_summaries
 from omicsgpu.methods.select.weighted_panels import LIST_BYTES, weighted_panels
-from omicsgpu.methods.tuning import INNER_FOLDS, InnerFolds, balancing_weights, inner_folds, tuned_blend
+from omicsgpu.methods.targets import targets_of
+from omicsgpu.methods.tuning import INNER_FOLDS, InnerFolds, cross_fitted, inner_folds, tuned_blend
 from omicsgpu.primitives.batches import gathered, joined
 from omicsgpu.primitives.forward_selection import centred_moments, forward_selection, ridge_weights
 from omicsgpu.study.folds import Folds
@@ -76,17 +77,12 @@ def _spreads(folds: Folds) -> tuple[np.ndarray, np.ndarray]:
     return squares, np.quantile(variances, 0.75, axis=1)
 
 
-def _shares_and_targets(batch: Folds) -> tuple[Array, Array]:
-    members = batch.members()
-    return balancing_weights(members), members - 1 / batch.n_classes
-
-
 def _select(
     shortlists: Array, floors: np.ndarray, length: int, batch: Folds, span: slice, values: Array
 ) -> list[np.ndarray]:
     put = batch.device.put
     listed = put(shortlists[span])
-    shares, targets = _shares_and_targets(batch)
+    targets, shares, _ = targets_of(batch)
     moments = centred_moments(values, shares, targets, put(floors[span]))
     chosen = forward_selection(values, shares, moments, listed != NO_FEATURE, length)
     places = batch.device.xp.maximum(chosen, 0)
@@ -121,7 +117,7 @@ class _Fitter:
             values = self.centring.take(span).apply(
                 relative_logs(values, self.scale, typical, put(self.lowest[span]), used)
             )
-        shares, targets = _shares_and_targets(batch)
+        targets, shares, _ = targets_of(batch)
         clipped = values.copy()
         moments = centred_moments(clipped, shares, targets, put(self.floors[span]))
         weights = ridge_weights(clipped, shares, moments, used, sum_to_zero=self.scale is not None)
@@ -178,7 +174,7 @@ class SmallPanel:
         return folds.once(key, choose) if self.longest else choose()
 
     def _fit(self, outer: Folds, choice: _Choice) -> _Fit:
-        """The outer problems' calibrated models."""
+        """The outer problems' calibrated models, with their cross-fitted scores."""
         sets = choice.sets
         source = sets.study.source
         panels = choice.features[:, : self.top]
@@ -203,18 +199,17 @@ class SmallPanel:
         return _Fit(
             weights[:n_outer] * slopes[:, :, None],
             intercepts[:n_outer] * slopes + offsets,
-            scores[:n_outer] * slopes[:, :, None] + offsets[:, :, None],
+            cross_fitted(outer, choice.inner, scores[:, None], slopes, offsets),
         )
 
-    def held_out(self, folds: Folds) -> Prediction:
+    def cross_fitted(self, folds: Folds) -> np.ndarray:
         set_bytes = LIST_BYTES + 8 * (6 * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
         cuts = spans((len(folds), 1), max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes)))
-        log_odds = []
-        for span in track(cuts, "Tuning panel", len(cuts)):
-            outer = folds.take(span)
-            scores = self._fit(outer, self._choice(folds, span)).scores
-            log_odds.append(Prediction.held_out(outer, scores, probabilistic=False).scores)
-        return hedged(np.vstack(log_odds), folds.for_held_out(least_probabilities(folds)))
+        fits = (self._fit(folds.take(span), self._choice(folds, span)) for span in cuts)
+        return joined([to_host(fit.scores) for fit in track(fits, "Tuning panel", len(cuts))])
+
+    def held_out(self, folds: Folds) -> Prediction:
+        return final(folds, self.cross_fitted(folds))
 
     def features(self, whole: Folds) -> np.ndarray:
         """One problem's panel, in the order of its choice."""

@@ -36,8 +36,11 @@ class ClippedHead:
     model: PanelModels
     least: float
 
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        return self.model.scores(values)
+
     def predict(self, values: np.ndarray) -> Prediction:
-        return hedged(self.model.scores(values), self.least)
+        return hedged(self.scores(values), self.least)
 
 
 def _fit(importance: Array, floor: float, batch: Folds, span: slice, values: Array) -> list[Array]:

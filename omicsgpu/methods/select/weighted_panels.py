@@ -14,6 +14,7 @@ from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.engine.source import Chunk
 from omicsgpu.methods.select.base import NO_FEATURE, contrast_classes, pieces
 from omicsgpu.methods.select.low_counts import Candidates, Mask
+from omicsgpu.methods.targets import targets_of
 from omicsgpu.primitives.batches import scattered
 from omicsgpu.primitives.moments import Subsets, moments
 from omicsgpu.study.folds import Folds
@@ -44,6 +45,9 @@ def _of_own_values(transform: Transform, shares: Array, logs: Array) -> tuple[Ar
 
 def _class_moments(sets: Folds, parents: np.ndarray) -> ClassMoments:
     """Where the sets' values differ, it would cost more to make each one's than to have the transform sum them."""
+    if sets.measured is not None:
+        sides = targets_of(sets).members
+        return partial(_of_own_values, sets.transform, sides / sides.sum(axis=2, keepdims=True))
     members = sets.labels[:, None] == np.arange(sets.n_classes)[:, None]
     if len(sets.transform.runs(len(sets))) > 1:
         shares = sets.device.put(members) / sets.device.put(sets.class_sizes[:, :, None])
@@ -202,7 +206,7 @@ def weighted_panels(
 def reweighted(trained: Array, members: Array, used: Array, floor: float) -> Array:
     """The panels' weights anew, from other values of their features: sets × features × training samples.
 
-    `members` are as in `Folds.members`, and `used` is sets × features, false for padding.
+    `members` are as in `Targets`, and `used` is sets × features, false for padding.
     """
     xp = device_of(trained).xp
     shares = members / members.sum(axis=2, keepdims=True)
