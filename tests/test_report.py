@@ -21,6 +21,7 @@ from sklearn.naive_bayes import GaussianNB
 import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.data.names import texts
+from omicsgpu.data.outcome import Classes
 from omicsgpu.evaluation import hashes
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.evaluation.results import Validation
@@ -215,7 +216,7 @@ def test_calibration_weights_the_classes_equally_for_equal_priors():
     labels, everyone = np.array([0] * 9 + [1]), np.arange(10)
     guesses = {"auto": [Prediction(np.full((10, 2), 0.5), True)]}
     splits = [Split(1, 1, everyone[:0], everyone)]
-    held_out = HeldOut(Validation(("a", "b"), 1, everyone, labels, everyone, splits, guesses, 0, 0))
+    held_out = HeldOut(Validation(Classes(labels, ("a", "b"), 1), everyone, everyone, splits, guesses, [], 0))
     assert held_out.calibration("auto", equal_priors=True).ravel() == pytest.approx([0.5, 0.5, 1])
     assert held_out.calibration("auto", equal_priors=False).ravel() == pytest.approx([0.5, 0.1, 1])
 

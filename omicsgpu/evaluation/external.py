@@ -11,6 +11,7 @@ from omicsgpu.data.columns import codes_of
 from omicsgpu.data.design import Design, refuse_denoised
 from omicsgpu.data.matrix import spans
 from omicsgpu.data.names import folded
+from omicsgpu.data.outcome import Classes
 from omicsgpu.data.roles import entries_for, labels_of
 from omicsgpu.engine.source import Source
 from omicsgpu.evaluation.results import Validation
@@ -20,7 +21,6 @@ from omicsgpu.model.model import Assessment, Model
 from omicsgpu.model.preparation import require_counts
 from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.model.runs import Runs
-from omicsgpu.study.splits import Split
 from omicsgpu.study.study import Study
 
 _DISTINCTIVE_FEATURES = 20
@@ -145,7 +145,5 @@ class External:
         return assessment
 
     def validation(self, predicted: Mapping[str, Prediction], seed: int) -> Validation:
-        splits = [Split(1, 1, np.empty(0, int), np.arange(len(self.labels)))]
-        predictions = {title: [prediction] for title, prediction in predicted.items()}
-        validation = Validation.of(self.design, splits, predictions, seed)
-        return replace(validation, sample_ids=self.cohort.sample_ids, labels=self.labels, groups=self.groups)
+        outcome = Classes(self.labels, self.design.classes, self.design.positive)
+        return Validation.of_test(self.design, outcome, self.cohort.sample_ids, self.groups, predicted, seed)

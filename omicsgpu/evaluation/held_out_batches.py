@@ -1,7 +1,7 @@
 """A method's result with each large batch held out, set against its cross-validation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -148,8 +148,6 @@ def hold_out_batches(
         if batch.obstacle:
             scores = {"much_worse": False, "note": f"Not held out: {batch.obstacle}."}
         else:
-            place = usable.index(batch)
-            alone = replace(held_out, splits=[splits[place]], predictions={title: [predictions[place]]})
-            scores = _row(title, alone, crossed, _ONE_BATCH)
+            scores = _row(title, held_out.of_split(usable.index(batch)), crossed, _ONE_BATCH)
         rows.append(_sizes(batch.name, design.labels[batch.test]) | scores)
     return HeldOutBatches(title, pd.DataFrame(rows, columns=list(_COLUMNS)))

@@ -23,12 +23,12 @@ RESAMPLES = 1000
 _Z = 1.959963984540054
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray, empty: float = 0.0) -> np.ndarray:
+def ratio(top: np.ndarray, bottom: np.ndarray, empty: float = 0.0) -> np.ndarray:
     return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, empty), where=bottom > 0)
 
 
-def _defined_mean(values: np.ndarray, axis: int) -> np.ndarray:
-    return _ratio(np.nansum(values, axis), np.count_nonzero(~np.isnan(values), axis), np.nan)
+def defined_mean(values: np.ndarray, axis: int) -> np.ndarray:
+    return ratio(np.nansum(values, axis), np.count_nonzero(~np.isnan(values), axis), np.nan)
 
 
 def confusion_metrics(confusion: np.ndarray, positive: int | None) -> dict[str, np.ndarray]:
@@ -43,29 +43,29 @@ def confusion_metrics(confusion: np.ndarray, positive: int | None) -> dict[str, 
     total = actual.sum(axis=-1, keepdims=True)
     rejections = total - actual - called + hits
     by_class = {
-        "sensitivity": _ratio(hits, actual, np.nan),
-        "specificity": _ratio(rejections, total - actual, np.nan),
-        "ppv": np.where(actual > 0, _ratio(hits, called), np.nan),
-        "npv": np.where(actual < total, _ratio(rejections, total - called), np.nan),
-        "f1": np.where(actual > 0, _ratio(2 * hits, actual + called), np.nan),
+        "sensitivity": ratio(hits, actual, np.nan),
+        "specificity": ratio(rejections, total - actual, np.nan),
+        "ppv": np.where(actual > 0, ratio(hits, called), np.nan),
+        "npv": np.where(actual < total, ratio(rejections, total - called), np.nan),
+        "f1": np.where(actual > 0, ratio(2 * hits, actual + called), np.nan),
     }
     metrics = {
-        name: _defined_mean(np.where(actual > 0, values, np.nan), -1)
+        name: defined_mean(np.where(actual > 0, values, np.nan), -1)
         if positive is None
         else values[..., positive]
         for name, values in by_class.items()
     }
     spread = (actual * (total - actual)).sum(axis=-1) * (called * (total - called)).sum(axis=-1)
     varied = np.count_nonzero(actual, axis=-1) > 1
-    lift = _ratio(confusion * total[..., None], actual[..., :, None] * called[..., None, :])
+    lift = ratio(confusion * total[..., None], actual[..., :, None] * called[..., None, :])
     information = (confusion * np.log2(np.where(lift > 0, lift, 1))).sum(axis=(-2, -1))
     return metrics | {
-        "accuracy": _ratio(hits.sum(axis=-1), total[..., 0], np.nan),
-        "balanced_accuracy": _defined_mean(by_class["sensitivity"], -1),
+        "accuracy": ratio(hits.sum(axis=-1), total[..., 0], np.nan),
+        "balanced_accuracy": defined_mean(by_class["sensitivity"], -1),
         "mcc": np.where(
-            varied, _ratio((hits * total - actual * called).sum(axis=-1), np.sqrt(spread)), np.nan
+            varied, ratio((hits * total - actual * called).sum(axis=-1), np.sqrt(spread)), np.nan
         ),
-        "mutual_information": _ratio(np.maximum(information, 0), total[..., 0], np.nan),
+        "mutual_information": ratio(np.maximum(information, 0), total[..., 0], np.nan),
     }
 
 
@@ -78,7 +78,7 @@ def _weighted_auc(scores: np.ndarray, is_class: np.ndarray, weights: np.ndarray)
     beaten = below[np.searchsorted(scores[others], scores[is_class], "left")]
     beaten += below[np.searchsorted(scores[others], scores[is_class], "right")]
     own = weights[is_class]
-    return _ratio((own * beaten).sum(axis=0), 2 * own.sum(axis=0) * below[-1], np.nan)
+    return ratio((own * beaten).sum(axis=0), 2 * own.sum(axis=0) * below[-1], np.nan)
 
 
 def patient_weights(groups: np.ndarray, seed: int) -> np.ndarray:
@@ -105,7 +105,7 @@ def weighted_metrics(
         held_out = weights[split.test]
         scored = range(scores.shape[1]) if positive is None else [positive]
         areas.append(
-            _defined_mean(np.array([_weighted_auc(scores[:, c], truth == c, held_out) for c in scored]), 0)
+            defined_mean(np.array([_weighted_auc(scores[:, c], truth == c, held_out) for c in scored]), 0)
         )
     confusions = _confusions(labels, splits, predictions, weights)
     by_repeat = confusion_metrics(confusions, positive)
@@ -114,8 +114,8 @@ def weighted_metrics(
         called = confusions.sum(axis=2)
         for name, side in (("ppv", positive), ("npv", 1 - positive)):
             by_repeat[name][(called[:, :, side] == 0) & (called[0, :, side] > 0)] = np.nan
-    metrics = {name: _defined_mean(values, 1) for name, values in by_repeat.items()}
-    metrics["auc"] = _defined_mean(np.array(areas), 0)
+    metrics = {name: defined_mean(values, 1) for name, values in by_repeat.items()}
+    metrics["auc"] = defined_mean(np.array(areas), 0)
     return {name: metrics[name] for name in METRICS}
 
 
@@ -124,7 +124,7 @@ def weighted_balanced_accuracy(
 ) -> np.ndarray:
     """As in `weighted_metrics`, without the cost of the AUCs."""
     by_repeat = confusion_metrics(_confusions(labels, splits, predictions, weights), None)
-    return _defined_mean(by_repeat["balanced_accuracy"], 1)
+    return defined_mean(by_repeat["balanced_accuracy"], 1)
 
 
 def class_metrics(
@@ -143,8 +143,8 @@ def class_metrics(
         right = (prediction.predicted == label) == is_class
         rates[:, :, split.repeat - 1] += np.array([sides & right, sides]) @ weights[split.test]
         areas.append(_weighted_auc(prediction.ranking[:, label], is_class, weights[split.test]))
-    sensitivity, specificity = _defined_mean(_ratio(rates[0], rates[1], np.nan), 1)
-    return {"sensitivity": sensitivity, "specificity": specificity, "auc": _defined_mean(np.array(areas), 0)}
+    sensitivity, specificity = defined_mean(ratio(rates[0], rates[1], np.nan), 1)
+    return {"sensitivity": sensitivity, "specificity": specificity, "auc": defined_mean(np.array(areas), 0)}
 
 
 def _confusions(
@@ -166,7 +166,7 @@ def balanced_accuracies(labels: np.ndarray, splits: Splits, prediction: Predicti
     cells = (splits.repeats - 1).repeat(splits.test.sum(axis=1)) * n_classes + truth
     size = splits.repeats[-1] * n_classes
     hits = np.bincount(cells, prediction.predicted == truth, size)
-    return _defined_mean(_ratio(hits, np.bincount(cells, minlength=size), np.nan).reshape(-1, n_classes), 1)
+    return defined_mean(ratio(hits, np.bincount(cells, minlength=size), np.nan).reshape(-1, n_classes), 1)
 
 
 def wilson(share: float, n: float) -> tuple[float, float]:
@@ -189,6 +189,17 @@ def percentile_interval(values: np.ndarray) -> tuple[float, float, float]:
         return np.nan, np.nan, np.nan
     low, high = np.nanquantile(values, [0.025, 0.975])
     return float(values[0]), float(min(low, values[0])), float(max(high, values[0]))
+
+
+def with_wilson(
+    interval: tuple[float, float, float], n: float, start: float = 0.0, width: float = 1.0
+) -> tuple[float, float, float]:
+    """An estimate's interval, widened to hold Wilson's for `n` trials. The metric's range is `width` from `start`."""
+    mean, low, high = interval
+    if width <= 0 or np.isnan(mean):
+        return interval
+    least, most = wilson((mean - start) / width, n)
+    return mean, float(min(low, start + width * least)), float(max(high, start + width * most))
 
 
 def _harmonic_total(sizes: np.ndarray) -> float:
@@ -221,13 +232,9 @@ def intervals(
             patients[name] = min(n_patients, _harmonic_total(calls[scored] * sizes.sum()))
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     ranges = {"mcc": (-1.0, 2.0), "mutual_information": (0.0, float(-shares @ np.log2(shares)))}
-    result = {}
-    for name, values in resampled.items():
-        mean, low, high = percentile_interval(values)
-        start, width = ranges.get(name, (0.0, 1.0))
-        if width > 0 and not np.isnan(mean):
-            least, most = wilson((mean - start) / width, patients.get(name, n_balanced))
-            low = min(low, start + width * least)
-            high = max(high, start + width * most)
-        result[name] = (mean, float(low), float(high))
-    return result
+    return {
+        name: with_wilson(
+            percentile_interval(values), patients.get(name, n_balanced), *ranges.get(name, (0, 1))
+        )
+        for name, values in resampled.items()
+    }

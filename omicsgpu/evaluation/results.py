@@ -1,7 +1,7 @@
 """Held-out predictions, as tables and metrics."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -10,18 +10,11 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.data.design import Design
-from omicsgpu.evaluation.metrics import (
-    class_metrics,
-    intervals,
-    patient_weights,
-    percentile_interval,
-    weighted_metrics,
-)
+from omicsgpu.data.outcome import Classes, Outcome
+from omicsgpu.evaluation.metrics import patient_weights, percentile_interval
+from omicsgpu.evaluation.scoring import SCORINGS, ClassScoring, Resampled, Scoring
 from omicsgpu.methods.base import Prediction
-from omicsgpu.options import BASELINE
 from omicsgpu.study.splits import Split
-
-_COMPARED = ("accuracy", "balanced_accuracy", "auc")
 
 
 def nested(metrics: pd.DataFrame) -> dict[str, Any]:
@@ -40,23 +33,27 @@ def _table(rows: Mapping[Any, tuple[float, float, float]], names: list[str]) -> 
     return pd.DataFrame(list(rows.values()), index=index, columns=["mean", "low", "high"], dtype=float)
 
 
+def all_held_out(n_samples: int) -> list[Split]:
+    """The one split of samples that come from another cohort than the training set."""
+    return [Split(1, 1, np.empty(0, int), np.arange(n_samples))]
+
+
 @dataclass(frozen=True, eq=False)
 class Validation:
     """What some methods said of the samples that were held out from them.
 
     Attributes:
-        sample_ids, labels, groups: of the samples that `splits` point to.
-        majority: the class that the baseline always predicts.
+        outcome, sample_ids, groups: of the samples that `splits` point to.
+        predictions: for each method, one for each split.
+        baseline: likewise, of a method that does not look at the samples. It may be empty.
     """
 
-    classes: tuple[str, ...]
-    positive: int | None
+    outcome: Outcome
     sample_ids: np.ndarray
-    labels: np.ndarray
     groups: np.ndarray
     splits: Sequence[Split]
     predictions: Mapping[str, Sequence[Prediction]]
-    majority: int
+    baseline: Sequence[Prediction]
     seed: int
 
     @classmethod
@@ -67,9 +64,49 @@ class Validation:
         predictions: Mapping[str, Sequence[Prediction]],
         seed: int,
     ) -> "Validation":
-        samples = design.cohort.sample_ids, design.labels, design.groups
-        majority = int(np.bincount(design.labels).argmax())
-        return cls(design.classes, design.positive, *samples, splits, predictions, majority, seed)
+        outcome = design.outcome
+        baseline = [
+            SCORINGS[outcome.kind].baseline(outcome, split.train, len(split.test)) for split in splits
+        ]
+        return cls(outcome, design.cohort.sample_ids, design.groups, splits, predictions, baseline, seed)
+
+    @classmethod
+    def of_test(
+        cls,
+        design: Design,
+        outcome: Outcome,
+        sample_ids: np.ndarray,
+        groups: np.ndarray,
+        predicted: Mapping[str, Prediction],
+        seed: int,
+    ) -> "Validation":
+        """Of another cohort's samples, after training on all of `design`."""
+        everyone = np.arange(len(design.groups))
+        baseline = SCORINGS[outcome.kind].baseline(design.outcome, everyone, len(groups))
+        predictions = {title: [prediction] for title, prediction in predicted.items()}
+        return cls(outcome, sample_ids, groups, all_held_out(len(groups)), predictions, [baseline], seed)
+
+    def of_split(self, place: int) -> "Validation":
+        """One split alone, with no baseline."""
+        predictions = {title: [own[place]] for title, own in self.predictions.items()}
+        return replace(self, splits=[self.splits[place]], predictions=predictions, baseline=[])
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """This, `labels` and `positive` are as in `Design`."""
+        return self.outcome.strata_names
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.outcome.strata
+
+    @property
+    def positive(self) -> int | None:
+        return self.outcome.positive if isinstance(self.outcome, Classes) else None
+
+    @cached_property
+    def scoring(self) -> Scoring[Any]:
+        return SCORINGS[self.outcome.kind](self.outcome, self.groups, list(self.splits))
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -77,47 +114,35 @@ class Validation:
         return patient_weights(self.groups, self.seed)
 
     @cached_property
-    def _tested(self) -> np.ndarray:
-        return np.unique(np.concatenate([split.test for split in self.splits]))
+    def _with_baseline(self) -> Mapping[str, Sequence[Prediction]]:
+        if not self.baseline:
+            return self.predictions
+        return {**self.predictions, self.scoring.baseline_title: self.baseline}
 
     @cached_property
-    def _with_baseline(self) -> dict[str, Sequence[Prediction]]:
-        constant = np.eye(len(self.classes))[self.majority]
-        baseline = [Prediction(np.tile(constant, (len(split.test), 1))) for split in self.splits]
-        return {**self.predictions, BASELINE: baseline}
-
-    @cached_property
-    def resampled(self) -> dict[str, dict[str, np.ndarray]]:
+    def resampled(self) -> dict[str, Resampled]:
         """Method, then metric: the estimate, then its value in each resample, the same ones for all methods."""
         return {
-            name: weighted_metrics(self.labels, self.splits, predictions, self.positive, self.weights)
+            name: self.scoring.resampled(predictions, self.weights)
             for name, predictions in self._with_baseline.items()
         }
 
     def metrics_table(self) -> pd.DataFrame:
         """`mean`, `low` and `high`, indexed by method and metric."""
-        labels = self.labels[self._tested]
-        groups = self.groups[self._tested]
-        rows = {}
-        for name, predictions in self._with_baseline.items():
-            predicted = np.concatenate([prediction.predicted for prediction in predictions])
-            called = np.bincount(predicted, minlength=len(self.classes)) / len(predicted)
-            for metric, interval in intervals(
-                self.resampled[name], labels, groups, self.positive, called
-            ).items():
-                rows[name, metric] = interval
+        rows = {
+            (name, metric): interval
+            for name, predictions in self._with_baseline.items()
+            for metric, interval in self.scoring.intervals(self.resampled[name], predictions).items()
+        }
         return _table(rows, ["method", "metric"])
 
     def by_class_table(self) -> pd.DataFrame:
         """With more than two classes, each one against the rest, indexed by method, class and metric."""
         rows = {}
-        groups = self.groups[self._tested]
-        for name, predictions in self.predictions.items():
-            for label, title in enumerate(self.classes if self.positive is None else ()):
-                resampled = class_metrics(self.labels, self.splits, predictions, self.weights, label)
-                is_class = (self.labels[self._tested] == label).astype(int)
-                for metric, interval in intervals(resampled, is_class, groups, 1).items():
-                    rows[name, title, metric] = interval
+        if isinstance(self.scoring, ClassScoring):
+            for name, predictions in self.predictions.items():
+                for key, interval in self.scoring.by_class(predictions, self.weights).items():
+                    rows[(name, *key)] = interval
         return _table(rows, ["method", "class", "metric"])
 
     def differences_table(self) -> pd.DataFrame:
@@ -130,30 +155,24 @@ class Validation:
                 *percentile_interval(self.resampled[first][metric] - self.resampled[second][metric]),
             )
             for second, first in combinations(self.predictions, 2)
-            for metric in _COMPARED
+            for metric in self.scoring.compared
         ]
         return pd.DataFrame(rows, columns=["method", "versus", "metric", "mean", "low", "high"])
 
     def predictions_table(self) -> pd.DataFrame:
         """One row per method, repeat and held-out sample."""
-        classes = np.array(self.classes, object)
-        sizes = [len(split.test) for split in self.splits]
-        samples = np.concatenate([split.test for split in self.splits])
+        splits = self.scoring.splits
+        sizes = [len(split.test) for split in splits]
+        samples = np.concatenate([split.test for split in splits])
+        known = {
+            "repeat": np.repeat([split.repeat for split in splits], sizes),
+            "fold": np.repeat([split.fold for split in splits], sizes),
+            "sample": self.sample_ids[samples],
+            **self.outcome.take(samples).columns(),
+        }
         tables = []
         for name, predictions in self.predictions.items():
-            joined = Prediction.joined(predictions)
-            probabilities = joined.scores if joined.probabilistic else np.full(joined.scores.shape, np.nan)
-            scores = joined.scores if joined.margins is None else joined.margins
-            columns = {
-                "method": name,
-                "repeat": np.repeat([split.repeat for split in self.splits], sizes),
-                "fold": np.repeat([split.fold for split in self.splits], sizes),
-                "sample": self.sample_ids[samples],
-                "label": classes[self.labels[samples]],
-                "predicted": classes[joined.predicted],
-                "score": np.nan if self.positive is None else scores[:, self.positive],
-            }
-            tables.append(
-                pd.DataFrame(columns | {f"p_{c}": p for c, p in zip(classes, probabilities.T, strict=True)})
-            )
+            parts = [self.scoring.columns(prediction) for prediction in predictions]
+            said = {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
+            tables.append(pd.DataFrame({"method": name, **known, **said}))
         return pd.concat(tables, ignore_index=True)

@@ -10,12 +10,12 @@ import pandas as pd
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import codes_of
 from omicsgpu.data.names import folded
+from omicsgpu.data.outcome import Classes
 from omicsgpu.data.roles import entries_for, known_labels, label_entries, with_columns
-from omicsgpu.evaluation.results import Validation, nested
+from omicsgpu.evaluation.results import Validation, all_held_out, nested
 from omicsgpu.messages import counted, listing, notice
 from omicsgpu.methods.base import Prediction
 from omicsgpu.model.model import Model
-from omicsgpu.study.splits import Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +49,15 @@ class ScoredCalls:
             calls=pd.Index(model.classes).get_indexer(calls["predicted"])[rows],
         )
         trained = model.about["cohort"]
+        positive = None if trained["positive"] is None else model.classes.index(trained["positive"])
+        majority = np.eye(len(model.classes))[np.argmax(list(trained["classes"].values()))]
         validation = Validation(
-            classes=model.classes,
-            positive=None if trained["positive"] is None else model.classes.index(trained["positive"]),
+            outcome=Classes(labels[rows], model.classes, positive),
             sample_ids=cohort.sample_ids[rows],
-            labels=labels[rows],
             groups=np.arange(len(rows)) if patients is None else codes_of(patients[rows]),
-            splits=[Split(1, 1, np.empty(0, int), np.arange(len(rows)))],
+            splits=all_held_out(len(rows)),
             predictions={model.about["settings"]["method"]: [prediction]},
-            majority=int(np.argmax(list(trained["classes"].values()))),
+            baseline=[Prediction(np.tile(majority, (len(rows), 1)))],
             seed=model.about["settings"]["seed"],
         )
         spelled = [

@@ -1,0 +1,214 @@
+"""How each kind of outcome is scored: its metrics, their intervals, its baseline and its columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from omicsgpu.data.outcome import Classes, Outcome, Survival, Values
+from omicsgpu.evaluation import metrics
+from omicsgpu.evaluation.survival_metrics import (
+    FollowUp,
+    concordance_by_repeat,
+    kaplan_meier,
+    weighted_survival_metrics,
+)
+from omicsgpu.evaluation.value_metrics import r2_by_repeat, weighted_value_metrics
+from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.heads import SurvivalHead, ValueHead
+from omicsgpu.options import BASELINE
+from omicsgpu.study.splits import Split, Splits
+
+Interval = tuple[float, float, float]
+"""An estimate, and the ends of its 95% interval."""
+Resampled = dict[str, np.ndarray]
+"""For each metric the estimate, and then its value in each resample."""
+Kind = TypeVar("Kind", bound=Outcome)
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring(ABC, Generic[Kind]):
+    """Scores any method's predictions, one for each of `splits`, which point into `outcome` and `groups`."""
+
+    outcome: Kind
+    groups: np.ndarray
+    splits: Sequence[Split]
+
+    headline: ClassVar[str]
+    """The metric that leads a report, and that permutations test."""
+    compared: ClassVar[tuple[str, ...]]
+    """The metrics of which methods' differences are given."""
+    gain: ClassVar[str]
+    """The one of those that says whether a part of the data adds anything."""
+    baseline_title: ClassVar[str]
+
+    @cached_property
+    def tested(self) -> np.ndarray:
+        return np.unique(np.concatenate([split.test for split in self.splits]))
+
+    @property
+    @abstractmethod
+    def chance(self) -> float:
+        """The headline metric of a method that knows nothing."""
+
+    @staticmethod
+    @abstractmethod
+    def baseline(cohort: Kind, train: np.ndarray, n_samples: int) -> Prediction:
+        """What is said of so many samples without a look at them, after training on `train` of `cohort`."""
+
+    @staticmethod
+    @abstractmethod
+    def by_repeat(outcome: Kind, splits: Splits, prediction: Prediction) -> np.ndarray:
+        """See `headline_by_repeat`."""
+
+    @abstractmethod
+    def resampled(self, predictions: Sequence[Prediction], weights: np.ndarray) -> Resampled:
+        """Every metric under each column of `weights`, which are samples × resamples."""
+
+    def resampled_headline(self, predictions: Sequence[Prediction], weights: np.ndarray) -> np.ndarray:
+        return self.resampled(predictions, weights)[self.headline]
+
+    @abstractmethod
+    def intervals(self, resampled: Resampled, predictions: Sequence[Prediction]) -> dict[str, Interval]: ...
+
+    def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
+        """What predictions.tsv says of one split's samples, after their outcome."""
+        assert prediction.head is not None
+        return prediction.head.columns(prediction.scores[:, 0])
+
+
+class ClassScoring(Scoring[Classes]):
+    headline = "balanced_accuracy"
+    compared = ("accuracy", "balanced_accuracy", "auc")
+    gain = "auc"
+    baseline_title = BASELINE
+
+    @property
+    def chance(self) -> float:
+        return 1 / len(np.unique(self.outcome.labels[self.tested]))
+
+    @staticmethod
+    def baseline(cohort: Classes, train: np.ndarray, n_samples: int) -> Prediction:
+        """The whole cohort's largest class. Among even classes, a fold's own would be the rarest held out."""
+        constant = np.eye(len(cohort.names))[np.bincount(cohort.labels).argmax()]
+        return Prediction(np.tile(constant, (n_samples, 1)))
+
+    @staticmethod
+    def by_repeat(outcome: Classes, splits: Splits, prediction: Prediction) -> np.ndarray:
+        return metrics.balanced_accuracies(outcome.labels, splits, prediction)
+
+    def resampled(self, predictions: Sequence[Prediction], weights: np.ndarray) -> Resampled:
+        outcome = self.outcome
+        return metrics.weighted_metrics(outcome.labels, self.splits, predictions, outcome.positive, weights)
+
+    def resampled_headline(self, predictions: Sequence[Prediction], weights: np.ndarray) -> np.ndarray:
+        return metrics.weighted_balanced_accuracy(self.outcome.labels, self.splits, predictions, weights)
+
+    def intervals(self, resampled: Resampled, predictions: Sequence[Prediction]) -> dict[str, Interval]:
+        predicted = np.concatenate([prediction.predicted for prediction in predictions])
+        called = np.bincount(predicted, minlength=len(self.outcome.names)) / len(predicted)
+        labels = self.outcome.labels[self.tested]
+        return metrics.intervals(resampled, labels, self.groups[self.tested], self.outcome.positive, called)
+
+    def by_class(self, predictions: Sequence[Prediction], weights: np.ndarray) -> dict[Any, Interval]:
+        """With more than two classes, each one against the rest, by class and metric."""
+        labels = self.outcome.labels
+        rows = {}
+        for label, name in enumerate(self.outcome.names if self.outcome.positive is None else ()):
+            resampled = metrics.class_metrics(labels, self.splits, predictions, weights, label)
+            is_class = (labels[self.tested] == label).astype(int)
+            for metric, interval in metrics.intervals(
+                resampled, is_class, self.groups[self.tested], 1
+            ).items():
+                rows[name, metric] = interval
+        return rows
+
+    def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
+        names = np.array(self.outcome.names, object)
+        positive = self.outcome.positive
+        unknown = np.full(prediction.scores.shape, np.nan)
+        probabilities = prediction.scores if prediction.probabilistic else unknown
+        scores = prediction.scores if prediction.margins is None else prediction.margins
+        return {
+            "predicted": names[prediction.predicted],
+            "score": unknown[:, 0] if positive is None else scores[:, positive],
+            **{f"p_{name}": column for name, column in zip(names, probabilities.T, strict=True)},
+        }
+
+
+class ValueScoring(Scoring[Values]):
+    headline = "r2"
+    compared = ("r2", "correlation", "mae")
+    gain = "r2"
+    baseline_title = "mean"
+    chance = 0.0
+    by_repeat = staticmethod(r2_by_repeat)
+
+    @staticmethod
+    def baseline(cohort: Values, train: np.ndarray, n_samples: int) -> Prediction:
+        trained = cohort.take(train)
+        mean = trained.values.mean()
+        return Prediction(np.full((n_samples, 1), mean), head=ValueHead.fit(trained, mean))
+
+    def resampled(self, predictions: Sequence[Prediction], weights: np.ndarray) -> Resampled:
+        return weighted_value_metrics(self.outcome, self.splits, predictions, weights)
+
+    def intervals(self, resampled: Resampled, predictions: Sequence[Prediction]) -> dict[str, Interval]:
+        intervals = {name: metrics.percentile_interval(values) for name, values in resampled.items()}
+        n_patients = len(np.unique(self.groups[self.tested]))
+        return intervals | {"coverage": metrics.with_wilson(intervals["coverage"], n_patients)}
+
+
+class SurvivalScoring(Scoring[Survival]):
+    headline = "concordance"
+    compared = ("concordance", "uno_concordance", "brier")
+    gain = "concordance"
+    baseline_title = "kaplan-meier"
+    chance = 0.5
+    by_repeat = staticmethod(concordance_by_repeat)
+
+    @cached_property
+    def follow_up(self) -> FollowUp:
+        return FollowUp(self.outcome)
+
+    @staticmethod
+    def baseline(cohort: Survival, train: np.ndarray, n_samples: int) -> Prediction:
+        times, chances = kaplan_meier(cohort.time[train], cohort.event[train])
+        with np.errstate(divide="ignore"):
+            head = SurvivalHead(times, -np.log(chances), 0.0)
+        return Prediction(np.zeros((n_samples, 1)), head=head)
+
+    def resampled(self, predictions: Sequence[Prediction], weights: np.ndarray) -> Resampled:
+        return weighted_survival_metrics(self.follow_up, self.splits, predictions, weights)
+
+    def intervals(self, resampled: Resampled, predictions: Sequence[Prediction]) -> dict[str, Interval]:
+        intervals = {name: metrics.percentile_interval(values) for name, values in resampled.items()}
+        with_event = self.tested[self.outcome.event[self.tested]]
+        # By chance, an event's rank among those at risk has a variance of 1/12: that of the mean of three coins.
+        n_trials = 3 * len(np.unique(self.groups[with_event]))
+        for name in ("concordance", "uno_concordance"):
+            intervals[name] = metrics.with_wilson(intervals[name], n_trials)
+        return intervals
+
+
+SCORINGS: dict[str, type[Scoring[Any]]] = {
+    Classes.kind: ClassScoring,
+    Values.kind: ValueScoring,
+    Survival.kind: SurvivalScoring,
+}
+"""By `Outcome.kind`."""
+
+
+def headline_name(outcome: Outcome) -> str:
+    return SCORINGS[outcome.kind].headline
+
+
+def headline_by_repeat(outcome: Outcome, splits: Splits, prediction: Prediction) -> np.ndarray:
+    """The headline metric of each repeat, without an interval.
+
+    `outcome` has a row for each split, or none. `prediction` holds all the splits' test samples in turn.
+    """
+    return SCORINGS[outcome.kind].by_repeat(outcome, splits, prediction)
