@@ -1,6 +1,6 @@
 """A method's result with each large batch held out, set against its cross-validation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -137,8 +137,6 @@ def hold_out_batches(experiment: Experiment, design: Design, crossed: Validation
         if batch.obstacle:
             scores = {"much_worse": False, "note": f"Not held out: {batch.obstacle}."}
         else:
-            place = usable.index(batch)
-            alone = replace(held_out, splits=[splits[place]], predictions={title: [predictions[place]]})
-            scores = _row(title, alone, crossed, _ONE_BATCH)
+            scores = _row(title, held_out.of_split(usable.index(batch)), crossed, _ONE_BATCH)
         rows.append(_sizes(batch.name, design.labels[batch.test]) | scores)
     return HeldOutBatches(title, pd.DataFrame(rows, columns=list(_COLUMNS)))

@@ -10,6 +10,7 @@ from omicsgpu.data.design import Design
 from omicsgpu.evaluation.experiment import Experiment
 from omicsgpu.evaluation.runner import tested
 from omicsgpu.evaluation.scheme import Scheme
+from omicsgpu.evaluation.scoring import headline_by_repeat, headline_name
 from omicsgpu.messages import InputError
 from omicsgpu.methods.base import Prediction
 from omicsgpu.study.splits import Splits
