@@ -11,14 +11,15 @@ import numpy as np
 from scipy import sparse
 
 from omicsgpu.device.arrays import Array, Device, checked_linalg, device_of
-from omicsgpu.differential.linear_model import LinearModel, averaging, summing, within_blocks
+from omicsgpu.differential.linear_model import LinearModel
+from omicsgpu.differential.terms import averaging, summing, within_blocks
 
 _DENSE_COLUMNS = 16
 """Up to this many columns, a dense product is faster than a sparse one on the CPU."""
 
 
 class Estimates(NamedTuple):
-    """Features × classes: each contrast and its unscaled standard error. And each feature's residual variance."""
+    """Features × contrasts: each contrast and its unscaled standard error. And each feature's residual variance."""
 
     contrasts: Array
     errors: Array

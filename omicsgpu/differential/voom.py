@@ -73,7 +73,8 @@ class _Weighting:
         return xp.reciprocal(spreads, out=spreads).reshape(log_counts.shape)
 
 
-def _engine_for(solver: LeastSquares, engine: Engine) -> Engine:
+def engine_for(solver: LeastSquares, engine: Engine) -> Engine:
+    """The engine, or its CPU if the model is too wide for a GPU."""
     return engine if solver.width * len(solver.blocks) <= _DENSE_VALUES else engine.on_cpu()
 
 
@@ -108,7 +109,7 @@ def fit_trend(
     solver = LeastSquares.of(model)
     function = partial(_trend_points, solver, shift)
     means, spreads = np.hstack(
-        list(_engine_for(solver, engine).chunks(source, function, "Fitting voom's trend"))
+        list(engine_for(solver, engine).chunks(source, function, "Fitting voom's trend"))
     )
     if len(np.unique(means)) * span < 4:
         return Trend(means, spreads, means[:1], spreads.mean(keepdims=True))
@@ -131,21 +132,22 @@ def chunk_weights(solver: LeastSquares, trend: Trend, shift: np.ndarray, chunk: 
     return _Weighting(trend, device).weights(fitted + sample_shift)
 
 
-def _fit_chunk(
+def fit_chunk(
     solver: LeastSquares, trend: Trend | None, shift: np.ndarray | None, chunk: Chunk
 ) -> list[np.ndarray]:
-    """The fields of `Estimates`, on the host."""
+    """The fields of `Estimates`, on the host. With no trend there are no weights."""
     device = device_of(chunk.raw)
     solver = solver.on(device)
     row_shift = None if shift is None else solver.rows(device.put(shift))
     weighting = None if trend is None else _Weighting(trend, device)
     parts = []
     for values in _log_pieces(solver, chunk):
+        if row_shift is not None:
+            values -= row_shift
         if weighting is None:
             # Exactly constant values must leave exactly nothing, or rounding would be tested against rounding.
             parts.append(solver.ordinary(values - values[:, :1]))
             continue
-        values -= row_shift
         fitted = solver.fitted(values)
         residuals = values - fitted
         fitted += row_shift
@@ -197,11 +199,12 @@ def false_discovery_rate(p: np.ndarray) -> np.ndarray:
 class ModeratedTests:
     """
     Attributes:
-        t: features × some classes, each against the rest.
-        f: each feature's F for any difference between the classes; None with two.
+        estimates, t: features × some of the model's contrasts.
+        f: each feature's F for any difference between more than two classes; otherwise None.
         p: each feature's, of `f` or else of `t`.
     """
 
+    estimates: np.ndarray
     t: np.ndarray
     f: np.ndarray | None
     p: np.ndarray
@@ -214,16 +217,16 @@ def fit_features(
     """Each feature's fit of the model's contrasts, with voom's weights where the source holds counts."""
     solver = LeastSquares.of(model)
     trend = None if shift is None else fit_trend(source, engine, shift, model)
-    function = partial(_fit_chunk, solver, trend, shift)
-    parts = _engine_for(solver, engine).chunks(source, function, "Testing features")
+    function = partial(fit_chunk, solver, trend, shift)
+    parts = engine_for(solver, engine).chunks(source, function, "Testing features")
     return Estimates(*(np.concatenate(field) for field in zip(*parts, strict=True))), trend
 
 
 def moderated_tests(
-    source: Source, engine: Engine, shift: np.ndarray | None, model: LinearModel, classes: np.ndarray
+    source: Source, engine: Engine, shift: np.ndarray | None, model: LinearModel, chosen: np.ndarray
 ) -> ModeratedTests:
-    """limma's tests, with voom's weights where the source holds counts."""
-    contrasts = model.contrasts[classes]
+    """limma's tests of the `chosen` contrasts, with voom's weights where the source holds counts."""
+    contrasts = model.contrasts[chosen]
     if len(model.contrasts) > 2:
         contrasts = np.vstack([contrasts, model.class_terms])
     fitted = replace(model, contrasts=contrasts)
@@ -231,12 +234,12 @@ def moderated_tests(
     degrees = model.degrees_of_freedom
     posterior, prior_degrees = moderated_variances(variances, degrees)
     t = estimates / (errors * np.sqrt(posterior)[:, None])
-    if len(model.contrasts) == 2:
+    if len(model.contrasts) <= 2:
         total = min(degrees + prior_degrees, degrees * len(variances))
-        return ModeratedTests(t, None, 2 * special.stdtr(total, -np.abs(t[:, 0])), trend)
+        return ModeratedTests(estimates, t, None, 2 * special.stdtr(total, -np.abs(t[:, 0])), trend)
     estimator = LeastSquares.of(fitted).estimator
-    f, p = _moderated_f(t[:, len(classes) :], estimator[:, len(classes) :], degrees + prior_degrees)
-    return ModeratedTests(t[:, : len(classes)], f, p, trend)
+    f, p = _moderated_f(t[:, len(chosen) :], estimator[:, len(chosen) :], degrees + prior_degrees)
+    return ModeratedTests(estimates[:, : len(chosen)], t[:, : len(chosen)], f, p, trend)
 
 
 def _moderated_f(t: np.ndarray, estimator: np.ndarray, degrees: float) -> tuple[np.ndarray, np.ndarray]:
