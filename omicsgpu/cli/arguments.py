@@ -201,7 +201,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
         {
             **_DATA,
             **_RESULTS,
-            "--criterion": {"metavar": "NAME", "help": "what ranks: gra (the default) or dca-t"},
+            "--criterion": {"metavar": "NAME", "help": "what ranks classes: gra (the default) or dca-t"},
             "--method": {
                 "metavar": "NAME",
                 "help": "of the panels: panel (the default), or gra-gp as in the paper",

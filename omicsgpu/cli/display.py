@@ -180,16 +180,38 @@ def _predictions(table: Any) -> None:
         _metric_tables(known["metrics"], known["by_class"])
 
 
+_MARKER_NUMBERS = {
+    "gra": "gra",
+    "log2_fold_change": "log2 FC",
+    "auc": "auc",
+    "slope": "slope",
+    "correlation": "correlation",
+    "hazard_ratio": "HR per unit",
+    "hazard_ratio_per_sd": "HR per SD",
+    "fdr": "fdr",
+    "selected": "selected",
+}
+
+
 def _markers(result: Any) -> None:
+    from omicsgpu.evaluation.scoring import SCORINGS
+
     _heading(result.about)
+    if others := result.about["settings"]["model"][1:]:
+        _say(f"The tests allow for: {', '.join(others)}")
     markers = result.markers.head(20)
     names = [name for name in ("rank", "feature", "symbol", "class") if name in markers]
-    numbers = ["gra", "log2_fold_change", "auc", "fdr", "selected"]
-    header = [*names, *(name.replace("log2_fold_change", "log2 FC") for name in numbers)]
+    numbers = [name for name in _MARKER_NUMBERS if name in markers]
+    if "gra" in numbers and result.about["settings"]["criterion"] is None:
+        numbers.remove("gra")
     texts = markers[numbers].map(lambda value: "-" if math.isnan(value) else f"{value:.3g}")
+    if "hazard_ratio" in numbers:
+        ends = zip(markers["hazard_ratio_per_sd_low"], markers["hazard_ratio_per_sd_high"], strict=True)
+        texts["hazard_ratio_per_sd"] += [f" ({low:.3g}-{high:.3g})" for low, high in ends]
+    header = [*names, *(_MARKER_NUMBERS[name] for name in numbers)]
     _table(header, markers[names].join(texts).itertuples(index=False))
     if len(result.panels):
-        metrics = ("accuracy", "balanced_accuracy", "auc")
+        metrics = SCORINGS[result.about["cohort"]["outcome"]].compared
         rows = [
             [
                 row["size"],
@@ -197,7 +219,7 @@ def _markers(result: Any) -> None:
             ]
             for row in result.panels.to_dict("records")
         ]
-        _table(["panel size", "accuracy", "balanced accuracy", "auc"], rows)
+        _table(["panel size", *(name.replace("_", " ") for name in metrics)], rows)
         smallest = result.panels.loc[result.panels["smallest"], "size"].item()
         _say("", f"The smallest size within one standard error of the best is {smallest:,}.")
 

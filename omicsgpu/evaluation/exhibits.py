@@ -11,6 +11,7 @@ from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.design import Design
 from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.matrix import spans
+from omicsgpu.data.outcome import Outcome
 from omicsgpu.data.roles import entries_for
 from omicsgpu.device.arrays import Array, to_host
 from omicsgpu.device.threads import one_blas_thread
@@ -208,12 +209,13 @@ class GeneProfile:
 
 @dataclass(frozen=True, eq=False)
 class MarkerExhibits:
-    """The best features' values, the very best one's gene, and voom's trend where the values are counts."""
+    """The best features' values, for classes the very best one's gene, and voom's trend where the values are counts."""
 
     profiles: Profiles
     gene: GeneProfile | None
     trend: Trend | None
     sample_map: SampleMap
+    outcome: Outcome
 
     @classmethod
     def of(
@@ -225,5 +227,5 @@ class MarkerExhibits:
         if trend is not None:
             shown = spaced(len(trend.means), _TREND_POINTS)
             trend = replace(trend, means=trend.means[shown], spreads=trend.spreads[shown])
-        gene = GeneProfile.of(samples, design, int(best[0]))
-        return cls(profiles, gene, trend, SampleMap.of(samples, design, ranked))
+        gene = GeneProfile.of(samples, design, int(best[0])) if design.outcome.kind == "classes" else None
+        return cls(profiles, gene, trend, SampleMap.of(samples, design, ranked), design.outcome)

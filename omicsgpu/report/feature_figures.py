@@ -78,10 +78,10 @@ def heat_map(profiles: Profiles, classes: Sequence[str]) -> Figure:
     return figure
 
 
-def panel_sizes(table: pd.DataFrame, chance: float) -> Figure:
+def panel_sizes(table: pd.DataFrame, metric: str, title: str, chance: float) -> Figure:
     figure, (axes,) = panels(HALF, 3.3, key=[("guessing", GUIDE), ("smallest within one SE", RING)])
     sizes = table["size"].to_numpy()
-    mean, low, high = (table[f"balanced_accuracy{end}"].to_numpy() for end in ("", "_low", "_high"))
+    mean, low, high = (table[metric + end].to_numpy() for end in ("", "_low", "_high"))
     axes.axhline(chance, **GUIDE)
     axes.vlines(np.log(sizes), low, high, color=COLOURS[0], linewidth=1)
     axes.plot(np.log(sizes), mean, **point_style(0))
@@ -90,8 +90,8 @@ def panel_sizes(table: pd.DataFrame, chance: float) -> Figure:
     places = np.log(sizes)
     labelled = np.unique(np.floor(10 * places / max(places[-1], 1)), return_index=True)[1]
     axes.set_xticks(places[labelled], map(str, sizes[labelled]))
-    axes.set(xlabel="Features in the panel (log scale)", ylabel="Balanced accuracy")
-    axes.set_ylim(max(0, np.nanmin([*low, chance]) - 0.05), 1.01)
+    axes.set(xlabel="Features in the panel (log scale)", ylabel=title)
+    axes.set_ylim(np.nanmin([*low, chance]) - 0.05, min(np.nanmax([*high, chance]) + 0.1, 1.01))
     axes.grid(axis="y")
     return figure
 

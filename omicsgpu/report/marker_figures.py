@@ -55,9 +55,10 @@ def _name_in_margin(axes: Axes, names: Sequence[str], points: np.ndarray, *, on_
         )
 
 
-def volcano(features: pd.DataFrame, titles: np.ndarray, level: float) -> Figure:
-    """`titles` name the first rows of `features`."""
-    changes = features["log2_fold_change"].to_numpy()
+def volcano(
+    features: pd.DataFrame, changes: np.ndarray, effect: str, titles: np.ndarray, level: float
+) -> Figure:
+    """`changes` are the features' effects, which `effect` names. `titles` name the first rows of `features`."""
     heights = -np.log10(np.maximum(features["p"].to_numpy(), _SMALLEST_P))
     found = features["fdr"].to_numpy() < level
     names = np.array(shortened(titles, 3.2), object)
@@ -79,29 +80,40 @@ def volcano(features: pd.DataFrame, titles: np.ndarray, level: float) -> Figure:
     _name_in_margin(axes, list(names[is_lower]), points[is_lower], on_left=True)
     _name_in_margin(axes, list(names[~is_lower]), points[~is_lower], on_left=False)
     axes.spines["left"].set_position(("outward", 72 * (left + 0.05)))
-    axes.set(xlabel="log2 fold change", ylabel="−log10 p")
+    axes.set(xlabel=effect, ylabel="−log10 p")
     return figure
+
+
+def feature_grid(
+    titles: np.ndarray, height: float, *, left: float, gap: float
+) -> tuple[Figure, list[Axes], int]:
+    """A titled panel for each feature, and how many make a row."""
+    n_rows = -(-len(titles) // _STRIP_COLUMNS)
+    columns = -(-len(titles) // n_rows)
+    room = (FULL - left - 0.2) / columns - 0.15
+    lines = [_on_two_lines(title, room) for title in titles]
+    top = 0.45 if any("\n" in title for title in lines) else 0.3
+    figure, grid = panels(
+        FULL, height, len(titles), columns=columns, left=left, top=top, gap=(gap, top + 0.35)
+    )
+    for axes, title in zip(grid, lines, strict=True):
+        axes.set_title(title)
+    return figure, grid, columns
 
 
 def values_by_class(profiles: Profiles, n_features: int, classes: Sequence[str], unit: str) -> Figure:
     """A panel for each of the first features, with a row for each class."""
     names = shortened(classes, 1.7)
-    left = width_of(names) + 0.2
-    n_rows = -(-n_features // _STRIP_COLUMNS)
-    columns = -(-n_features // n_rows)
-    room = (FULL - left - 0.2) / columns - 0.15
-    titles = [_on_two_lines(title, room) for title in profiles.names[:n_features]]
-    top = 0.45 if any("\n" in title for title in titles) else 0.3
     height = len(classes) * (0.42 if len(classes) <= 4 else 0.2)
-    figure, grid = panels(
-        FULL, height, n_features, columns=columns, left=left, top=top, gap=(0.25, top + 0.35)
+    figure, grid, columns = feature_grid(
+        profiles.names[:n_features], height, left=width_of(names) + 0.2, gap=0.25
     )
     members = class_members(profiles.labels, len(classes), STRIP_SAMPLES)
-    for place, (axes, title) in enumerate(zip(grid, titles, strict=True)):
+    for place, axes in enumerate(grid):
         values = profiles.values[:, place]
         strips(axes, [values[own] for own in members], [] if place % columns else names)
         _boxes(axes, [values[profiles.labels == label] for label in range(len(classes))])
-        axes.set(title=title, xlabel=unit if place + columns >= n_features else "")
+        axes.set_xlabel(unit if place + columns >= n_features else "")
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     return figure
 

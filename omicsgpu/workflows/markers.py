@@ -1,7 +1,7 @@
-"""`markers`: which features tell the classes apart, and how few will do?"""
+"""`markers`: which features go with the outcome, and how few will do?"""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,27 +10,26 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from omicsgpu.data.feature_names import FeatureNames
+from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
-from omicsgpu.differential.marker_table import marker_table
+from omicsgpu.differential.association import is_ranked_by_test, tested_values
+from omicsgpu.differential.marker_table import MarkerTable, marker_table
+from omicsgpu.differential.stability import top_shares
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.exhibits import MarkerExhibits
 from omicsgpu.evaluation.hashes import InputHashes
-from omicsgpu.evaluation.results import Validation, nested
-from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import write_json, write_table
-from omicsgpu.messages import require_choice, require_whole
-from omicsgpu.methods.base import Method
-from omicsgpu.methods.catalogue import CATALOGUE, MARKER_RANKINGS, PANEL_CLASSIFIERS, gp_on_panels
-from omicsgpu.methods.classify.small_panel import SmallPanel
+from omicsgpu.messages import InputError, require_choice, require_whole
+from omicsgpu.methods.catalogue import CATALOGUE, MARKER_RANKINGS, PANEL_CLASSIFIERS
 from omicsgpu.methods.naming import spec_named
-from omicsgpu.methods.select.base import NO_FEATURE, Selector, SharedRanking
-from omicsgpu.methods.spec import MethodSettings
+from omicsgpu.methods.select.base import Selector, SharedRanking
 from omicsgpu.options import PANEL_SIZES
 from omicsgpu.report.files import Reported, prepare_results
+from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
 from omicsgpu.transforms.normalisation import normalisation_for
+from omicsgpu.workflows.marker_panels import panel_table, ranking_shares, validated_panels
 from omicsgpu.workflows.run import Request, Run, depth_gap
 
 if TYPE_CHECKING:
@@ -38,7 +37,6 @@ if TYPE_CHECKING:
 
 FILES = ("markers.tsv", "all_features.tsv", "panels.tsv", "markers.json")
 GENES_FILE = "genes.tsv"
-_PANEL_METRICS = ("accuracy", "balanced_accuracy", "auc")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +49,7 @@ class Markers(Reported):
             the whole cohort gives it.
         about: the cohort, settings, device, versions and notices.
         exhibits: what `figures` draws from.
-        genes: under `normalize="usage"`, each gene's test of differential usage, best first.
+        genes: under `normalize="usage"`, each gene's test of differential usage, best first. Survival has none.
     """
 
     all_features: pd.DataFrame
@@ -87,68 +85,51 @@ class Markers(Reported):
 def _has_our_genes(folder: Path) -> bool:
     """Whether an earlier run wrote the folder's table of genes. Another file of that name is the user's."""
     try:
-        return json.loads((folder / "markers.json").read_bytes())["settings"]["normalize"] == "usage"
-    except (OSError, ValueError, LookupError, TypeError):
+        about = json.loads((folder / "markers.json").read_bytes())
+        return about["settings"]["normalize"] == "usage" and about["cohort"].get("outcome") != "survival"
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return False
 
 
-def _panel_method(method: str, ranking: SharedRanking, settings: MethodSettings, size: int) -> Method:
-    if method == "panel":
-        return SmallPanel(size, settings.filter, settings.seed, ranking.length)
-    return gp_on_panels(ranking, replace(settings, top=size))
+def _require_suited(design: Design, criterion: str | None, method: str) -> None:
+    kind = design.outcome.kind
+    outcome = "survival" if kind == "survival" else "a value"
+    if criterion is not None and is_ranked_by_test(design):
+        reason = (
+            "cannot allow for --covariates" if kind == "classes" else f"needs classes, and this is {outcome}"
+        )
+        raise InputError(
+            f"--criterion {criterion} {reason}. Leave it out: features are then ranked by their test."
+        )
+    if method != "panel" and kind != "classes":
+        raise InputError(f"Method {method!r} serves only classes. For {outcome}, use --method panel.")
 
 
-def _validated(
+def _test_shares(run: Run, whole: Folds, table: MarkerTable, splits: Splits) -> np.ndarray:
+    """For each feature, the share of the training folds whose test had it in their top."""
+    training_sets = [split.train for split in splits]
+    try:
+        return top_shares(
+            run.design, tested_values(whole), np.sort(table.features), training_sets, run.request.methods.top
+        )
+    except InputError:
+        run.study.notify("A training fold has too few patients for the tests' model, so 'selected' is empty.")
+        return np.full(run.design.cohort.n_features, np.nan)
+
+
+def _in_folds(
     run: Run, splits: Splits, method: str, selector: Selector, sizes: Sequence[int]
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The table of panels, and the share of the folds that had each feature in their top."""
-    settings = run.request.methods
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """The table of panels; and if the selector ranks the list, each feature's share of the folds' tops."""
+    by_selector = not is_ranked_by_test(run.design)
+    panels = panel_table(run.design.outcome.kind, None, {})
+    if not sizes and not by_selector:
+        return panels, None
     sets = run.folds(splits)
-    ranking = SharedRanking(selector, max([settings.top, *sizes]))
-    rankings = [ranking.select(part, ranking.length) for part in sets.parts]
-    chosen = np.concatenate([own[:, : settings.top].ravel() for own in rankings])
-    shares = np.bincount(chosen[chosen != NO_FEATURE], minlength=run.design.cohort.n_features) / len(splits)
-    if not sizes:
-        return _panel_table(None, {}), shares
-    most = max(int((own != NO_FEATURE).sum(axis=1).max()) for own in rankings)
-    methods = {
-        str(size): _panel_method(method, ranking, settings, size)
-        for size in sorted({min(size, most) for size in sizes})
-    }
-    validation = Validation.of(run.design, splits, cross_validate(methods, sets, splits), settings.seed)
-    longest = methods[max(methods, key=int)]
-    whole = run.whole()
-    features = longest.features(whole) if isinstance(longest, SmallPanel) else ranking.select(whole, most)[0]
-    names = FeatureNames.of(run.design.cohort).take(features[features != NO_FEATURE])
-    table = _panel_table(validation, {title: names.ids[: int(title)].tolist() for title in methods})
-    if names.symbols is not None:
-        table["symbols"] = [", ".join(names.symbols[: int(title)].tolist()) for title in methods]
-    return table, shares
-
-
-def _panel_table(validation: Validation | None, features: Mapping[str, list[str]]) -> pd.DataFrame:
-    """`features` are those of each size, under its title in the validation."""
-    metrics = {} if validation is None else nested(validation.metrics_table())
-    columns = {
-        metric + suffix: np.array([metrics[title][metric][part] for title in features])
-        for metric in _PANEL_METRICS
-        for part, suffix in (("mean", ""), ("low", "_low"), ("high", "_high"))
-    }
-    resampled = {} if validation is None else validation.resampled
-    errors = np.array([np.nanstd(resampled[title]["balanced_accuracy"][1:]) for title in features])
-    smallest = np.zeros(len(features), bool)
-    if features:
-        scores = columns["balanced_accuracy"].round(12)
-        smallest[np.argmax(scores >= scores.max() - errors[scores.argmax()])] = True
-    return pd.DataFrame(
-        {
-            "size": list(map(int, features)),
-            **columns,
-            "standard_error": errors,
-            "smallest": smallest,
-            "features": pd.Series([", ".join(names) for names in features.values()], dtype=object),
-        }
-    )
+    ranking = SharedRanking(selector, max([run.request.methods.top, *sizes]))
+    if sizes:
+        panels = validated_panels(run, splits, sets, method, ranking, sizes)
+    return panels, ranking_shares(run, sets, ranking) if by_selector else None
 
 
 def markers(
@@ -157,7 +138,7 @@ def markers(
     out: PathLike | None = None,
     report: bool = True,
     top: int = 10,
-    criterion: str = "gra",
+    criterion: str | None = None,
     method: str = "panel",
     panel_sizes: Sequence[int] = PANEL_SIZES,
     folds: int | str = 5,
@@ -173,7 +154,8 @@ def markers(
     Args:
         data: a cohort, or anything that `read` takes.
         top: how many markers to list. `selected` is the share of folds that had a feature in their own top.
-        criterion: what ranks: `gra`, or `dca-t`, the t statistic after DCA.
+        criterion: what ranks for classes: `gra`, the default, or `dca-t`, the t statistic after DCA. For a value or
+            survival, and with covariates, the test ranks.
         method: what the panels are: `panel`, or `gra-gp` for the best by `criterion` under a Gaussian process.
         panel_sizes: each is selected inside the folds.
         normalize: for counts, by default `tmm` in the table, so that a few abundant genes do not move all the
@@ -182,7 +164,8 @@ def markers(
     """
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
     scheme = Scheme(folds, repeats, seed)
-    require_choice("criterion", criterion, MARKER_RANKINGS)
+    ranker = "gra" if criterion is None else criterion
+    require_choice("criterion", ranker, MARKER_RANKINGS)
     method = spec_named(method).name
     require_choice("method of the panels", method, ("panel", "gra-gp"))
     for size in panel_sizes:
@@ -190,17 +173,22 @@ def markers(
     if out is not None:
         files = [*FILES, GENES_FILE] if normalize == "usage" else FILES
         prepare_results(out, files, request.files, report=report)
-    selector = MARKER_RANKINGS[criterion].build(request.methods)
+    selector = MARKER_RANKINGS[ranker].build(request.methods)
     classifiers = [CATALOGUE["panel"]] if method == "panel" else [PANEL_CLASSIFIERS["gp"]] * len(panel_sizes)
-    specs = [MARKER_RANKINGS[criterion], *classifiers]
+    specs = [MARKER_RANKINGS[ranker], *classifiers]
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
+        _require_suited(design, criterion, method)
         hashes.add(design.cohort, *request.inputs)
         splits = None if scheme.lacks_samples(design) else scheme.splits(design)
         run = Run.of(request, design, resources, specs, len(splits or ()) + 1)
-        run.note_unused_options(
-            {criterion: replace(specs[0], settings=(*specs[0].settings, "top", "priors"))}
-        )
+        followed = (*specs[0].settings, "top", *(["priors"] if design.outcome.kind == "classes" else []))
+        title = "markers" if is_ranked_by_test(design) else ranker
+        run.note_unused_options({title: replace(specs[0], settings=followed)})
+        if design.cohort.layers:
+            run.study.notify(
+                "markers takes the main matrix alone. For a layer's, give its file as the matrix."
+            )
         for_table = normalisation_for(design.cohort.scale, normalize, "tmm")
         thins = run.preprocessing.thins and depth_gap(design) is not None
         tabled = replace(run, preprocessing=replace(run.preprocessing, normalize=for_table, thins=thins))
@@ -209,20 +197,22 @@ def markers(
         table = marker_table(run.design, whole, selector)
         exhibits = MarkerExhibits.of(whole.samples(), run.design, table.features, top, table.trend)
         if splits is None:
+            lacking = "A class has" if design.outcome.kind == "classes" else "There are"
+            scarce = "patients or events" if design.outcome.kind == "survival" else "patients or samples"
             run.study.notify(
-                "A class has too few patients or samples for the folds, so no panel is cross-validated, "
-                "and 'selected' is empty."
+                f"{lacking} too few {scarce} for the folds, so no panel is cross-validated, and 'selected' is empty."
             )
-            panels = _panel_table(None, {})
+            panels = panel_table(design.outcome.kind, None, {})
             table.rows["selected"] = np.nan
         else:
-            panels, shares = _validated(run, splits, method, selector, list(panel_sizes))
+            panels, shares = _in_folds(run, splits, method, selector, list(panel_sizes))
+            shares = _test_shares(run, whole, table, splits) if shares is None else shares
             table.rows["selected"] = shares[table.features]
     scheme_used = (
         {"folds": None, "repeats": 0} if splits is None else {"folds": folds, "repeats": splits[-1].repeat}
     )
     about = tabled.describe(
-        criterion=criterion,
+        criterion=None if is_ranked_by_test(design) else ranker,
         method=method,
         **scheme_used,
         model=table.terms,
