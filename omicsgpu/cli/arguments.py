@@ -21,6 +21,13 @@ def _numbers(text: str) -> list[int]:
         raise ArgumentTypeError(f"{text!r} is not a list of whole numbers, such as 1,5,20") from None
 
 
+def _times(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a list of times, such as 12,36,60") from None
+
+
 def _out(metavar: str, help: str) -> Flags:
     return {"--out": {"metavar": metavar, "help": help, "required": True}}
 
@@ -41,6 +48,8 @@ _READING: Flags = {
     }
     for option in OPTIONS
 }
+# The commands that take one matrix say so themselves, which is clearer than an unknown option.
+_READING_ONE: Flags = _READING | {"--layer": {"action": "append", "help": SUPPRESS}}
 _DEVICE: Flags = {"--device": {"choices": options.DEVICES, "help": "default: auto, a GPU if one works"}}
 _MEMORY: Flags = {
     "--memory": {"metavar": "SIZE", "help": "such as 2GB, on the host and the GPU (default: what is free)"}
@@ -103,6 +112,10 @@ _TEST: Flags = {
     "--test-samples": {"metavar": "SHEET", "help": "its sample sheet"},
     "--test-scale": {**_READING["--scale"], "help": "its scale"},
     "--test-label": {"metavar": "COLUMN", "help": "its column of classes"},
+    "--test-value": {"metavar": "COLUMN", "help": "its column of values"},
+    "--test-time": {"metavar": "COLUMN", "help": "its column of times"},
+    "--test-event": {**_READING["--event"], "help": "its column of events"},
+    "--test-layer": {**_READING["--layer"], "help": "its matrix for a --layer; may be repeated"},
     **_NEW_COHORT,
 }
 _REPORT: Flags = {
@@ -124,7 +137,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
         {"hardware": _ENGINE},
     ),
     "evaluate": (
-        "cross-validate classifiers",
+        "cross-validate models of classes, of a value or of survival",
         {
             **_DATA,
             **_RESULTS,
@@ -133,20 +146,21 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
                 "dest": "methods",
                 "metavar": "NAME",
                 "help": "may be repeated, and the first is the headline "
-                f"(default: {', '.join(options.DEFAULT_METHODS)}). Others: panel, elastic-net, random-forest, "
+                f"(default for classes: {', '.join(options.DEFAULT_METHODS)}). auto and panel serve every outcome. "
+                "Others, for classes: elastic-net, random-forest, "
                 "plda, pca-svm, ica-svm, nfs-svm, pls-lr, rusboost, and SELECTOR-CLASSIFIER, from gra, snr, "
                 "infogain, relieff or simba and gp, knn, mlp, rbf-svm, adaboost or svm",
             },
             **_FOLDS,
             "--fold-column": {"metavar": "COLUMN", "help": "the sheet's column of your own folds"},
-            "--permutations": _number("test against this many permutations of the labels"),
+            "--permutations": _number("test against this many permutations of the outcome"),
             **_OPERATING_POINT,
             **_LEARNING,
         },
         {"external validation": _TEST, **_SHARED},
     ),
     "audit": (
-        "check whether an accuracy is real",
+        "check whether a model's performance is real",
         {
             **_DATA,
             **_RESULTS,
@@ -158,15 +172,15 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
         _SHARED,
     ),
     "train": (
-        "fit a classifier on a whole cohort, and save it",
+        "fit a model on a whole cohort, and save it",
         {
             **_DATA,
             **_out("MODEL", "the model file"),
             **_REPORT,
             "--method": {
                 "metavar": "NAME",
-                "help": "auto (the default), panel, svm, dca-svm, elastic-net, plda, pca-svm, ica-svm, nfs-svm, "
-                "pls-lr, or SELECTOR-gp or SELECTOR-svm, such as gra-gp",
+                "help": "auto (the default) or panel; for classes also svm, dca-svm, elastic-net, plda, pca-svm, "
+                "ica-svm, nfs-svm, pls-lr, or SELECTOR-gp or SELECTOR-svm, such as gra-gp",
             },
             **_OPERATING_POINT,
             **_LEARNING,
@@ -174,12 +188,17 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
         _SHARED,
     ),
     "predict": (
-        "classify new samples with a saved model",
+        "predict the class, value or survival of new samples with a saved model",
         {
             **_MODEL,
             **_DATA,
             **_out("FILE.tsv", "the table of predictions"),
             **_REPORT,
+            "--times": {
+                "type": _times,
+                "metavar": "T,T",
+                "help": "for survival: when to give its probability, in the units of training's --time",
+            },
             **_ALLOW_MISSING,
             **_NEW_COHORT,
         },
@@ -197,7 +216,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
         {"reading": _READING, "hardware": _DEVICE | _MEMORY},
     ),
     "markers": (
-        "rank and test features, and find how few will do",
+        "rank and test features against the outcome, and find how few will do",
         {
             **_DATA,
             **_RESULTS,
@@ -214,7 +233,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
             **_FOLDS,
             **_LEARNING,
         },
-        _SHARED,
+        _SHARED | {"reading": _READING_ONE},
     ),
     "denoise": (
         "write a cohort denoised by DCA",
@@ -227,12 +246,12 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
             },
             **_NORMALIZE,
         },
-        _SHARED,
+        _SHARED | {"reading": _READING_ONE},
     ),
     "convert": (
         "write a matrix and its sheet as a store",
         _DATA | _out("FILE.h5", "the store") | _MEMORY,
-        {"reading": _READING},
+        {"reading": _READING_ONE},
     ),
     "simulate": (
         "write simulated counts as a store",

@@ -31,7 +31,7 @@ class Cohort:
         scale: `counts`, `linear` or `log`.
         library_size: each sample's total over `values`, in float64.
         sheet: the sample sheet's columns, in the order of `sample_ids`; "" is a missing entry.
-        roles: the `label`, `group`, `batch` and `positive` options that were given on reading.
+        roles: the options that were given on reading and say how to use the sheet, such as `label` or `time`.
         zero_features: the features that were left out of `values` for being zero in every sample.
         denoised: whether DCA has blended the samples, which makes them unfit for validation.
         notices: what was dropped or renamed on reading.

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from omicsgpu.messages import InputError, listing
 
 Columns = Mapping[str, np.ndarray]
 
+_MOST_PARTS = 9
+_SINGLE_COLUMNS = ("label", "value", "time", "event", "group", "batch", "feature_column")
 _PEOPLE = ("patient", "subject", "donor", "individual", "participant")
 _ENDINGS = ("", "id", "barcode", "number", "no", "nr", "code", "name")
 
@@ -152,18 +155,35 @@ def heads_ids(heading: str) -> bool:
 def is_annotation(heading: str, options: ReadOptions) -> bool:
     """Whether a matrix's column describes its rows, even though it may hold numbers."""
     if not heading or any(map(str.isdigit, heading)):
-        return bool(_LOG_FOLD(heading)) or heading in (
-            options.get("label"),
-            options.get("group"),
-            options.get("batch"),
-            options.get("feature_column"),
-        )
+        # A matrix may have a million such headings, so only exact names are looked for.
+        return bool(_LOG_FOLD(heading)) or heading in map(options.get, _SINGLE_COLUMNS)
     key = bare(heading)
     asked = [*named_columns(options), *filter(None, [options.get("feature_column")])]
     return key in _ANNOTATIONS or is_identifier(heading) or key in map(bare, asked)
 
 
 def named_columns(options: ReadOptions) -> list[str]:
-    """The columns that --label, --group and --batch ask for."""
-    asked = (options.get("label"), options.get("group"), options.get("batch"))
-    return [str(name) for name in asked if name is not None and str(name).lower() != "none"]
+    """The columns that the options ask for, once `read` has made text of each."""
+    given: Mapping[str, Any] = options
+    asked = [given.get(role) for role in ("label", "value", "time", "event", "group", "batch", "covariates")]
+    asked.append((given.get("event") or "").partition("=")[0])
+    asked += (given.get("covariates") or "").split(",")
+    return [
+        name for name in dict.fromkeys(str(name).strip() for name in asked if name) if name.lower() != "none"
+    ]
+
+
+def rejoined(text: str, is_known: Callable[[str], bool]) -> list[str]:
+    """The names between commas. A known one that holds commas itself is put together again.
+
+    >>> rejoined("Age, years,sex", {"Age, years"}.__contains__)
+    ['Age, years', 'sex']
+    """
+    parts = text.split(",")
+    names = []
+    while parts:
+        sizes = range(2, min(len(parts), _MOST_PARTS) + 1)
+        size = max((size for size in sizes if is_known(",".join(parts[:size]).strip())), default=1)
+        names.append(",".join(parts[:size]).strip())
+        parts = parts[size:]
+    return [name for name in names if name]

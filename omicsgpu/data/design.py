@@ -1,4 +1,4 @@
-"""From a sample sheet to classes, patients and batches."""
+"""From a sample sheet to the outcome, covariates, patients and batches."""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,13 @@ import numpy as np
 from omicsgpu.data.batches import batch_codes, centred_batches, is_confounded
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import codes_of
+from omicsgpu.data.covariate_columns import covariates_of
 from omicsgpu.data.covariates import Covariates
 from omicsgpu.data.matrix import spans
 from omicsgpu.data.outcome import Classes, Outcome
+from omicsgpu.data.outcome_columns import read_outcome, require_learnable
 from omicsgpu.data.replicates import PROFILES, SAMPLE_IDS, find_replicates, merged
-from omicsgpu.data.roles import entries_for, label_entries, positive_class
+from omicsgpu.data.roles import entries_for
 from omicsgpu.messages import InputError, counted, listing, notice
 
 _TWIN_BLOCK_VALUES = 1 << 16
@@ -19,7 +21,7 @@ _TWIN_BLOCK_VALUES = 1 << 16
 
 @dataclass(frozen=True)
 class Design:
-    """The labelled samples of a cohort, in the order of their IDs, so that file order is forgotten.
+    """The samples of a cohort that have an outcome, in the order of their IDs, so that file order is forgotten.
 
     Attributes:
         cohort: those samples.
@@ -28,10 +30,10 @@ class Design:
             a patient's, those with the same profile, and replicates that the profiles show.
         patients, batches: codes likewise, from the sheet or TCGA barcodes alone; None where there are none.
             A sample with no entry has a code of its own.
-        columns: the sheet's columns that served as `label`, `group` and `batch`; None for none,
+        columns: the sheet's columns that served for the outcome, `group` and `batch`; None for none,
             and words such as "TCGA barcode" where no column served.
         notices: what a reader of the results must know, the cohort's own notices included.
-        confounded: whether the batch gives the class away, so that no result can tell the two apart.
+        confounded: whether the batch gives the outcome away, so that no result can tell the two apart.
         centred_batches: the name of the batch that each sample is centred with; None where none is.
         places: each sample's position among the `n_read` that were read.
         covariates: the clinical columns, if any were named.
@@ -66,27 +68,14 @@ class Design:
 
 
 def design_of(cohort: Cohort) -> Design:
-    """Work out the classes, groups and batches from a cohort's sheet and roles."""
+    """Work out the outcome, covariates, groups and batches from a cohort's sheet and roles."""
     refuse_denoised(cohort)
     notices = list(cohort.notices)
-    columns: dict[str, str | None] = {}
-    columns["label"], names = label_entries(cohort, notices)
-    if unlabelled := sorted(cohort.sample_ids[names == ""]):
-        notices.append(
-            notice(f"Left out {counted(len(unlabelled), 'sample')} with no label: {listing(unlabelled)}.")
-        )
-    order = np.argsort(cohort.sample_ids, kind="stable")
-    order = order[names[order] != ""]
+    order, outcome, columns = read_outcome(cohort, notices)
+    require_learnable(cohort, outcome, columns)
     n_read = cohort.n_samples
     cohort = cohort.select(order)
-    names = names[order]
-    classes, labels = np.unique(names, return_inverse=True)
-    if len(classes) < 2:
-        raise InputError(
-            f"Only one class, {classes[0]!r}, is in {columns['label']!r}, and two or more are needed. "
-            "Add samples of another class, or name another column with --label."
-        )
-    positive = positive_class(list(classes), np.bincount(labels), cohort.roles.get("positive"), notices)
+    outcome_columns = dict(columns)
     columns["group"], people = entries_for(cohort, "group")
     columns["batch"], runs = entries_for(cohort, "batch")
     if people is not None and (alone := cohort.sample_ids[people == ""].tolist()):
@@ -94,13 +83,16 @@ def design_of(cohort: Cohort) -> Design:
         notices.append(notice(f"Took {lacking} to be unrelated to all others: {listing(alone)}."))
     patients, batches = (None if entries is None else codes_of(entries) for entries in (people, runs))
     groups = _join_twins(cohort, np.arange(len(order)) if patients is None else patients, notices)
-    confounded = runs is not None and is_confounded(runs, names, notices)
-    centred = None if runs is None or confounded else centred_batches(runs, names, notices)
+    confounded = runs is not None and is_confounded(runs, outcome, notices)
+    centred = None if runs is None or confounded else centred_batches(runs, outcome, notices)
     if "group" not in cohort.roles and cohort.n_features:
+        # A whole class is alike for being one, but samples with one value or time may well be replicates.
+        labels = outcome.labels if isinstance(outcome, Classes) else np.zeros(len(order), int)
         groups = _join_replicates(cohort, labels, groups, centred, columns, notices)
+    covariates = covariates_of(cohort, outcome, groups, outcome_columns, notices)
     return Design(
         cohort,
-        Classes(labels, tuple(classes), positive),
+        outcome,
         groups,
         patients,
         batches,
@@ -110,11 +102,12 @@ def design_of(cohort: Cohort) -> Design:
         centred,
         order,
         n_read,
+        covariates,
     )
 
 
 def refuse_denoised(cohort: Cohort) -> None:
-    if cohort.denoised:
+    if cohort.denoised or any(layer.denoised for layer in cohort.layers.values()):
         raise InputError(
             "These samples were denoised together, so each holds a part of the others, and validation, "
             "markers or a model built on them would be false. Give the original matrix, with "

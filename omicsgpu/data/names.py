@@ -202,6 +202,12 @@ def plain_id(feature: str) -> str:
     return feature if found is None else "".join(filter(None, found.group("id", "part", "exon")))
 
 
+def tcga_sample_type(name: str) -> str:
+    """The two digits of a barcode that tell the tissue, such as 01 for a primary tumour; "" if it has none."""
+    found = _BARCODE.match(name)
+    return (found and found[3]) or ""
+
+
 def tcga_columns(sample_ids: Iterable[str]) -> dict[str, np.ndarray]:
     """The `patient`, and the `label` tumor or normal, that TCGA barcodes spell out; "" for other names.
 

@@ -24,6 +24,13 @@ OPTIONS = (
     ),
     Option("label", "COLUMN", None, "the sheet's column of classes"),
     Option("positive", "CLASS", None, "the positive class (default: the one that is not normal)"),
+    Option("value", "COLUMN", None, "in place of --label: the column of a number to predict"),
+    Option("time", "COLUMN", None, "in place of --label: the column of times to the event or to censoring"),
+    Option(
+        "event", "COLUMN[=A,B]", None, "with --time: the column of events; A and B are its entries for one"
+    ),
+    Option("covariates", "A,B|none", None, "the sheet's clinical columns, to use beside the matrix"),
+    Option("layer", "NAME=FILE[,SCALE]", None, "another matrix of the same samples; may be repeated", True),
     Option("group", "COLUMN|none", None, "samples that share this stay in one fold (default: the patient)"),
     Option("batch", "COLUMN|none", None, "the sheet's column of batches (default: 'batch')"),
     Option("id_column", "COLUMN", None, "the sheet's column of sample IDs"),
@@ -47,6 +54,11 @@ class ReadOptions(TypedDict, total=False):
     scale: str | None
     label: str | None
     positive: str | None
+    value: str | None
+    time: str | None
+    event: str | None
+    covariates: str | Sequence[str] | None
+    layer: str | Sequence[str] | Mapping[str, Any] | None
     group: str | None
     batch: str | None
     id_column: str | None

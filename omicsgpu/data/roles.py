@@ -1,18 +1,78 @@
-"""Which of a sheet's columns hold the classes, patients and batches, and which class is the positive one."""
+"""Which of a sheet's columns hold the outcome, covariates, patients and batches, and which class is the positive one."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.columns import USUAL_NAMES, cleaned, codes_of, could_hold_classes, named, usual
+from omicsgpu.data.columns import USUAL_NAMES, cleaned, codes_of, could_hold_classes, named, rejoined, usual
+from omicsgpu.data.events import looks_like_events, require_named_entries, split_event
 from omicsgpu.data.names import bare, folded, tcga_columns, texts
 from omicsgpu.data.polarity import negative_class
+from omicsgpu.data.quantities import looks_continuous
 from omicsgpu.messages import InputError, listing, notice
 
 _BARCODES = "TCGA barcode"
 _SURE = USUAL_NAMES["label"][0]
+_TIME_HEADING = re.compile(r"time|days|months|years|follow|surv")
+
+OUTCOME_ROLES = {"survival": ("time", "event"), "value": ("value",), "classes": ("label", "positive")}
+"""For each kind of outcome, the roles that ask for it."""
+OTHER_OUTCOMES = "To predict a number, give --value COLUMN; for survival, --time COLUMN --event COLUMN."
+
+
+def _kinds_in(roles: Collection[str]) -> list[str]:
+    return [kind for kind, own in OUTCOME_ROLES.items() if any(role in roles for role in own)]
+
+
+def outcome_kind(roles: Collection[str]) -> str:
+    """`classes`, `value` or `survival`."""
+    return next(iter(_kinds_in(roles)), "classes")
+
+
+def require_one_outcome(roles: Collection[str]) -> None:
+    if len(_kinds_in(roles)) > 1:
+        flags = [f"--{role}" for own in reversed(OUTCOME_ROLES.values()) for role in own if role in roles]
+        raise InputError(
+            f"{' and '.join(flags)} ask for different outcomes. Give --label for classes, --value for a number, "
+            "or --time and --event for survival."
+        )
+
+
+def require_whole_outcome(roles: Collection[str], kind: str) -> None:
+    if kind == "value" and "value" not in roles:
+        raise InputError("The samples have no values. Give --value the sheet's column of them.")
+    if kind == "survival" and (lacking := [role for role in OUTCOME_ROLES[kind] if role not in roles]):
+        raise InputError(
+            "Survival needs the columns of both the time and the event. "
+            f"Give {' and '.join(f'--{role} COLUMN' for role in lacking)}."
+        )
+
+
+def fitting_roles(roles: Mapping[str, str], others: Collection[str]) -> dict[str, str]:
+    """The roles, less those of an outcome of another kind than `others` ask for, if they ask for one."""
+    kinds = _kinds_in(others) or list(OUTCOME_ROLES)
+    unfit = [role for kind, own in OUTCOME_ROLES.items() if kind not in kinds for role in own]
+    return {role: name for role, name in roles.items() if role not in unfit}
+
+
+def covariate_names(cohort: Cohort) -> list[str]:
+    """The sheet's columns that `--covariates` names."""
+    asked = cohort.roles.get("covariates", "none")
+    if asked.lower() == "none":
+        return []
+    names = []
+    problems = []
+    for name in rejoined(asked, cohort.sheet.__contains__) or [asked]:
+        try:
+            names.append(named(cohort.sheet, name, "--covariates"))
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(problems))
+    return list(dict.fromkeys(names))
 
 
 def labels_of(cohort: Cohort) -> np.ndarray:
@@ -22,6 +82,8 @@ def labels_of(cohort: Cohort) -> np.ndarray:
 
 def known_labels(cohort: Cohort) -> np.ndarray:
     """As `labels_of`, but with no notice, and all "" where no column clearly holds the classes."""
+    if outcome_kind(cohort.roles) != "classes":
+        return texts([""] * cohort.n_samples)
     try:
         return cleaned(_given_labels(cohort, _label_column(cohort)))
     except InputError:
@@ -29,9 +91,16 @@ def known_labels(cohort: Cohort) -> np.ndarray:
 
 
 def with_columns(cohort: Cohort, columns: Mapping[str, str | None]) -> Cohort:
-    """The cohort, with training's choice of columns for their roles where its sheet has them too."""
-    shared = {role: name for role, name in columns.items() if name and name in cohort.sheet}
-    return replace(cohort, roles={**shared, **cohort.roles})
+    """The cohort, with training's choice of columns for their roles where its sheet has them too.
+
+    Its own roles come first, but for those of another kind of outcome.
+    """
+    shared = {
+        role: name
+        for role, name in columns.items()
+        if name and (split_event(cohort.sheet, name)[0] if role == "event" else name) in cohort.sheet
+    }
+    return replace(cohort, roles={**shared, **fitting_roles(cohort.roles, columns)})
 
 
 def require_role(cohort: Cohort, role: str) -> None:
@@ -42,7 +111,13 @@ def require_role(cohort: Cohort, role: str) -> None:
         names = cleaned(_given_labels(cohort, _label_column(cohort)))
         classes, sizes = np.unique(names[names != ""], return_counts=True)
         positive_class(list(classes), sizes, cohort.roles[role], [])
-    else:
+    elif role in ("value", "time"):
+        named(cohort.sheet, cohort.roles[role], f"--{role}")
+    elif role == "event":
+        require_named_entries(cohort.sheet, cohort.roles[role])
+    elif role == "covariates":
+        covariate_names(cohort)
+    elif role in ("group", "batch"):
         entries_for(cohort, role)
 
 
@@ -86,12 +161,37 @@ def _given_labels(cohort: Cohort, column: str) -> np.ndarray:
     return cohort.sheet[column] if column in cohort.sheet else tcga_columns(cohort.sample_ids)["label"]
 
 
+def _continuous_columns(cohort: Cohort) -> list[str]:
+    return [name for name, column in cohort.sheet.items() if looks_continuous(cleaned(column))]
+
+
+def other_outcomes_hint(cohort: Cohort) -> str:
+    """A further sentence for an error about the classes, if the sheet may have another outcome."""
+    return f" {OTHER_OUTCOMES}" if _continuous_columns(cohort) else ""
+
+
 def _label_column(cohort: Cohort) -> str:
-    sheet = cohort.sheet
     if "label" in cohort.roles:
-        return named(sheet, cohort.roles["label"], "--label")
+        return named(cohort.sheet, cohort.roles["label"], "--label")
+    column = _likeliest_label_column(cohort)
+    if bare(column) in _SURE:
+        return column
+    is_usual = column in usual(cohort.sheet, "label")
+    is_event = column in cohort.sheet and looks_like_events(column, cleaned(cohort.sheet[column]))
+    for name in _continuous_columns(cohort) if is_event or not is_usual else []:
+        if (is_event and _TIME_HEADING.search(bare(name))) or bare(name) == "value":
+            raise InputError(
+                f"The sheet's {name!r} suggests an outcome other than classes. {OTHER_OUTCOMES} "
+                "For classes, give --label COLUMN."
+            )
+    return column
+
+
+def _likeliest_label_column(cohort: Cohort) -> str:
+    sheet = cohort.sheet
     others = {name for role in ("group", "batch") for name in usual(sheet, role)}
     asked = {bare(name) for role, name in cohort.roles.items() if role in ("group", "batch")}
+    asked |= set(map(bare, cohort.roles.get("covariates", "").split(","))) - {""}
     others |= {name for name in sheet if bare(name) in asked}
     found = [name for name in usual(sheet, "label") if name not in others or bare(name) in _SURE]
     if len(found) == 1:
@@ -114,6 +214,7 @@ def _label_column(cohort: Cohort) -> str:
         )
     raise InputError(
         f"No one column clearly holds the classes. Give --label one of {listing(fit or sheet, 30)}."
+        f"{other_outcomes_hint(cohort)}"
     )
 
 

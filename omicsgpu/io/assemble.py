@@ -1,12 +1,14 @@
 """From a table with its samples in columns, and a sheet, to a cohort."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.matrix import Matrix, Subset
-from omicsgpu.data.names import text_of, texts
+from omicsgpu.data.names import bare, text_of, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.roles import known_labels
 from omicsgpu.io import scales, screen
@@ -18,22 +20,33 @@ from omicsgpu.io.sheet import Sheet, blanked
 from omicsgpu.io.table import Axis, Findings, Table
 from omicsgpu.messages import InputError, counted, listing
 
-_ROLES = ("label", "group", "batch", "positive")
+_ROLES = ("label", "positive", "value", "time", "event", "covariates", "group", "batch")
 
 
 def assemble(
-    table: Table, sheet: Sheet | None, listed: FeatureList | None, options: ReadOptions, findings: Findings
+    table: Table,
+    sheet: Sheet | None,
+    listed: FeatureList | None,
+    options: ReadOptions,
+    findings: Findings,
+    is_needed: np.ndarray | None = None,
 ) -> tuple[Cohort, np.ndarray | None]:
     """Join, screen and name. The cohort is fit for use only if no problem was added to the findings.
 
     With it come its features' places in the genome, if the table has them and an annotation needs them.
+
+    Args:
+        is_needed: which of the table's columns to keep, if not all.
     """
     source = table.source
-    rows, is_feature, described = sort_rows(table, options, findings)
+    rows, is_feature, described = sort_rows(table, _naming_rows(table, sheet, options), findings)
     names = rows.ids
     notes = {names[row]: texts(map(text_of, table.values[row : row + 1][0])) for row in described}
     own = Axis(table.columns.names, {**table.columns.notes, **notes}, table.columns.aliases)
     columns, samples = choose_samples(table, own, sheet, options, findings)
+    if is_needed is not None:
+        samples = samples.select(np.flatnonzero(is_needed[columns]))
+        columns = columns[is_needed[columns]]
     if listed is not None:
         is_unlisted = is_feature & ~listed.has(names, source, findings)
         is_feature &= ~is_unlisted
@@ -55,6 +68,10 @@ def assemble(
         sheet={name: blanked(column) for name, column in samples.notes.items()},
         roles=roles_of(options),
         denoised=table.denoised,
+        layers={
+            name: replace(layer.select(columns), sample_ids=samples.names)
+            for name, layer in table.layers.items()
+        },
     )
     if not options.get("keep_missing"):
         # A store's sheet was joined to it, and did not come in one table with the features.
@@ -66,7 +83,23 @@ def assemble(
 
 
 def roles_of(options: ReadOptions) -> dict[str, str]:
-    return {name: text_of(value) for name, value in options.items() if name in _ROLES and value is not None}
+    roles = {name: text_of(value) for name, value in options.items() if name in _ROLES and value is not None}
+    # The sheet's numbers are read later, by whatever needs them.
+    if decimal := options.get("decimal"):
+        roles["decimal"] = decimal
+    return roles
+
+
+def _naming_rows(table: Table, sheet: Sheet | None, options: ReadOptions) -> ReadOptions:
+    """The options whose columns may be rows of the table. A gene stays one if a sheet has its namesake as a covariate."""
+    if sheet is not None:
+        return {**options, "covariates": None}
+    if not table.is_screened:
+        return options
+    headings = set(map(bare, table.columns.notes))
+    given: Mapping[str, Any] = options
+    in_sheet = [role for role in _ROLES if role == "covariates" or bare(given.get(role) or "") in headings]
+    return cast(ReadOptions, {**options, **dict.fromkeys(in_sheet)})
 
 
 def _rows_of(values: Matrix, is_kept: np.ndarray) -> Matrix:

@@ -5,13 +5,13 @@ import re
 import numpy as np
 
 from omicsgpu.data.columns import is_identifier, named, named_columns
+from omicsgpu.data.decimals import is_number
 from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.matrix import take_features
 from omicsgpu.data.names import MISSING, bare, distinct, plain_id
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.gene_columns import own_genes
 from omicsgpu.io.non_genes import controls_in, is_also_gene, is_flagged, is_trait, numbered_traits_in
-from omicsgpu.io.readers.numbers import is_number
 from omicsgpu.io.table import Findings, Table
 from omicsgpu.messages import InputError, counted, listing
 

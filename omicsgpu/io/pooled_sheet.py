@@ -12,7 +12,7 @@ from omicsgpu.data.columns import codes_of, playing
 from omicsgpu.data.names import bare, folded, repeated, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.replicates import merged, shared_sets
-from omicsgpu.data.roles import entries_for, known_labels
+from omicsgpu.data.roles import entries_for, fitting_roles, known_labels, outcome_kind
 from omicsgpu.io.assemble import roles_of
 from omicsgpu.io.studies import Study
 from omicsgpu.io.table import Findings
@@ -30,12 +30,15 @@ def with_sheets(cohort: Cohort, studies: list[Study], options: ReadOptions, find
     common = set.intersection(*(set(own.roles.items()) for own in cohorts))
     # A store's `--batch none` was about its own batches, and not about other studies.
     roles = {role: name for role, name in sorted(common) if (role, name.lower()) != ("batch", "none")}
-    cohort = replace(cohort, sheet=sheet, roles=roles | roles_of(options))
+    asked = roles_of(options)
+    cohort = replace(cohort, sheet=sheet, roles=fitting_roles(roles, asked) | asked)
     return _with_patients(cohort, studies, findings)
 
 
 def with_labels(cohort: Cohort, studies: list[Study], findings: Findings) -> Cohort:
     """Where the studies' own sheets keep their classes under different headings, those become one column."""
+    if outcome_kind(cohort.roles) != "classes":
+        return cohort
     labels = np.concatenate([known_labels(study.cohort) for study in studies])
     found = known_labels(cohort)
     if "label" in cohort.roles or all(

@@ -11,12 +11,14 @@ import numpy as np
 
 from omicsgpu.data.cohort import SCALES, Cohort
 from omicsgpu.data.feature_names import FeatureNames
+from omicsgpu.data.layer_options import layers_in
 from omicsgpu.data.names import text_of
 from omicsgpu.data.read_options import OPTIONS, ReadOptions
-from omicsgpu.data.roles import require_role
+from omicsgpu.data.roles import outcome_kind, require_one_outcome, require_role, require_whole_outcome
 from omicsgpu.data.store import is_store, open_store
 from omicsgpu.io.assemble import assemble, roles_of
 from omicsgpu.io.feature_list import FeatureList, read_feature_list
+from omicsgpu.io.layers import joined_layers
 from omicsgpu.io.opening import example_in, table_of, upright
 from omicsgpu.io.pooled_sheet import with_batches, with_labels, with_sheets
 from omicsgpu.io.pooling import pooled_values
@@ -52,6 +54,12 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
         label, group, batch: the sheet's columns for these, where their names are not the usual ones.
             `"none"` turns groups or batches off.
         positive: the positive class.
+        value: in place of `label`, the column of a number to predict.
+        time, event: in place of `label`, the columns of survival. `event="COLUMN=A,B"` names the entries
+            that mean the event.
+        covariates: the sheet's clinical columns: `"A,B"` or a list. `"none"` turns stored ones off.
+        layer: further matrices of the same samples: `"NAME=FILE"` or `"NAME=FILE,SCALE"`, a list of those,
+            or `{NAME: data}` or `{NAME: (data, scale)}`.
         id_column: the sheet's column of sample IDs.
         where: keep the samples with these entries: `"COLUMN=A,B"`, a list of those, or `{COLUMN: [A, B]}`.
             `"COLUMN!=A,B"` keeps the others.
@@ -78,6 +86,10 @@ def read(data: Any, **options: Unpack[ReadOptions]) -> Cohort:
         for role in roles_of(options):
             with findings.gathering():
                 require_role(cohort, role)
+        # A model knows its own columns, of which an option may replace one.
+        if options.get("known_features") is None:
+            with findings.gathering():
+                require_whole_outcome(cohort.roles, outcome_kind(cohort.roles))
     for message in dict.fromkeys(findings.notices):
         notice(message)
     if cohort is None or findings.problems:
@@ -95,6 +107,8 @@ def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | Non
     for name, value in options.items():
         with findings.gathering():
             checked[name] = None if value is None else _checked(name, value)
+    with findings.gathering():
+        require_one_outcome([name for name, value in checked.items() if value is not None])
     if findings.problems:
         return None
     options = cast(ReadOptions, checked)
@@ -117,9 +131,22 @@ def examine(data: Any, options: ReadOptions, findings: Findings) -> Cohort | Non
         if options.get("annotation") is not None:
             with findings.gathering():
                 cohort = _annotated(cohort, places, options["annotation"], findings)
+        cohort = joined_layers(cohort, _layers_of(options), findings)
         findings.notices[:] = map(legible, findings.notices)
         return replace(cohort, notices=tuple(dict.fromkeys([*cohort.notices, *findings.notices])))
     return None
+
+
+def _layers_of(options: ReadOptions) -> dict[str, tuple[Any, ReadOptions]]:
+    """The other options describe the main matrix alone."""
+    shared: ReadOptions = {
+        "decimal": options.get("decimal"),
+        "keep_missing": bool(options.get("keep_missing")),
+    }
+    return {
+        name: (layer.data, {**shared, "scale": layer.scale})
+        for name, layer in layers_in(options.get("layer")).items()
+    }
 
 
 def _sheets_in(samples: Any) -> list[Any]:
@@ -230,6 +257,10 @@ def _checked(name: str, value: Any) -> Any:
             raise InputError(f"{name} must be a collection of feature IDs, not {type(value).__name__}.")
     elif name == "where":
         conditions_of(value)
+    elif name == "layer":
+        layers_in(value)
+    elif name == "covariates" and isinstance(value, Collection) and not isinstance(value, str):
+        return ",".join(_checked(name, text_of(each)) for each in value) or "none"
     elif name not in ("samples", "features", "annotation", "keep_missing", "keep_logs"):
         is_truth = isinstance(value, bool | np.bool_)
         if not (name == "positive" if is_truth else isinstance(value, str | Real)) or not text_of(value):

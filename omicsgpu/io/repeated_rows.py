@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from omicsgpu.data.columns import USUAL_NAMES, Columns, cleaned, could_hold_classes, playing
+from omicsgpu.data.columns import USUAL_NAMES, Columns, cleaned, could_hold_classes, named_columns, playing
 from omicsgpu.data.names import bare, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.messages import InputError, counted, listing
@@ -58,14 +58,16 @@ def merged_rows(
 
 
 def _in_use(entries: Columns, clashes: Clashes, n_samples: int, options: ReadOptions) -> list[str]:
-    """Those of the clashing columns that hold, or may hold, the classes, patients or batches."""
+    """Those of the clashing columns that hold, or may hold, the outcome, covariates, patients or batches."""
     labels = playing(entries, "label", options.get("label"))
     is_sure = (
         bool(options.get("label"))
         or len(labels) == 1
         or any(bare(name) in USUAL_NAMES["label"][0] for name in labels)
     )
-    if not is_sure:
+    if options.get("value") or options.get("time"):
+        labels = []
+    elif not is_sure:
         # A column that differs within most samples is about their files or treatments.
         labels = [
             name
@@ -74,6 +76,7 @@ def _in_use(entries: Columns, clashes: Clashes, n_samples: int, options: ReadOpt
         ]
     used = [
         *labels,
+        *(name for asked in named_columns(options) for name in playing(entries, "label", asked)),
         *playing(entries, "group", options.get("group")),
         *playing(entries, "batch", options.get("batch")),
     ]

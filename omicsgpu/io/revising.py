@@ -8,6 +8,7 @@ from omicsgpu.data.columns import playing, usual
 from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.names import bare, texts
 from omicsgpu.data.read_options import ReadOptions
+from omicsgpu.data.roles import fitting_roles
 from omicsgpu.io.assemble import assemble, roles_of
 from omicsgpu.io.feature_list import FeatureList
 from omicsgpu.io.gene_columns import in_ids
@@ -19,7 +20,16 @@ from omicsgpu.messages import InputError
 def table_from(cohort: Cohort, source: str, kind: str) -> Table:
     rows = Axis(cohort.feature_ids)
     columns = Axis(cohort.sample_ids, dict(cohort.sheet))
-    return Table(source, kind, cohort.values, rows, columns, scale=cohort.scale, denoised=cohort.denoised)
+    return Table(
+        source,
+        kind,
+        cohort.values,
+        rows,
+        columns,
+        scale=cohort.scale,
+        denoised=cohort.denoised,
+        layers=cohort.layers,
+    )
 
 
 def revised(
@@ -33,10 +43,10 @@ def revised(
 ) -> Cohort:
     """A cohort under new options. Its values are passed over only where those change them."""
     findings.facts.update(format=kind, orientation="as stored", scale=f"{cohort.scale}, as stored")
-    roles = dict(cohort.roles)
     new = roles_of(options)
+    roles = fitting_roles(cohort.roles, new)
     if sheet is not None:
-        # A new sheet brings new classes, but the samples' patients and batches stay what they were.
+        # A new sheet brings a new outcome, but the samples' patients and batches stay what they were.
         roles = {
             role: name
             for role, name in roles.items()
@@ -64,6 +74,13 @@ def revised(
             listed = FeatureList(listed.source, [cohort.feature_ids[is_listed[: cohort.n_features]].tolist()])
         result, _ = assemble(table, sheet, listed, cast(ReadOptions, {**options, **roles, **new}), findings)
         result = replace(result, zero_features=texts(sorted([*zeros, *result.zero_features])))
+    if not options.get("keep_missing"):
+        layers = {
+            name: revised(layer, f"the layer {name!r}", kind, None, None, {}, replace(findings, facts={}))
+            for name, layer in result.layers.items()
+            if layer.has_missing
+        }
+        result = replace(result, layers={**result.layers, **layers})
     known = FeatureNames.of(cohort)
     # A store of format 1 has no genes but those that its IDs spell out.
     result = (known if known.is_known() else in_ids(cohort.feature_ids)).given_to(result)

@@ -78,6 +78,10 @@ def _part_of(item: Any, at: int, sheet: Sheet | None, options: ReadOptions) -> P
     source = f"matrix {at + 1} of the list" if path is None else str(path)
     with reading(source):
         if isinstance(item, Cohort):
+            if item.layers:
+                raise InputError(
+                    f"{source} has layers, which cannot be pooled. Pool first, and then give --layer."
+                )
             return Part(table_from(item, source, "Cohort"), findings, None, item)
         if path is not None and is_store(path):
             stored = open_store(path)

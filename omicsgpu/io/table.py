@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.matrix import Matrix
 from omicsgpu.data.names import texts
 from omicsgpu.data.turning import turned
@@ -53,6 +54,7 @@ class Table:
         corner: the heading of the row names.
         scale: what the format says its values are, if it does.
         had_features_across: whether the features were a table's columns, where clinical variables stand too.
+        layers: those of a cohort that is read again, whose samples are this table's columns.
     """
 
     source: str
@@ -69,6 +71,7 @@ class Table:
     notices: tuple[str, ...] = ()
     turned: bool = False
     had_features_across: bool = False
+    layers: Mapping[str, Cohort] = field(default_factory=dict)
 
     @property
     def is_screened(self) -> bool:

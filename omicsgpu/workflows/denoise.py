@@ -8,6 +8,7 @@ import numpy as np
 
 from omicsgpu.data.cohort import DENOISED_MARK
 from omicsgpu.data.files import PathLike, is_stream, prepare_file
+from omicsgpu.data.layer_options import refuse_layers
 from omicsgpu.data.store import write_store
 from omicsgpu.engine.running import Options, running, sorted_options
 from omicsgpu.engine.source import Source
@@ -38,6 +39,7 @@ def denoise(
         options: the keywords of `read`, `device`, and those of `dca`.
     """
     reading, engine_options, dca = sorted_options(options)
+    refuse_layers("denoise", data, reading.get("layer"))
     settings = DCASettings(**dca)
     require_choice("order", order, ORDERS)
     if not (str(out).lower().endswith(STORE_SUFFIXES + _TABLES) or is_stream(out)):

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from omicsgpu.data.decimals import decimal_of
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.readers.layout import Layout, file_aliases
 from omicsgpu.io.readers.lines import open_bytes, open_text, reading, split
-from omicsgpu.io.readers.numbers import decimal_of
 from omicsgpu.io.readers.text import head_of, layout_of_lines, table_after, table_in
 from omicsgpu.io.table import Axis, Table
 from omicsgpu.messages import InputError

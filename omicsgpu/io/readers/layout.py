@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from omicsgpu.data.columns import ROLE_NAMES, is_annotation, is_identifier, named
+from omicsgpu.data.decimals import decimal_of, is_number
 from omicsgpu.data.names import bare, distinct, sample_of_path, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.gene_columns import heads_genes
@@ -16,7 +17,7 @@ from omicsgpu.io.readers.formats import SCALE_OF_MEASURE, Format
 from omicsgpu.io.readers.geo import geo_columns
 from omicsgpu.io.readers.lines import commonest, filled, is_comment, legible
 from omicsgpu.io.readers.measures import are_measures, samples_and_measures
-from omicsgpu.io.readers.numbers import NO_VALUE, decimal_of, is_number
+from omicsgpu.io.readers.numbers import NO_VALUE
 from omicsgpu.io.table import Axis, annotations_notice, require_within_limits
 from omicsgpu.messages import InputError, counted, listing
 

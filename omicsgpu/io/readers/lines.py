@@ -14,7 +14,7 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import IO, Any
 
-from omicsgpu.io.readers.numbers import is_number
+from omicsgpu.data.decimals import is_number
 from omicsgpu.io.table import MAX_LINE
 from omicsgpu.messages import InputError
 

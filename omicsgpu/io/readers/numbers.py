@@ -1,58 +1,14 @@
 """Turning the cells of a piece of text into numbers."""
 
-import re
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from omicsgpu.data.decimals import GAPS, MARKS, number_pattern
 from omicsgpu.data.names import MISSING
-from omicsgpu.messages import InputError, listing
 
 NO_VALUE = MISSING | {"none"}
-_GAPS = " \u00a0\u202f\u2009'\u2019"
-_MARKS = {"point": (".", ","), "comma": (",", ".")}
 _GOES_ON = 1 << 15
-
-
-def _pattern(decimal: str | None) -> str:
-    """Numbers with this decimal mark. Their thousands may be set apart only if the mark is settled."""
-    mark, other = _MARKS[decimal or "point"]
-    grouped = f"|[1-9][0-9]{{0,2}}(?:[{other}{_GAPS}][0-9]{{3}})+" if decimal else ""
-    digits = f"(?:[0-9]+{grouped})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
-    return f"[-+]?(?:(?:{digits})(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
-
-
-_READS = {decimal: re.compile(_pattern(decimal)).fullmatch for decimal in _MARKS}
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell is a number under either decimal mark."""
-    return bool(_READS["point"](cell) or _READS["comma"](cell))
-
-
-def decimal_of(cells: Collection[str], separator: str, source: object) -> str | None:
-    """The decimal mark that some distinct cells show; None if they need none.
-
-    >>> decimal_of(["1,234", "0,5"], ";", "f"), decimal_of(["1,234", "1,234,567"], ";", "f")
-    ('comma', 'point')
-    """
-    marked = [cell for cell in cells if not cell.isdigit()]
-    point, comma = ({cell for cell in marked if reads(cell)} for reads in _READS.values())
-    if point != comma:
-        return "point" if len(point) >= len(comma) else "comma"
-    # Both readings fit every cell. Commas are always in doubt; points, where they look like thousands.
-    doubtful = sorted(cell for cell in point if "," in cell)
-    dotted = sorted(cell for cell in point if "." in cell)
-    whole = {len(cell) for cell in cells if cell.isdigit() and cell != "0"}
-    if whole and max(whole) <= 3 and (separator == ";" or len(dotted) >= 5):
-        doubtful += dotted
-    if doubtful:
-        raise InputError(
-            f"In {source}, numbers such as {listing(doubtful, 3)} could have decimals or thousands. "
-            "Name the decimal mark: --decimal point or --decimal comma."
-        )
-    return "point" if any(set(cell) & set(_GAPS) for cell in point) else None
 
 
 def whole_numbers(data: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
@@ -129,10 +85,10 @@ def dressed_numbers(cells: Any, decimal: str | None) -> tuple[np.ndarray, np.nda
     import pyarrow.compute as pc
 
     cells = pc.utf8_trim(cells, '"\t\u00a0 ')
-    fits = pc.match_substring_regex(cells, f"^(?:{_pattern(decimal)})$")
+    fits = pc.match_substring_regex(cells, f"^(?:{number_pattern(decimal)})$")
     known = pc.or_(fits, pc.is_in(pc.utf8_lower(cells), pa.array(NO_VALUE)))
     cells = pc.if_else(fits, cells, "nan")
     if decimal:
-        mark, other = _MARKS[decimal]
-        cells = pc.replace_substring(pc.replace_substring_regex(cells, f"[{other}{_GAPS}]", ""), mark, ".")
+        mark, other = MARKS[decimal]
+        cells = pc.replace_substring(pc.replace_substring_regex(cells, f"[{other}{GAPS}]", ""), mark, ".")
     return _floats(cells), np.flatnonzero(~known.to_numpy(zero_copy_only=False))

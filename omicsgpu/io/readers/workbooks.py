@@ -10,13 +10,14 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from omicsgpu.data.columns import named
+from omicsgpu.data.decimals import decimal_of
 from omicsgpu.data.matrix import Spool, spans
 from omicsgpu.data.names import text_of, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.readers import formats
 from omicsgpu.io.readers.layout import Layout, layout_of
 from omicsgpu.io.readers.lines import ending, first_bytes, is_comment, open_bytes, reading
-from omicsgpu.io.readers.numbers import decimal_of, dressed_numbers
+from omicsgpu.io.readers.numbers import dressed_numbers
 from omicsgpu.io.readers.text import MAX_HEAD_LINES, is_enough_head, rows_in, table_in, word_columns
 from omicsgpu.io.table import Fault, Table, require_within_limits
 from omicsgpu.messages import InputError, counted, listing
