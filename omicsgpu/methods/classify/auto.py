@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from omicsgpu.data.matrix import spans
+from omicsgpu.data.outcome import Survival
 from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.gram import GramSummary
@@ -38,14 +39,23 @@ from omicsgpu.study.study import Samples
 R = TypeVar("R")
 
 _GRAM = GramSummary()
-_N_ON_PANEL = 3
-_N_MODELS = 6
-_LIGHT = 0.03
-_MEDIUM = 0.3
-_HEAVY = 1.0
-_PER_SAMPLE = 1 / 150
+_MOST_MODELS = 6
 _FLOOR_SHARE = 0.1
 """The share of the features' mean variance that is added to each one's."""
+
+
+class _Penalties(NamedTuple):
+    """Of the models: one on the panel, some on the refined panel, and some on all features. See `Ridges.penalties`."""
+
+    first: float
+    refined: tuple[float, ...]
+    on_all: tuple[float, ...]
+    per_sample: float | None
+
+
+_PENALTIES = _Penalties(1.0, (0.03, 1.0), (0.03, 0.3), 1 / 150)
+_SURVIVAL_PENALTIES = _Penalties(1.0, (3.0,), (1.0,), None)
+"""Times of events are mostly luck, which a light penalty would fit, and too few to choose a penalty by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +74,7 @@ class Blend:
 
 
 class _Models(NamedTuple):
-    """A batch's six models. `scores` are problems × models × classes × samples, those on the panel first."""
+    """A batch's models. `scores` are problems × models × classes × samples, those on the panel first."""
 
     scores: Array
     knots: Array
@@ -109,28 +119,31 @@ class _Fitter(Generic[R]):
         device = batch.device
         used = device.put(self.used[span])
         ridges = Ridges(batch)
+        penalties = _SURVIVAL_PENALTIES if isinstance(batch.measured, Survival) else _PENALTIES
         knots = knots_of(ridges.trained(values), ridges.is_real)
         slopes = slopes_of(knots, used, device.put(1e-9 * self.floors[span]))
         to_scores(*(each.reshape(-1, each.shape[2]) for each in (values, knots, slopes)))
-        on_panel = _on_panel(ridges, ridges.trained(batch.transform.levelled(values)), used)
+        on_panel = _on_panel(ridges, ridges.trained(batch.transform.levelled(values)), used, penalties)
 
         products = self.products.take(span).on(device)
-        on_all = ridges.on_products(products, ridges.penalties(_LIGHT, _MEDIUM, per_sample=_PER_SAMPLE))
+        on_all = ridges.on_products(
+            products, ridges.penalties(*penalties.on_all, per_sample=penalties.per_sample)
+        )
         scores = [on_panel.scores(on_panel.rows @ values), on_all.scores(products.times(on_all.rows))]
         return self.keep(_Models(device.xp.concatenate(scores, axis=1), knots, slopes, on_panel, on_all))
 
 
-def _on_panel(ridges: Ridges, trained: Array, used: Array) -> Linear:
-    """A model under weights that follow the features' t statistics, and two under weights that it refines.
+def _on_panel(ridges: Ridges, trained: Array, used: Array, penalties: _Penalties) -> Linear:
+    """A model under weights that follow the features' t statistics, and some under weights that it refines.
 
     A t statistic judges each feature alone. The refinement multiplies a feature's weight by the size of its
     dual coefficient, which moves weight from the features that repeat others to those that add something.
     """
     xp = device_of(trained).xp
     importance = xp.sqrt(reweighted(trained, ridges.members, used, _FLOOR_SHARE))
-    first = ridges.on_panel(trained, importance, ridges.penalties(_HEAVY))
+    first = ridges.on_panel(trained, importance, ridges.penalties(penalties.first))
     importance = xp.sqrt((first.weights[:, 0] ** 2).sum(axis=1))
-    refined = ridges.on_panel(trained, importance, ridges.penalties(_LIGHT, _HEAVY))
+    refined = ridges.on_panel(trained, importance, ridges.penalties(*penalties.refined))
     return Linear(*(xp.concatenate(parts, axis=1) for parts in zip(first, refined, strict=True)))
 
 
@@ -168,7 +181,8 @@ class Auto:
     def cross_fitted(self, folds: Folds) -> np.ndarray:
         folds.study.prepare(self.summaries(folds))
         set_bytes = (
-            LIST_BYTES + 8 * (3 * _N_MODELS * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
+            LIST_BYTES
+            + 8 * (3 * _MOST_MODELS * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
         )
         step = max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes))
         cuts = spans((len(folds), 1), step)
@@ -184,15 +198,16 @@ class Auto:
         scores = folds.device.put(joined([models.scores for models in batches]))
         coefficients, offsets = map(to_host, tuned_blend(folds, inner, scores[1:]))
         own = batches[0]
+        n_on_panel = own.on_panel.weights.shape[1]
 
         def blend(models: Linear, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return np.tensordot(shares, to_host(models.weights[0]), 1), shares @ to_host(models.intercepts[0])
 
-        weights, intercept = blend(own.on_panel, coefficients[0, :_N_ON_PANEL])
+        weights, intercept = blend(own.on_panel, coefficients[0, :n_on_panel])
         features, used = sets.first_panel()
         knots = to_host(own.knots[0])[used]
         slopes = to_host(own.slopes[0])[used]
         panel = ScoredPanel(features, knots, slopes, weights.T[used], intercept)
-        duals, intercept = blend(own.on_all, coefficients[0, _N_ON_PANEL:])
+        duals, intercept = blend(own.on_all, coefficients[0, n_on_panel:])
         dense = FeatureMap.of(folds.samples(), _GRAM, duals, intercept + offsets[0])
         return Blend(panel, dense, least_probabilities(folds).item())
