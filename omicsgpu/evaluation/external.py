@@ -1,6 +1,8 @@
 """Validation on another cohort."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,12 +13,14 @@ from omicsgpu.data.columns import codes_of
 from omicsgpu.data.design import Design, refuse_denoised
 from omicsgpu.data.matrix import spans
 from omicsgpu.data.names import folded
-from omicsgpu.data.outcome import Classes
+from omicsgpu.data.outcome import Classes, Outcome
+from omicsgpu.data.outcome_columns import read_outcome
 from omicsgpu.data.roles import entries_for, labels_of
 from omicsgpu.engine.source import Source
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.messages import InputError, counted, listing
 from omicsgpu.methods.base import Prediction
+from omicsgpu.model.intake import naming_layer
 from omicsgpu.model.model import Assessment, Model
 from omicsgpu.model.preparation import require_counts
 from omicsgpu.model.prevalence import Prevalence
@@ -40,9 +44,62 @@ def _copies(training: Cohort, test: Cohort, rows: np.ndarray) -> np.ndarray:
     return np.array([np.isclose(ours, total, rtol=1e-13, atol=0).any() for total in theirs])
 
 
+def _with_outcome(design: Design, test: Cohort, notify: Callable[[str], None]) -> tuple[Cohort, Outcome]:
+    """The test samples that can be scored, and their outcome."""
+    if design.outcome.kind != "classes":
+        notices: list[str] = []
+        with in_test_cohort():
+            places, outcome, _ = read_outcome(test, notices, design.outcome.kind)
+        for message in notices:
+            notify(f"In the test cohort: {message}")
+        return test.select(places), outcome
+    names = labels_of(test)
+    codes = {folded(name): code for code, name in enumerate(design.classes)}
+    labels = np.array([codes.get(folded(name), -1) for name in names])
+    unknown, sizes = np.unique(names[labels < 0], return_counts=True)
+    left = listing([f"{name or 'no label'} ({size})" for name, size in zip(unknown, sizes, strict=True)], 30)
+    if (labels < 0).all():
+        raise InputError(
+            f"The test cohort's classes, {left}, are none of training's, {listing(design.classes)}. "
+            "Spell them alike in both sheets."
+        )
+    if len(unknown):
+        notify(f"Test samples of a class that training never saw are left unscored: {left}.")
+    known = np.flatnonzero(labels >= 0)
+    return test.select(known), Classes(labels[known], design.classes, design.positive)
+
+
+def _on_shared_features(
+    training: Cohort, test: Cohort, notify: Callable[[str], None]
+) -> tuple[Cohort, np.ndarray]:
+    """The training matrix cut down to the features that both have, and their rows in the test matrix."""
+    rows = locate(training.feature_ids, test)
+    shared = np.flatnonzero(rows != MISSING)
+    if not len(shared):
+        raise InputError(
+            f"The cohorts share no feature. Training has {listing(training.feature_ids, 3)}; the test "
+            f"cohort has {listing(test.feature_ids, 3)}. Give both the same kind of IDs."
+        )
+    if len(shared) < len(rows):
+        notify(f"Trained on the {counted(len(shared), 'feature')}, of {len(rows):,}, that both cohorts have.")
+    training = restricted(training, shared)
+    require_counts(Source.of(training))
+    return training, rows[shared]
+
+
+@contextmanager
+def in_test_cohort() -> Iterator[None]:
+    """An error about the test cohort says so, and names the options that describe it."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(r"--(samples|scale|label|time|event|value|layer)(?![-\w])", r"--test-\1", str(error))
+        raise InputError(f"In the test cohort: {message}") from error
+
+
 @dataclass(frozen=True, eq=False)
 class External:
-    """A test cohort's samples of the classes that training has, in the order of their IDs.
+    """A test cohort's samples that have an outcome, or a class that training has, in the order of their IDs.
 
     Attributes:
         design: the training cohort's, cut down to the features that both cohorts have.
@@ -50,45 +107,20 @@ class External:
 
     design: Design
     cohort: Cohort
-    labels: np.ndarray
+    outcome: Outcome
     groups: np.ndarray
 
     @classmethod
     def of(cls, design: Design, test: Cohort, notify: Callable[[str], None]) -> "External":
         refuse_denoised(test)
         test = test.select(np.argsort(test.sample_ids))
-        names = labels_of(test)
-        codes = {folded(name): code for code, name in enumerate(design.classes)}
-        labels = np.array([codes.get(folded(name), -1) for name in names])
-        unknown, sizes = np.unique(names[labels < 0], return_counts=True)
-        left = listing(
-            [f"{name or 'no label'} ({size})" for name, size in zip(unknown, sizes, strict=True)], 30
-        )
-        if (labels < 0).all():
-            raise InputError(
-                f"The test cohort's classes, {left}, are none of training's, {listing(design.classes)}. "
-                "Spell them alike in both sheets."
-            )
-        if len(unknown):
-            notify(f"Test samples of a class that training never saw are left unscored: {left}.")
-        test = test.select(np.flatnonzero(labels >= 0))
-        labels = labels[labels >= 0]
-
-        rows = locate(design.cohort.feature_ids, test)
-        shared = np.flatnonzero(rows != MISSING)
-        if not len(shared):
-            raise InputError(
-                f"The cohorts share no feature. Training has {listing(design.cohort.feature_ids, 3)}; the test "
-                f"cohort has {listing(test.feature_ids, 3)}. Give both the same kind of IDs."
-            )
-        if len(shared) < len(rows):
-            notify(
-                f"Trained on the {counted(len(shared), 'feature')}, of {len(rows):,}, that both cohorts have."
-            )
-        design = replace(design, cohort=restricted(design.cohort, shared))
-        require_counts(Source.of(design.cohort))
-
-        rows = rows[shared]
+        test, outcome = _with_outcome(design, test, notify)
+        cohort, rows = _on_shared_features(design.cohort, test, notify)
+        layers = {}
+        for name, layer in cohort.layers.items():
+            with naming_layer(name):
+                layers[name] = _on_shared_features(layer, test.layers[name], notify)[0]
+        design = replace(design, cohort=replace(cohort, layers=layers))
 
         own, theirs = (entries_for(cohort, "group")[1] for cohort in (design.cohort, test))
         both = set() if own is None or theirs is None else (set(own) & set(theirs)) - {""}
@@ -105,7 +137,7 @@ class External:
                 f"Left out test samples or patients that training has too: {listing(test.sample_ids[seen])}."
             )
         test = test.select(np.flatnonzero(~seen))
-        labels = labels[~seen]
+        outcome = outcome.take(np.flatnonzero(~seen))
         theirs = None if theirs is None else theirs[~seen]
         if alike := (set(design.cohort.sample_ids) & set(test.sample_ids)) | (
             both & set(() if theirs is None else theirs)
@@ -114,11 +146,12 @@ class External:
                 f"Both cohorts have samples or patients named {listing(sorted(alike))}. "
                 "If they are the same people, this is no external test."
             )
-        if absent := [name for code, name in enumerate(design.classes) if code not in labels]:
+        sizes = outcome.record().get("classes", {})
+        if absent := [name for name, size in sizes.items() if not size]:
             notify(
                 f"The test cohort has no sample of {listing(absent)}, so the metrics say nothing of that class."
             )
-        return cls(design, test, labels, np.arange(len(labels)) if theirs is None else codes_of(theirs))
+        return cls(design, test, outcome, np.arange(test.n_samples) if theirs is None else codes_of(theirs))
 
     def assess(
         self,
@@ -133,7 +166,8 @@ class External:
         """Predict the test samples, as `predict` would."""
         rows = locate(model.features, self.cohort)
         mix = model.mix(prevalence) if recentre else None
-        runs = model.runs(self.cohort, rows, study.engine.locally(), mix=mix)
+        with in_test_cohort():
+            runs = model.runs(self.cohort, rows, study.engine.locally(), mix=mix)
         assessment = model.assess(runs, prevalence)
         if quiet:
             return assessment
@@ -144,5 +178,6 @@ class External:
         return assessment
 
     def validation(self, predicted: Mapping[str, Prediction], seed: int) -> Validation:
-        outcome = Classes(self.labels, self.design.classes, self.design.positive)
-        return Validation.of_test(self.design, outcome, self.cohort.sample_ids, self.groups, predicted, seed)
+        return Validation.of_test(
+            self.design, self.outcome, self.cohort.sample_ids, self.groups, predicted, seed
+        )

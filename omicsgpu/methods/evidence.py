@@ -15,8 +15,8 @@ from omicsgpu.primitives.likelihoods import Cox, Gaussian, Likelihood, Multinomi
 from omicsgpu.primitives.risk_sets import RiskSets
 from omicsgpu.study.folds import Folds
 
-TEMPERING = 1 / 3
-"""The power of a model's likelihood that is its weight in a blend."""
+_TEMPERING = 0.1
+"""The power of a model's likelihood that is its weight in a blend. Only a clear lead counts."""
 NO_SCORE = 1e-6
 """Scores below this size are rounding error, which no slope may blow up."""
 _LEAST_SLOPE = 1e-3
@@ -110,6 +110,6 @@ class Evidence:
         slopes = np.column_stack([self.slope(model) for model in centred.swapaxes(0, 1)])
         calibrated = slopes[:, :, None, None] * centred
         supports = np.column_stack([self._support(model) for model in calibrated.swapaxes(0, 1)])
-        coefficients = slopes * softmax(TEMPERING * supports, axis=1)
+        coefficients = slopes * softmax(_TEMPERING * supports, axis=1)
         coefficients *= (self.slope(combined(coefficients, centred)) * self.units)[:, None]
         return coefficients, self.centres[:, None] - np.einsum("pm,pmo->po", coefficients, means)

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of, to_host
-from omicsgpu.methods.evidence import NO_SCORE, TEMPERING, Evidence, Truth
+from omicsgpu.methods.evidence import NO_SCORE, Evidence, Truth
 from omicsgpu.primitives.batches import log_softmax, softmax
 from omicsgpu.primitives.platt import platt
 from omicsgpu.study.folds import HELD_OUT, Folds
 from omicsgpu.study.splits import Splits, assign_folds, compositions, has_every_class
 
 INNER_FOLDS = 5
+_TEMPERING = 1 / 3
 _UNTUNED_SLOPE = 4.0
 """With no inner folds, a sample that fits one of two classes perfectly gets a probability of 0.98."""
 _SLOPES = (float(np.exp(-5)), float(np.exp(7)))
@@ -112,7 +113,7 @@ def fit_blend(scores: Array, truth: Truth) -> Array:
     slopes = fit_slopes(scores, truth)
     logs = log_softmax(slopes[:, :, None, None] * scores, axis=2)
     likelihoods = (logs * (truth.targets * truth.weights[:, None])[:, None]).sum(axis=(2, 3))
-    coefficients = slopes * softmax(TEMPERING * truth.effective_size[:, None] * likelihoods, axis=1)
+    coefficients = slopes * softmax(_TEMPERING * truth.effective_size[:, None] * likelihoods, axis=1)
     return coefficients * fit_slopes(blended(coefficients, scores)[:, None], truth)
 
 

@@ -1,7 +1,7 @@
 """Reading new samples for a model, and refusing those that it cannot score."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from omicsgpu.data.alignment import MISSING, gather, locate
 from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.layer_options import layers_in
 from omicsgpu.data.store import is_store
+from omicsgpu.io.layers import with_layers
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, counted, listing, notice
 from omicsgpu.model.preparation import USUAL_LOG
@@ -40,11 +42,15 @@ def expecting(data: Any, reading: dict[str, Any], scale: str, *, asks: bool, ran
     return {**reading, "keep_logs": scale != "counts"}
 
 
-def read_for(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
+def _options_for(model: "Model", data: Any, reading: dict[str, Any]) -> dict[str, Any]:
     preparation = model.preparation
     asks = model.assay is None and bool(model.about["cohort"].get("whole_counts"))
     reading = expecting(data, reading, preparation.scale, asks=asks, ranks=preparation.normalize == "rank")
-    reading = {**reading, "known_features": model.features, "keep_missing": True}
+    return {**reading, "known_features": model.features, "keep_missing": True}
+
+
+def _read_main(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
+    reading = _options_for(model, data, reading)
     if (
         measure := not _knows_scale(data)
         and not reading.get("measure")
@@ -56,6 +62,30 @@ def read_for(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
     return read(data, **reading)
 
 
+def require_layers(needed: Collection[str], given: Collection[str], flag: str) -> None:
+    if unknown := [name for name in given if name not in needed]:
+        known = f"has the layers {listing(list(needed))}" if needed else "has one matrix"
+        raise InputError(
+            f"Training {known}, and no layer {listing(unknown)}. Rename or leave out that {flag}."
+        )
+    if lacking := [name for name in needed if name not in given]:
+        raise InputError(f"The model needs the layers {listing(lacking)} too. Give each as {flag} NAME=FILE.")
+
+
+def read_for(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
+    """The main matrix, with the model's further layers."""
+    asked = layers_in(reading.get("layer"))
+    further = {name: own for name, own in model.matrices.items() if name != MAIN_LAYER}
+    at_hand = [name for name in data.layers if name in further] if isinstance(data, Cohort) else []
+    require_layers(further, [*asked, *at_hand], "--layer")
+    cohort = _read_main(model, data, {**reading, "layer": None})
+    layers: Any = {
+        name: (own, _options_for(further[name], own, {"scale": scale, "decimal": reading.get("decimal")}))
+        for name, (own, scale) in asked.items()
+    }
+    return with_layers(cohort, layers, [])
+
+
 @contextmanager
 def naming_layer(name: str) -> Iterator[None]:
     """An error about a further layer says which."""
@@ -64,7 +94,7 @@ def naming_layer(name: str) -> Iterator[None]:
     except InputError as error:
         if name == MAIN_LAYER:
             raise
-        raise InputError(f"In layer {name!r}: {error}") from error
+        raise InputError(f"In the layer {name!r}: {error}") from error
 
 
 def require_enough(model: "Model", present: np.ndarray, lacking: str) -> None:

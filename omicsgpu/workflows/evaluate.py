@@ -1,4 +1,4 @@
-"""`evaluate`: how well do these profiles tell the classes apart?"""
+"""`evaluate`: how well do these profiles predict the outcome?"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pandas as pd
 
 from omicsgpu.data.files import PathLike
+from omicsgpu.data.layer_options import layer_files
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.exhibits import EvaluationExhibits, SampleMap
 from omicsgpu.evaluation.hashes import InputHashes
@@ -118,6 +119,10 @@ def evaluate(
     test_samples: Any = None,
     test_scale: str | None = None,
     test_label: str | None = None,
+    test_time: str | None = None,
+    test_event: str | None = None,
+    test_value: str | None = None,
+    test_layer: Any = None,
     prevalence: Prevalence | None = None,
     recentre: bool = False,
     top: int = 10,
@@ -145,6 +150,7 @@ def evaluate(
         fold_column: the sheet's column that holds each sample's fold, in place of `folds`.
         permutations: how often to run everything again on permuted labels.
         test: a cohort to predict, in place of folds, after training on all of `data`.
+        test_samples, test_scale, test_label, test_time, test_event, test_value, test_layer: as in `read`, for it.
         prevalence, recentre: for the test cohort, as in `predict`.
         specificity, sensitivity: set each threshold in training to reach one of these.
         top: the panel size of methods that select features.
@@ -164,10 +170,17 @@ def evaluate(
     scheme = Scheme.of(folds, repeats, seed, fold_column)
     asked = None if methods is None else specs_of(methods)
     require_whole("permutations", permutations, 0)
-    if test is None and not (test_samples is None and test_scale is None and test_label is None):
-        raise InputError(
-            "--test-samples, --test-scale and --test-label describe the cohort of --test. Give --test."
-        )
+    of_test = {
+        "samples": test_samples,
+        "scale": test_scale,
+        "label": test_label,
+        "time": test_time,
+        "event": test_event,
+        "value": test_value,
+        "layer": test_layer,
+    }
+    if test is None and (stray := [f"--test-{name}" for name, value in of_test.items() if value is not None]):
+        raise InputError(f"Options such as {stray[0]} describe the cohort of --test. Give --test.")
     if test is None and prevalence is not None:
         raise InputError("--prevalence is that of new samples. Give it with --test, or to predict.")
     if test is None and recentre:
@@ -182,7 +195,10 @@ def evaluate(
         )
     if out is not None:
         prepare_results(
-            out, [*FILES, _BATCHES.name, _MODEL], [*request.files, test, test_samples], report=report
+            out,
+            [*FILES, _BATCHES.name, _MODEL],
+            [*request.files, test, test_samples, *layer_files(test_layer)],
+            report=report,
         )
     tests: dict[str, PermutationTest] = {}
     held_out_batches = None
@@ -193,9 +209,7 @@ def evaluate(
         lineup = request.lineup(asked or specs_of(default_methods(design)), design)
         specs = lineup.specs
         if test is not None:
-            cohort = read_test(
-                test, design, normalize, samples=test_samples, scale=test_scale, label=test_label
-            )
+            cohort = read_test(test, design, normalize, **of_test)
             hashes.add(cohort, test, test_samples, prefix="test_")
             tested = on_test_cohort(
                 request, design, cohort, resources, lineup, prevalence=prevalence, recentre=recentre

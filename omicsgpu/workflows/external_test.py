@@ -1,23 +1,22 @@
 """`evaluate --test`: train on one cohort, and predict another."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.design import Design
+from omicsgpu.data.layer_options import layers_in
 from omicsgpu.data.roles import with_columns
 from omicsgpu.engine.running import Resources
-from omicsgpu.evaluation.external import External
+from omicsgpu.evaluation.external import External, in_test_cohort
 from omicsgpu.evaluation.results import Validation
+from omicsgpu.io.layers import with_layers
 from omicsgpu.io.read import read
-from omicsgpu.messages import InputError, notice
+from omicsgpu.messages import notice
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.lineup import Lineup
 from omicsgpu.methods.spec import MethodSpec
-from omicsgpu.model.intake import expecting
+from omicsgpu.model.intake import expecting, require_layers
 from omicsgpu.model.model import Assessment, Model
 from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.model.runs import FEWEST_RECENTRED
@@ -29,17 +28,25 @@ _SHIFTED_SHARE = 0.25
 """With more of its samples shifted than this, a cohort is."""
 
 
-def read_test(data: Any, design: Design, normalize: str | None, **reading: Any) -> Cohort:
-    """As `predict` reads it for a model of this design."""
-    training = design.cohort
+def _options_for(training: Cohort, data: Any, reading: dict[str, Any], normalize: str | None) -> Any:
     reading = expecting(
         data, reading, training.scale, asks=training.has_whole_counts, ranks=normalize == "rank"
     )
-    try:
-        cohort = read(data, known_features=training.feature_ids, **reading)
-    except InputError as error:
-        message = re.sub(r"--(samples|scale|label)(?![-\w])", r"--test-\1", str(error))
-        raise InputError(f"In the test cohort: {message}") from error
+    return {**reading, "known_features": training.feature_ids}
+
+
+def read_test(data: Any, design: Design, normalize: str | None, layer: Any, **reading: Any) -> Cohort:
+    """As `predict` reads it for a model of this design."""
+    training = design.cohort
+    asked = layers_in(layer)
+    at_hand = [name for name in data.layers if name in training.layers] if isinstance(data, Cohort) else []
+    require_layers(training.layers, [*asked, *at_hand], "--test-layer")
+    layers = {
+        name: (own, _options_for(training.layers[name], own, {"scale": scale}, None))
+        for name, (own, scale) in asked.items()
+    }
+    with in_test_cohort():
+        cohort = with_layers(read(data, **_options_for(training, data, reading, normalize)), layers, [])
     return with_columns(cohort, design.columns)
 
 
@@ -97,17 +104,17 @@ def on_test_cohort(
     beside = None
     if recentre or (
         (verdict.other_laboratory | verdict.far).mean() > _SHIFTED_SHARE
-        and len(external.labels) >= FEWEST_RECENTRED
+        and external.cohort.n_samples >= FEWEST_RECENTRED
     ):
         beside = f"{first} ({'alone' if recentre else 'recentred'})"
         predictions[beside] = assessed(first, recentre=not recentre, quiet=True).prediction
         shown[beside] = specs[first]
     predictions |= {title: assessed(title, recentre=recentre).prediction for title in rest}
 
-    sizes = np.bincount(external.labels, minlength=len(design.classes)).tolist()
     record = {
         "scale": test.scale,
-        "classes": dict(zip(design.classes, sizes, strict=True)),
+        "n_samples": external.cohort.n_samples,
+        **external.outcome.record(),
         "other_laboratory": int(verdict.other_laboratory.sum()),
         "far_from_training": int(verdict.far.sum()),
         "beside": beside,

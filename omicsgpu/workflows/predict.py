@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from omicsgpu.data.files import PathLike, prepare_file, replacing
+from omicsgpu.data.layer_options import layer_files
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.scored_calls import ScoredCalls
@@ -38,9 +39,8 @@ def predict(
         report: whether a page goes beside that file: calls.html for calls.tsv.
     """
     if out is not None:
-        prepare_file(
-            out, [model, data, options.get("samples"), options.get("features"), options.get("annotation")]
-        )
+        named = [options.get(name) for name in ("samples", "features", "annotation")]
+        prepare_file(out, [model, data, *named, *layer_files(options.get("layer"))])
     loaded = model if isinstance(model, Model) else load_model(model)
     loaded = loaded.with_annotation(options.pop("annotation", None))
     priors = dict(zip(loaded.classes, loaded.priors(prevalence).tolist(), strict=True))

@@ -11,6 +11,7 @@ import numpy as np
 
 from omicsgpu.data.batches import batch_codes
 from omicsgpu.data.design import Design, design_of
+from omicsgpu.data.layer_options import layer_files
 from omicsgpu.engine.running import Options, Resources, running, sorted_options
 from omicsgpu.engine.source import Source
 from omicsgpu.engine.stream import Engine
@@ -97,7 +98,12 @@ class Request:
     @property
     def files(self) -> list[Any]:
         """All that is read, and must not be written over."""
-        return [*self.inputs, self.reading.get("features"), self.reading.get("annotation")]
+        return [
+            *self.inputs,
+            self.reading.get("features"),
+            self.reading.get("annotation"),
+            *layer_files(self.reading.get("layer")),
+        ]
 
     def built(self, specs: Mapping[str, MethodSpec]) -> dict[str, Method]:
         return {title: spec.build(self.methods) for title, spec in specs.items()}
