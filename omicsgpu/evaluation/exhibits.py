@@ -77,6 +77,7 @@ class SampleMap:
     n_features: int
     labels: np.ndarray
     batches: np.ndarray | None
+    classes: tuple[str, ...]
 
     @classmethod
     def of(cls, samples: Samples, design: Design, features: np.ndarray | None = None) -> "SampleMap":
@@ -94,7 +95,8 @@ class SampleMap:
             n_features = values.shape[1]
             gram = double_centred(values @ values.T)
         batches = entries_for(cohort, "batch")[1]
-        return cls(gram, n_features, design.labels[shown], None if batches is None else batches[shown])
+        batches = None if batches is None else batches[shown]
+        return cls(gram, n_features, design.labels[shown], batches, design.classes)
 
     def components(self, n_components: int) -> tuple[np.ndarray, np.ndarray]:
         """The samples' scores on the first components, and each component's share of the variance."""

@@ -7,23 +7,20 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.data.design import Design
+from omicsgpu.data.outcome import Classes, Survival
 from omicsgpu.evaluation.experiment import Experiment
 from omicsgpu.evaluation.large_batches import large_batches, splits_of
-from omicsgpu.evaluation.metrics import weighted_balanced_accuracy
+from omicsgpu.evaluation.metric_names import a_metric, amount, metric_name
 from omicsgpu.evaluation.results import Validation
+from omicsgpu.evaluation.scoring import Interval
 from omicsgpu.messages import InputError
 
 ALL = "(all)"
-_COLUMNS = (
-    *("batch", "n_samples", "n_classes", "cross_validated"),
-    *("balanced_accuracy", "balanced_accuracy_low", "balanced_accuracy_high"),
-    *("auc", "auc_low", "auc_high", "much_worse", "note"),
-)
 
 
 @dataclass(frozen=True)
 class _MuchWorse:
-    """A fall in balanced accuracy of at least this size, and of so many of its standard errors."""
+    """A fall in the headline metric of at least this size, and of so many of its standard errors."""
 
     fall: float
     errors: float
@@ -38,17 +35,25 @@ _ONE_BATCH = _MuchWorse(fall=0.20, errors=3.5)
 """Stricter, because each batch is another chance of a false alarm."""
 
 
+def interval_in(row: Any, metric: str) -> Interval:
+    """From a row of `HeldOutBatches.table`."""
+    return row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
+
+
 @dataclass(frozen=True, eq=False)
 class HeldOutBatches:
     """What a method scored with each large batch held out.
 
     Attributes:
         table: a first row for all the held-out samples, and then a row for each large batch. `cross_validated` is
-            the balanced accuracy of the same samples in cross-validation, and `note` says why a batch has no result.
+            `metric` of the same samples in cross-validation, and `note` says why a batch has no result.
+        metric, secondary: the outcome's headline metric and the one beside it, which name columns of the table.
     """
 
     method: str
     table: pd.DataFrame
+    metric: str
+    secondary: str
 
     def __repr__(self) -> str:
         return self.table.round(3).to_string(index=False)
@@ -62,10 +67,14 @@ class HeldOutBatches:
         return self.table.iloc[1:]
 
     @property
-    def balanced_accuracy(self) -> tuple[float, float, float]:
-        """Overall: the estimate, low and high."""
-        row = self.overall
-        return row["balanced_accuracy"], row["balanced_accuracy_low"], row["balanced_accuracy_high"]
+    def headline(self) -> Interval:
+        """`metric` overall."""
+        return interval_in(self.overall, self.metric)
+
+    @property
+    def balanced_accuracy(self) -> Interval:
+        """For classes."""
+        return interval_in(self.overall, "balanced_accuracy")
 
     @property
     def much_worse(self) -> bool:
@@ -81,12 +90,14 @@ class HeldOutBatches:
         held = "each batch"
         if not row["much_worse"]:
             worse = self.batches[self.batches["much_worse"]]
-            row = worse.loc[worse["balanced_accuracy"].idxmin()]
+            row = worse.loc[worse[self.metric].idxmin()]
             held = f"batch {row['batch']!r}"
-        auc = "" if np.isnan(row["auc"]) else f", with an AUC of {row['auc']:.2f}"
+        before, after = (amount(self.metric, row[column]) for column in ("cross_validated", self.metric))
+        other = row[self.secondary]
+        beside = "" if np.isnan(other) else f", with {a_metric(self.secondary)} of {other:.2f}"
         return (
-            f"With {held} held out, {self.method} does much worse: balanced accuracy on those samples falls from "
-            f"{row['cross_validated']:.1%} to {row['balanced_accuracy']:.1%}{auc}."
+            f"With {held} held out, {self.method} does much worse: {metric_name(self.metric)} on those "
+            f"samples falls from {before} to {after}{beside}."
         )
 
     def record(self) -> dict[str, Any]:
@@ -99,17 +110,24 @@ def _row(title: str, held_out: Validation, crossed: Validation, rule: _MuchWorse
     tested = np.concatenate([split.test for split in held_out.splits])
     weights = np.zeros_like(crossed.weights)
     weights[tested] = crossed.weights[tested]
-    before = weighted_balanced_accuracy(crossed.labels, crossed.splits, crossed.predictions[title], weights)
-    after = held_out.resampled[title]["balanced_accuracy"]
-    row = {"cross_validated": before[0], "much_worse": rule.holds(before - after), "note": ""}
+    scoring = crossed.scoring
+    before = scoring.resampled_headline(crossed.predictions[title], weights)
+    after = held_out.resampled[title][scoring.headline]
+    row = {"cross_validated": before[0]}
     scores = held_out.metrics_table()
-    for metric in ("balanced_accuracy", "auc"):
+    for metric in (scoring.headline, scoring.secondary):
         row[metric], row[f"{metric}_low"], row[f"{metric}_high"] = scores.loc[title, metric]
-    return row
+    return row | {"much_worse": rule.holds(before - after), "note": ""}
 
 
-def _sizes(name: str, labels: np.ndarray) -> dict[str, Any]:
-    return {"batch": name, "n_samples": len(labels), "n_classes": len(np.unique(labels))}
+def _sizes(name: str, design: Design, samples: np.ndarray) -> dict[str, Any]:
+    outcome = design.outcome.take(np.flatnonzero(samples))
+    sizes = {"batch": name, "n_samples": int(samples.sum())}
+    if isinstance(outcome, Classes):
+        sizes["n_classes"] = len(np.unique(outcome.labels))
+    if isinstance(outcome, Survival):
+        sizes["n_events"] = int(outcome.event.sum())
+    return sizes
 
 
 def hold_out_batches(experiment: Experiment, design: Design, crossed: Validation) -> HeldOutBatches | None:
@@ -131,12 +149,12 @@ def hold_out_batches(experiment: Experiment, design: Design, crossed: Validation
         return None
 
     held_out = Validation.of(design, splits, {title: predictions}, crossed.seed)
-    overall = _sizes(ALL, design.labels[splits.test.any(axis=0)]) | _row(title, held_out, crossed, _OVERALL)
+    overall = _sizes(ALL, design, splits.test.any(axis=0)) | _row(title, held_out, crossed, _OVERALL)
     rows = [overall]
     for batch in batches:
         if batch.obstacle:
             scores = {"much_worse": False, "note": f"Not held out: {batch.obstacle}."}
         else:
             scores = _row(title, held_out.of_split(usable.index(batch)), crossed, _ONE_BATCH)
-        rows.append(_sizes(batch.name, design.labels[batch.test]) | scores)
-    return HeldOutBatches(title, pd.DataFrame(rows, columns=list(_COLUMNS)))
+        rows.append(_sizes(batch.name, design, batch.test) | scores)
+    return HeldOutBatches(title, pd.DataFrame(rows), crossed.scoring.headline, crossed.scoring.secondary)

@@ -43,12 +43,13 @@ def _batch_names(design: Design) -> np.ndarray | None:
 
 
 def _obstacle(design: Design, train: np.ndarray) -> str:
+    are_classes = design.outcome.kind == "classes"
     labellings = np.array([design.labels, np.where(train, design.labels, -1)])
     in_cohort, in_training = np.count_nonzero(compositions(labellings, design.groups), axis=1)
     for name, total, left in zip(design.classes, in_cohort, in_training, strict=True):
         if left < max(FEWEST_PATIENTS, LEAST_SHARE * total):
-            return f"training would keep {left:,} of the {total:,} patients of {name}"
-    if design.centred_batches is not None:
+            return f"training would keep {left:,} of the {total:,} patients {'of' if are_classes else 'with'} {name}"
+    if are_classes and design.centred_batches is not None:
         sizes = composition(design.labels[train], batch_codes(design.centred_batches)[train])
         if np.count_nonzero(sizes, axis=1).max() < 2:
             return "each other batch holds one class, so centring would leave nothing to learn"

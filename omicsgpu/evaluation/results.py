@@ -11,9 +11,10 @@ import pandas as pd
 
 from omicsgpu.data.design import Design
 from omicsgpu.data.outcome import Classes, Outcome
-from omicsgpu.evaluation.metrics import patient_weights, percentile_interval
+from omicsgpu.evaluation.metrics import patient_weights
 from omicsgpu.evaluation.scoring import SCORINGS, ClassScoring, Resampled, Scoring
 from omicsgpu.methods.base import Prediction
+from omicsgpu.options import CLINICAL
 from omicsgpu.study.splits import Split
 
 
@@ -146,17 +147,16 @@ class Validation:
         return _table(rows, ["method", "class", "metric"])
 
     def differences_table(self) -> pd.DataFrame:
-        """`method` minus `versus`, for each pair of methods, with the interval from their common resamples."""
-        rows = [
-            (
-                first,
-                second,
-                metric,
-                *percentile_interval(self.resampled[first][metric] - self.resampled[second][metric]),
-            )
-            for second, first in combinations(self.predictions, 2)
-            for metric in self.scoring.compared
-        ]
+        """`method` minus `versus`, for each pair of methods, with the interval from their common resamples.
+
+        That is the later minus the earlier, except that a method with clinical columns added comes first.
+        """
+        rows = []
+        for earlier, later in combinations(self.predictions, 2):
+            first, second = (earlier, later) if earlier.endswith(f"+{CLINICAL}") else (later, earlier)
+            for metric in self.scoring.compared:
+                differences = self.resampled[first][metric] - self.resampled[second][metric]
+                rows.append((first, second, metric, *self.scoring.widened(differences)))
         return pd.DataFrame(rows, columns=["method", "versus", "metric", "mean", "low", "high"])
 
     def predictions_table(self) -> pd.DataFrame:

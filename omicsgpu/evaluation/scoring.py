@@ -1,5 +1,6 @@
 """How each kind of outcome is scored: its metrics, their intervals, its baseline and its columns."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,6 +40,8 @@ class Scoring(ABC, Generic[Kind]):
 
     headline: ClassVar[str]
     """The metric that leads a report, and that permutations test."""
+    secondary: ClassVar[str]
+    """The one that stands beside it."""
     compared: ClassVar[tuple[str, ...]]
     """The metrics of which methods' differences are given."""
     gain: ClassVar[str]
@@ -48,6 +51,28 @@ class Scoring(ABC, Generic[Kind]):
     @cached_property
     def tested(self) -> np.ndarray:
         return np.unique(np.concatenate([split.test for split in self.splits]))
+
+    @cached_property
+    def widening(self) -> float:
+        """By how much the resamples understate the error of a metric of association, or of a difference.
+
+        Resampling takes the predictions as given. But where samples train each other's models, a chance likeness of
+        two samples counts twice, once for each, and on noise that doubles the variance.
+        """
+        is_trained_on = np.zeros(len(self.groups), bool)
+        for split in self.splits:
+            is_trained_on[split.train] = True
+        return math.sqrt(2) if is_trained_on[self.tested].any() else 1.0
+
+    def widened(self, values: np.ndarray, least: float = -math.inf, most: float = math.inf) -> Interval:
+        """From an estimate and its resampled values, for a metric in this range."""
+        mean, low, high = metrics.percentile_interval(values)
+        extra = self.widening - 1
+        return mean, max(low - extra * (mean - low), least), min(high + extra * (high - mean), most)
+
+    def record(self) -> dict[str, Any]:
+        """What metrics.json must say of how the metrics were taken."""
+        return {}
 
     @property
     @abstractmethod
@@ -82,9 +107,11 @@ class Scoring(ABC, Generic[Kind]):
 
 class ClassScoring(Scoring[Classes]):
     headline = "balanced_accuracy"
+    secondary = "auc"
     compared = ("accuracy", "balanced_accuracy", "auc")
     gain = "auc"
     baseline_title = BASELINE
+    widening = 1.0
 
     @property
     def chance(self) -> float:
@@ -141,6 +168,7 @@ class ClassScoring(Scoring[Classes]):
 
 class ValueScoring(Scoring[Values]):
     headline = "r2"
+    secondary = "correlation"
     compared = ("r2", "correlation", "mae")
     gain = "r2"
     baseline_title = "mean"
@@ -157,13 +185,18 @@ class ValueScoring(Scoring[Values]):
         return weighted_value_metrics(self.outcome, self.splits, predictions, weights)
 
     def intervals(self, resampled: Resampled, predictions: Sequence[Prediction]) -> dict[str, Interval]:
-        intervals = {name: metrics.percentile_interval(values) for name, values in resampled.items()}
         n_patients = len(np.unique(self.groups[self.tested]))
-        return intervals | {"coverage": metrics.with_wilson(intervals["coverage"], n_patients)}
+        return {
+            "r2": self.widened(resampled["r2"], most=1),
+            "correlation": self.widened(resampled["correlation"], -1, 1),
+            "mae": metrics.percentile_interval(resampled["mae"]),
+            "coverage": metrics.with_wilson(metrics.percentile_interval(resampled["coverage"]), n_patients),
+        }
 
 
 class SurvivalScoring(Scoring[Survival]):
     headline = "concordance"
+    secondary = "brier"
     compared = ("concordance", "uno_concordance", "brier")
     gain = "concordance"
     baseline_title = "kaplan-meier"
@@ -185,13 +218,17 @@ class SurvivalScoring(Scoring[Survival]):
         return weighted_survival_metrics(self.follow_up, self.splits, predictions, weights)
 
     def intervals(self, resampled: Resampled, predictions: Sequence[Prediction]) -> dict[str, Interval]:
-        intervals = {name: metrics.percentile_interval(values) for name, values in resampled.items()}
         with_event = self.tested[self.outcome.event[self.tested]]
         # By chance, an event's rank among those at risk has a variance of 1/12: that of the mean of three coins.
         n_trials = 3 * len(np.unique(self.groups[with_event]))
-        for name in ("concordance", "uno_concordance"):
-            intervals[name] = metrics.with_wilson(intervals[name], n_trials)
-        return intervals
+        concordances = {
+            name: metrics.with_wilson(self.widened(resampled[name], 0, 1), n_trials)
+            for name in ("concordance", "uno_concordance")
+        }
+        return concordances | {"brier": metrics.percentile_interval(resampled["brier"])}
+
+    def record(self) -> dict[str, Any]:
+        return {"horizon": self.follow_up.horizon}
 
 
 SCORINGS: dict[str, type[Scoring[Any]]] = {

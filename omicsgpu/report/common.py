@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.data.feature_names import FeatureNames
+from omicsgpu.report.outcome_words import joined, outcome_summary
 from omicsgpu.report.page import Block, Cell, Prose, Table
-from omicsgpu.report.wording import About, Step, Wording, class_sizes
+from omicsgpu.report.wording import About, Step, Wording
 
 MOST_ROWS = 50
 CONFOUNDED = (
@@ -21,10 +22,15 @@ def facts(words: Wording) -> dict[str, str]:
     known = {
         "Training samples" if words.external else "Samples": f"{cohort['n_samples']:,}{groups}",
         "Features": f"{cohort['n_features']:,}, {cohort['scale']} scale",
-        "Classes": class_sizes(cohort["classes"]),
-        "Positive class": cohort["positive"],
+        **{
+            f"Layer {name}": f"{layer['n_features']:,} features, {layer['scale']} scale"
+            for name, layer in words.layers.items()
+        },
+        words.outcome.title: outcome_summary(cohort),
+        "Positive class": cohort.get("positive"),
+        "Clinical columns": words.covariates and joined(words.covariates),
         "Validation": words.protocol,
-        "Test samples": words.external and class_sizes(words.about["test"]["classes"]),
+        "Test samples": words.external and outcome_summary(words.about["test"]),
     }
     return {name: fact for name, fact in known.items() if fact}
 

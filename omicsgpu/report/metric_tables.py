@@ -4,18 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from omicsgpu.options import BASELINE
-from omicsgpu.report.common import MOST_ROWS, percent
+from omicsgpu.evaluation.metric_names import a_metric, amount, form_for, metric_name, metric_title
+from omicsgpu.report.common import MOST_ROWS
+from omicsgpu.report.outcome_words import metric_notes, scoring_for
 from omicsgpu.report.page import UNDEFINED, Cell, Table, cut_short, interval, number
 
 Nested = Mapping[str, Any]
 
-_TITLES = {"ppv": "PPV", "npv": "NPV", "f1": "F1", "mcc": "MCC", "auc": "AUC"}
 _INTERVALS = "Estimates, with approximate 95% intervals below them."
-
-
-def metric_title(metric: str) -> str:
-    return _TITLES.get(metric, metric.replace("_", " ").capitalize())
 
 
 def bounds(score: Nested) -> tuple[float, float, float]:
@@ -24,33 +20,47 @@ def bounds(score: Nested) -> tuple[float, float, float]:
     return mean, low, high
 
 
-def balanced_accuracy(metrics: Nested, method: str) -> str:
-    return f"a balanced accuracy of {percent(*bounds(metrics[method]['balanced_accuracy']))}"
+def headline(metrics: Nested, method: str, record: Nested) -> str:
+    """A method's headline metric, after "had". `record` is that of the outcome."""
+    metric = scoring_for(record).headline
+    score = bounds(metrics[method][metric])
+    if math.isnan(score[0]):
+        return f"no {metric_name(metric)}, which these held-out sets leave undefined"
+    mean, low, high = (amount(metric, value) for value in score)
+    return f"{a_metric(metric)} of {mean} (95% interval {low} to {high})"
+
+
+def forms(metric: str, size: float) -> tuple[str, str]:
+    """The formats of an estimate of about this size, and of its interval."""
+    return (form_for(size), form_for(size)) if metric == "mae" else (".3f", ".2f")
 
 
 def all_metrics(
-    title: str, metrics: Nested, positive: str | None, p_values: Mapping[str, float] | None = None
+    title: str,
+    metrics: Nested,
+    record: Nested,
+    p_values: Mapping[str, float] | None = None,
+    horizon: float | None = None,
 ) -> Table:
-    """`p_values` are the methods' permutation tests'."""
-    header = ["Method", *map(metric_title, metrics[BASELINE]), *(["Perm. p"] if p_values else [])]
+    """`record` is that of the outcome, and `p_values` are the methods' permutation tests'."""
+    first = next(iter(metrics.values()))
+    header = ["Method", *map(metric_title, first), *(["Perm. p"] if p_values else [])]
+    baseline = scoring_for(record).baseline_title
     rows = []
     for method, scores in metrics.items():
         row: list[Cell] = [method]
-        for score in map(bounds, scores.values()):
-            row.append(number(score[0]) if method == BASELINE else interval(*score))
+        for metric, score in scores.items():
+            own = forms(metric, bounds(first[metric])[0])
+            row.append(
+                number(bounds(score)[0], own[0]) if method == baseline else interval(*bounds(score), *own)
+            )
         if p_values:
             row.append(f"{p_values[method]:.3g}" if method in p_values else UNDEFINED)
         rows.append(row)
-    sentences = [
-        _INTERVALS,
-        f"The positive class is {positive}."
-        if positive
-        else "Metrics of one class against the rest are averaged over the classes.",
-        "Mutual information is in bits.",
-    ]
-    if any(UNDEFINED in row[1 : 1 + len(metrics[BASELINE])] for row in rows):
+    sentences = [_INTERVALS, metric_notes(record, horizon)]
+    if any(UNDEFINED in row[1 : 1 + len(first)] for row in rows):
         sentences.append("A dash marks what these samples leave undefined.")
-    return Table(title, " ".join(sentences), header, rows, range(1, len(header)))
+    return Table(title, " ".join(sentences), header, rows, range(1, len(header)), half=len(header) <= 6)
 
 
 def each_class(by_class: Nested, where: str) -> Table | None:

@@ -1,4 +1,4 @@
-"""Figures of how well the classes were predicted."""
+"""Figures of how well the outcome was predicted."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from omicsgpu.evaluation.metric_names import metric_title
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.report.canvas import (
     COLOURS,
@@ -30,6 +31,8 @@ from omicsgpu.report.curves import GRID
 from omicsgpu.report.page import number
 
 _PERMUTED: dict[str, Any] = {"color": PALE, "linewidth": 7}
+_LEAST = -1.0
+"""R² has no floor. What lies below this is drawn here."""
 _QUARTERS = (0, 0.25, 0.5, 0.75, 1), ("0", "0.25", "0.5", "0.75", "1")
 
 
@@ -40,8 +43,14 @@ def intervals(
     guide: tuple[str, float],
     *,
     kinds: Mapping[str, Sequence[int]] | None = None,
+    most: float = 1,
 ) -> Figure:
-    """A row for each name's mean, low and high. `kinds` names sets of rows, which get styles of their own."""
+    """A row for each name's mean, low and high, on an axis that ends at `most`.
+
+    `kinds` names sets of rows, which get styles of their own.
+    """
+    drawn = np.maximum(scores, _LEAST)
+    guide = guide[0], max(guide[1], _LEAST)
     width = HALF if kinds is None else 0.66 * FULL
     names = shortened(names, (0.34 if kinds is None else 0.4) * width)
     styles = [dot_style(place) for place in range(len(kinds or "."))]
@@ -50,15 +59,16 @@ def intervals(
     figure, (axes,) = panels(width, height, left=width_of(names) + 0.25, right=0.6, key=key)
     axes.axvline(guide[1], **GUIDE)
     for rows, style in zip([range(len(names))] if kinds is None else kinds.values(), styles, strict=True):
-        mean, low, high = scores[list(rows)].T
+        mean, low, high = drawn[list(rows)].T
         axes.hlines(rows, low, high, color=style["color"], clip_on=False)
         axes.plot(mean, rows, clip_on=False, **style)
     for row, mean in enumerate(scores[:, 0]):
         axes.text(1.03, row, number(mean), va="center", transform=axes.get_yaxis_transform())
-    lowest = np.nanmin([*scores[:, 1], guide[1], 0.5])
-    axes.set(xlim=(max(0, np.floor(10 * lowest - 0.5) / 10), 1), ylim=(len(names) - 0.4, -0.6), xlabel=label)
+    lowest = np.nanmin([*drawn[:, 1], guide[1], 0.5])
+    start = max(0 if lowest >= 0 else _LEAST, np.floor(10 * lowest - 0.5) / 10)
+    axes.set(xlim=(start, most), ylim=(len(names) - 0.4, -0.6), xlabel=label)
     axes.set_yticks(range(len(names)), names)
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 10] if start >= 0 else [1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
@@ -151,18 +161,22 @@ def confusions(counts: Mapping[str, np.ndarray], classes: Sequence[str]) -> Figu
     return figure
 
 
-def permutations(tests: Mapping[str, PermutationTest]) -> Figure:
+def permutations(tests: Mapping[str, PermutationTest], labels: str) -> Figure:
+    """`labels` is the word for what was permuted."""
     columns = len(tests) if len(tests) <= 4 else 3
-    key = [("permuted labels", _PERMUTED), ("real labels", {"color": COLOURS[4]})]
+    key = [(f"permuted {labels}", _PERMUTED), (f"real {labels}", {"color": COLOURS[4]})]
     width = HALF if columns == 1 else FULL
     figure, grid = panels(width, 1.7, len(tests), columns=columns, top=0.3, gap=(0.5, 0.85), key=key)
-    lowest = min(min(test.observed, test.permuted.min()) for test in tests.values())
+    lowest = max(_LEAST, min(np.nanmin([test.observed, *test.permuted]) for test in tests.values()))
     edges = np.arange(np.floor(10 * min(lowest, 0.5)) * 5, 52) / 50 - 0.01
     titles = shortened(tests, width / columns - 1.6)
     for place, (axes, title, test) in enumerate(zip(grid, titles, tests.values(), strict=True)):
-        axes.stairs(np.histogram(test.permuted, edges)[0], edges, fill=True, color=_PERMUTED["color"])
-        axes.axvline(test.observed, color=COLOURS[4])
-        axes.set(title=f"{title}, p = {test.p:.3g}", xlabel="Balanced accuracy", xlim=(edges[0], 1.02))
+        counts = np.histogram(np.maximum(test.permuted, _LEAST), edges)[0]
+        axes.stairs(counts, edges, fill=True, color=_PERMUTED["color"])
+        axes.axvline(max(test.observed, _LEAST), color=COLOURS[4])
+        axes.set(
+            title=f"{title}, p = {test.p:.3g}", xlabel=metric_title(test.statistic), xlim=(edges[0], 1.02)
+        )
         axes.set_ylabel("" if place % columns else "Permutations")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))

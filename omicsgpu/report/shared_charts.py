@@ -66,19 +66,22 @@ def confusion_chart(held_out: HeldOut, samples: str = "held-out samples") -> Cha
 
 
 def permutation_chart(tests: Mapping[str, PermutationTest]) -> Chart | None:
+    tests = {name: test for name, test in tests.items() if not np.isnan(test.observed)}
     if not tests:
         return None
     shown = dict(list(tests.items())[:_MOST_HISTOGRAMS])
-    size = len(next(iter(tests.values())).permuted)
+    first = next(iter(tests.values()))
+    size = len(first.permuted)
+    labels = "labels" if first.statistic == "balanced_accuracy" else "outcomes"
     return Chart(
         "permutations",
         "Permutation test",
-        f"The whole procedure was run again on {counted(size, 'permutation')} of the labels. A result is above "
-        "chance when the real labels lie to the right of nearly all of them. The smallest possible p is "
+        f"The whole procedure was run again on {counted(size, 'permutation')} of the {labels}. A result is above "
+        f"chance when the real {labels} lie to the right of nearly all of them. The smallest possible p is "
         f"{1 / (1 + size):.3g}."
         + (" The p-values are not adjusted for the number of methods." if len(tests) > 1 else "")
         + cut_short(len(shown), len(tests), "the table of metrics"),
-        score_figures.permutations(shown),
+        score_figures.permutations(shown, labels),
     )
 
 
@@ -86,18 +89,24 @@ def sample_charts(sample_map: SampleMap, words: Wording) -> list[Block]:
     """The PCA by class, and beside it the same by batch, or with no batches the next two components."""
     cohort = words.about["cohort"]
     scores, shares = sample_map.components(4)
-    classes = list(cohort["classes"])
+    classes = sample_map.classes
+    by = "class" if words.are_classes else "outcome"
     which = "training sample" if words.external else "sample"
+    layer = " of the main matrix" if words.layers else ""
     caption = (
         f"Each point is a {which}. The components come from the {words.unit} of "
-        f"{_part(sample_map.n_features, cohort['n_features'])} features, without labels"
-        f"{', before the batches were centred' if words.centred else ''}. Classes can be told apart without "
-        "parting here."
+        f"{_part(sample_map.n_features, cohort['n_features'])} features{layer}, without labels"
+        f"{', before the batches were centred' if words.centred else ''}. "
+    )
+    caption += (
+        "Classes can be told apart without parting here."
+        if words.are_classes
+        else "The samples are cut into two groups only to colour them. An outcome can be predicted without showing here."
     )
     if len(scores) < cohort["n_samples"]:
-        caption += f" {len(scores):,} of the samples are drawn, evenly from the classes."
+        caption += f" {len(scores):,} of the samples are drawn, evenly from the {'classes' if words.are_classes else 'groups'}."
     by_class = sample_figures.pca(scores, shares, 0, sample_map.labels, classes)
-    charts: list[Block] = [Chart("pca", "Principal components, by class", caption, by_class)]
+    charts: list[Block] = [Chart("pca", f"Principal components, by {by}", caption, by_class)]
     if sample_map.batches is not None:
         codes, names = _largest_batches(sample_map.batches)
         caption = (
@@ -108,7 +117,7 @@ def sample_charts(sample_map: SampleMap, words: Wording) -> list[Block]:
     elif len(shares) == 4 and shares[3] > _LEAST_SHARE:
         caption = "The next two components of the same samples."
         later = sample_figures.pca(scores, shares, 2, sample_map.labels, classes)
-        charts.append(Chart("pca-3-4", "Components 3 and 4, by class", caption, later))
+        charts.append(Chart("pca-3-4", f"Components 3 and 4, by {by}", caption, later))
     return charts
 
 

@@ -4,31 +4,24 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from omicsgpu.evaluation.metric_names import metric_title
+from omicsgpu.evaluation.scoring import Scoring
 from omicsgpu.messages import counted
-from omicsgpu.methods.catalogue import CATALOGUE, MARKER_RANKINGS
+from omicsgpu.methods.catalogue import CATALOGUE, CLINICAL_SPEC, MARKER_RANKINGS
 from omicsgpu.methods.naming import USERS_METHOD
+from omicsgpu.options import CLINICAL, MAIN_LAYER
+from omicsgpu.report.outcome_words import OutcomeWords, joined, kind_of, scoring_for, with_outcome, words_for
 
 About = Mapping[str, Any]
 Step = tuple[str, str]
 
+SPECS = {**CATALOGUE, CLINICAL: CLINICAL_SPEC}
+"""By the name of any method that a result can have."""
 _NORMALISATIONS = {
     "tmm": "trimmed mean of M values (TMM)",
     "median-ratio": "median of ratios",
     "upper-quartile": "upper quartile",
 }
-
-
-def joined(items: list[str]) -> str:
-    """Some items as running text.
-
-    >>> joined(["a", "b", "c"]), joined(["a"])
-    ('a, b and c', 'a')
-    """
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
-
-
-def class_sizes(classes: Mapping[str, int]) -> str:
-    return joined([f"{name} ({size:,})" for name, size in classes.items()])
 
 
 def assumed(priors: Mapping[str, float]) -> str:
@@ -60,6 +53,48 @@ class Wording:
     @property
     def settings(self) -> About:
         return self.about["settings"]
+
+    @property
+    def are_classes(self) -> bool:
+        return kind_of(self.about["cohort"]) == "classes"
+
+    @property
+    def outcome(self) -> OutcomeWords:
+        return words_for(self.about["cohort"])
+
+    @property
+    def scoring(self) -> type[Scoring[Any]]:
+        return scoring_for(self.about["cohort"])
+
+    @property
+    def column(self) -> str:
+        """The sheet's column of the value, or of the time."""
+        columns = self.about["cohort"]["columns"]
+        return columns.get("value") or columns["time"]
+
+    @property
+    def title(self) -> str:
+        """What a model's own result is called among its metrics."""
+        return self.settings.get("title", self.settings["method"])
+
+    @property
+    def joint(self) -> About:
+        """By title, what each result is made of that has layers or clinical columns."""
+        return self.settings.get("joined", {})
+
+    @property
+    def covariates(self) -> list[str]:
+        return self.about["cohort"].get("covariates", [])
+
+    @property
+    def layers(self) -> About:
+        """The further matrices' sizes and scales, by name."""
+        return self.about["cohort"].get("layers", {})
+
+    @property
+    def matrices(self) -> About:
+        """Those and the main matrix's."""
+        return {MAIN_LAYER: self.about["cohort"], **self.layers}
 
     @property
     def external(self) -> bool:
@@ -130,13 +165,38 @@ class Wording:
 
     def method(self, name: str, top: str = "") -> str:
         """`name` is the catalogue's, or empty. `top` stands for the run's number of features."""
-        return self._filled(CATALOGUE[name].description, top) if name else USERS_METHOD
+        return self._filled(SPECS[name].description, top) if name else USERS_METHOD
+
+    def result(self, title: str, name: str) -> str:
+        """What one row of the results is. `name` is as in `method`."""
+        parts = self.joint.get(title, {})
+        if parts.get("without_clinical"):
+            return f"which joins {parts['without_clinical']} and {CLINICAL}"
+        if self.layers and len(parts.get("layers", ())) == 1:
+            return f"which is {title.removesuffix(':' + parts['layers'][0])} on that layer alone"
+        if self.layers and parts.get("layers"):
+            return f"{self.method(name)}, fitted to each layer and joined"
+        return self.method(name)
+
+    def results(self, methods: Mapping[str, str]) -> str:
+        """`methods` is as in `steps`."""
+        return "; ".join(f"{title}, {self.result(title, name)}" for title, name in methods.items())
+
+    def joining(self) -> str:
+        """Sentences on the clinical columns, and on how parts are joined."""
+        sentences = [f"The clinical columns were {joined(self.covariates)}."] if self.covariates else []
+        if self.covariates or self.layers:
+            sentences.append(
+                "Parts were joined by stacking: a ridge-penalised regression, with no negative coefficient, on the "
+                "scores that each part gave the training samples in inner folds."
+            )
+        return " ".join(sentences)
 
     def cohort(self) -> str:
         cohort, versions = self.about["cohort"], self.about["versions"]
         return (
             f"We analysed {counted(cohort['n_features'], 'feature')} in {counted(cohort['n_samples'], 'sample')}, "
-            f"of classes {class_sizes(cohort['classes'])}, with omicsgpu {versions['omicsgpu']} "
+            f"{with_outcome(cohort)}, with omicsgpu {versions['omicsgpu']} "
             f"(seed {self.settings['seed']})."
         )
 
@@ -162,6 +222,14 @@ class Wording:
             else "Log values were used as given."
         )
 
+    def _of_layer(self, name: str) -> str:
+        """Ranks and usage are for the main matrix alone."""
+        normalize = self.settings["normalize"] if self.settings["normalize"] in _NORMALISATIONS else "cpm"
+        layer = self.layers[name]
+        own = Wording({"cohort": layer, "settings": {**self.settings, "normalize": normalize}})
+        done = own.normalisation(thinned=own.thinned)
+        return f"In layer {name}, of {counted(layer['n_features'], 'feature')}, {done[0].lower()}{done[1:]}"
+
     def _on_raw_counts(self, methods: Mapping[str, str]) -> list[str]:
         return [title for title in methods if title in self.settings["on_raw_counts"]]
 
@@ -171,6 +239,7 @@ class Wording:
         sentences = []
         if len(raw) < len(methods):
             sentences.append(self.normalisation(thinned=self.thinned))
+            sentences += map(self._of_layer, self.layers)
         if len(raw) < len(methods) and self.centred:
             sentences.append("Each batch was centred on its training samples, without their labels.")
         if raw:
@@ -181,7 +250,7 @@ class Wording:
 
     def thresholds(self, methods: Mapping[str, str]) -> str:
         """A sentence on the methods whose threshold is moved, where the classes are unequal."""
-        moved = [title for title, name in methods.items() if name and "priors" in CATALOGUE[name].settings]
+        moved = [title for title, name in methods.items() if name and "priors" in SPECS[name].settings]
         if not moved or self.settings["priors"] != "equal":
             return ""
         return f"Where the classes were unequal, the threshold of {joined(moved)} was set in training for equal priors."
@@ -198,10 +267,10 @@ class Wording:
 
     def validation(self) -> str:
         if self.external:
-            design = f"a separate test cohort of classes {class_sizes(self.about['test']['classes'])}"
+            design = f"a separate test cohort {with_outcome(self.about['test'])}"
         else:
             design = self.protocol + (
-                "" if self.settings["folds"] in ("batch", "own") else ", stratified by class"
+                "" if self.settings["folds"] in ("batch", "own") else f", stratified by {self.outcome.strata}"
             )
             if self.units == "patients":
                 design += ", with no patient in both a training set and its test set"
@@ -209,21 +278,32 @@ class Wording:
         return (
             f"Performance was estimated with {design}. For this, whatever is learned from data was learned from "
             f"{self.training} alone{but}. Approximate 95% intervals came from a bootstrap of "
-            f"{'the test cohort' if self.external else self.units}, and were widened to contain Wilson's interval."
+            f"{'the test cohort' if self.external else self.units}{self._widening()}."
         )
+
+    def _widening(self) -> str:
+        if self.are_classes:
+            return ", and were widened to contain Wilson's interval"
+        crossed = (
+            ". Where folds trained on each other's samples, those of "
+            f"{self.outcome.crossed} and of all differences were widened by a factor of √2"
+        )
+        wilson = f". Those of {self.outcome.bounded} were made to contain Wilson's interval"
+        return wilson if self.external else crossed + wilson
 
     def filtering(self, names: Iterable[str]) -> str:
         """A sentence on the low-count filter, if any of these methods uses it."""
-        ranks = any(name in MARKER_RANKINGS or (name and CATALOGUE[name].filters) for name in names)
+        ranks = any(name in MARKER_RANKINGS or (name and SPECS[name].filters) for name in names)
         return "Only features that passed a low-count filter were ranked." if ranks and self.filtered else ""
 
     def permutation(self, n_permutations: int) -> str:
         columns = self.about["cohort"]["columns"]
         kept = [name for name, role in (("patients", "group"), ("batches", "batch")) if columns[role]]
+        labels = self.outcome.labels
         return (
-            f"Balanced accuracy was tested by repeating the whole procedure on "
-            f"{counted(n_permutations, 'permutation')} of the labels{f' that respected {joined(kept)}' if kept else ''}"
-            ", with p = (1 + b)/(1 + N), where b of the N permutations scored at least as high as the real labels."
+            f"{metric_title(self.scoring.headline)} was tested by repeating the whole procedure on "
+            f"{counted(n_permutations, 'permutation')} of the {labels}{f' that respected {joined(kept)}' if kept else ''}"
+            f", with p = (1 + b)/(1 + N), where b of the N permutations scored at least as high as the real {labels}."
         )
 
     def steps(self, methods: Mapping[str, str]) -> list[Step]:
@@ -253,4 +333,8 @@ class Wording:
             steps.append(("Recentring, where a result says so", "The test cohort, without labels"))
         if self.filtering(methods.values() or ["gra"]):
             steps.append(("Low-count filter, for methods that rank features", training))
-        return steps + [(f"{title}: {self.method(own)}", training) for title, own in methods.items()]
+        if self.layers:
+            steps.append(("Normalising each further layer", f"{training}, without labels"))
+        if not self.are_classes and methods:
+            steps.append((self.outcome.head, training))
+        return steps + [(f"{title}: {self.result(title, own)}", training) for title, own in methods.items()]
