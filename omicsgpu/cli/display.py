@@ -62,33 +62,54 @@ def reporting(command: str) -> Iterator[None]:
         logger.removeHandler(handler)
 
 
-def _figure(value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else f"{value:.3f}"
+def _figure(value: float | None, form: str = ".3f") -> str:
+    return "-" if value is None or math.isnan(value) else format(value, form)
 
 
-def _interval(mean: float, low: float, high: float) -> str:
-    return "-" if _figure(mean) == "-" else f"{mean:.3f} ({low:.2f}-{high:.2f})"
+def _interval(mean: float, low: float, high: float, form: str = ".3f", bounds: str = ".2f") -> str:
+    if _figure(mean) == "-":
+        return "-"
+    return f"{mean:{form}} ({low:{bounds}}{' to ' if low < 0 else '-'}{high:{bounds}})"
 
 
-def _positive(cohort: dict[str, Any]) -> str:
-    return "none; metrics are macro averages" if cohort["positive"] is None else cohort["positive"]
+def _outcome(record: dict[str, Any]) -> str:
+    """`record` is the outcome's own."""
+    from omicsgpu.report.outcome_words import outcome_summary
+
+    if "classes" not in record:
+        return outcome_summary(record)
+    classes = ", ".join(f"{name} ({size:,})" for name, size in record["classes"].items())
+    return f"{classes}. {_positive(record)}"
+
+
+def _positive(record: dict[str, Any]) -> str:
+    return f"Positive class: {record['positive'] or 'none; metrics are macro averages'}"
 
 
 def _heading(about: dict[str, Any]) -> None:
+    from omicsgpu.report.wording import Wording
+
+    words = Wording(about)
     cohort = about["cohort"]
-    classes = ", ".join(f"{name} ({size:,})" for name, size in cohort["classes"].items())
     fallback = f" ({about['device_fallback']})" if about["device_fallback"] else ""
     _say(
         f"{counted(cohort['n_samples'], 'sample')} x {counted(cohort['n_features'], 'feature')}, "
         f"{cohort['scale']} scale, in {counted(cohort['n_groups'], 'independent group')}",
-        f"Classes: {classes}. Positive class: {_positive(cohort)}",
+        *(
+            f"Layer {name}: {counted(layer['n_features'], 'feature')}, {layer['scale']} scale"
+            for name, layer in words.layers.items()
+        ),
+        f"{words.outcome.title}: {_outcome(cohort)}",
+        *([f"Clinical columns: {', '.join(words.covariates)}"] if words.covariates else []),
         f"Device: {about['device']}{fallback}",
     )
     if cohort["confounded"]:
-        _say("Each batch holds one class, so class and batch cannot be told apart.")
+        held = "class" if words.are_classes else "outcome"
+        _say(f"Each batch holds one {held}, so {held} and batch cannot be told apart.")
 
 
 def _metrics(about: dict[str, Any], metrics: dict[str, Any], by_class: dict[str, Any]) -> None:
+    """`about` may have the `horizon`."""
     _heading(about)
     folds, repeats = about["settings"]["folds"], about["settings"]["repeats"]
     protocols = {
@@ -98,19 +119,34 @@ def _metrics(about: dict[str, Any], metrics: dict[str, Any], by_class: dict[str,
         "own": "Your own folds",
     }
     _say(protocols.get(folds, f"{counted(repeats, 'repeat')} of {folds} folds") + "; mean (95% interval)")
-    _metric_tables(metrics, by_class)
+    _metric_tables(metrics, by_class, about["cohort"], about.get("horizon"))
 
 
-def _metric_tables(metrics: dict[str, Any], by_class: dict[str, Any]) -> None:
-    *methods, baseline = metrics
-    per_table = max(1, (_width() - 30) // 19)
+def _metric_tables(
+    metrics: dict[str, Any], by_class: dict[str, Any], record: dict[str, Any], horizon: float | None
+) -> None:
+    """`record` is the outcome's own."""
+    from omicsgpu.report.metric_tables import bounds, forms
+    from omicsgpu.report.outcome_words import scoring_for
+
+    baseline = scoring_for(record).baseline_title
+    methods = [name for name in metrics if name != baseline]
+    own_forms = {name: forms(name, bounds(score)[0]) for name, score in metrics[methods[0]].items()}
+    columns = {
+        method: [_interval(*bounds(score), *own_forms[name]) for name, score in metrics[method].items()]
+        for method in methods
+    }
+    if baseline in metrics:
+        columns[baseline] = [
+            _figure(own["mean"], own_forms[name][0]) for name, own in metrics[baseline].items()
+        ]
+    widest = max(len(cell) for column in columns.values() for cell in column)
+    per_table = max(1, (_width() - 30) // (widest + 2))
     for start in range(0, len(methods), per_table):
-        shown = methods[start : start + per_table]
-        rows = (
-            [name, *(_interval(**metrics[method][name]) for method in shown), _figure(score["mean"])]
-            for name, score in metrics[baseline].items()
-        )
-        _table(["", *shown, baseline], rows)
+        shown = methods[start : start + per_table] + ([baseline] if baseline in metrics else [])
+        _table(["", *shown], zip(metrics[methods[0]], *(columns[name] for name in shown), strict=True))
+    if horizon is not None:
+        _say("", f"uno_concordance and brier go up to time {horizon:g}.")
     if by_class:
         classes = by_class[methods[0]]
         rows = (
@@ -122,26 +158,37 @@ def _metric_tables(metrics: dict[str, Any], by_class: dict[str, Any]) -> None:
 def _held_out_batches(result: Any) -> None:
     if result is None:
         return
+    from omicsgpu.evaluation.metric_names import metric_name, metric_title
     from omicsgpu.report.batch_table import held_out_rows
 
     rows = held_out_rows(result, _figure, _interval)
-    _say("", f"Balanced accuracy and AUC of {result.method} with each batch held out")
-    _table(["batch", "samples", "cross-validated", "held out", "auc, held out", ""], rows)
+    _say(
+        "",
+        f"{metric_title(result.metric)} and {metric_name(result.secondary)} of {result.method} with each batch held out",
+    )
+    _table(["batch", "samples", "cross-validated", "held out", f"{result.secondary}, held out", ""], rows)
 
 
 def _evaluation(result: Any) -> None:
     from omicsgpu.evaluation.results import nested
+    from omicsgpu.report.parts import Parts
     from omicsgpu.report.shift_wording import assumptions
+    from omicsgpu.report.wording import Wording
 
-    _metrics(result.about, nested(result.metrics), nested(result.by_class))
-    for sentence in assumptions(result.about):
+    words = Wording(result.about)
+    metrics = nested(result.metrics)
+    _metrics(result.about, metrics, nested(result.by_class))
+    added = Parts(words, metrics, result.differences.to_dict("records")).answer()
+    for sentence in filter(None, [added, *assumptions(result.about)]):
         _say("", sentence)
     if result.permutations:
         rows = (
             [name, f"{t.observed:.3f}", f"{t.permuted.mean():.3f}", f"{t.p:.3g}"]
             for name, t in result.permutations.items()
         )
-        _table(["", "balanced accuracy", "on permuted labels", "p"], rows)
+        _table(
+            ["", words.scoring.headline.replace("_", " "), f"on permuted {words.outcome.labels}", "p"], rows
+        )
     _held_out_batches(result.held_out_batches)
     if result.held_out_batches is not None and result.held_out_batches.much_worse:
         _say("", result.held_out_batches.warning)
@@ -160,24 +207,29 @@ def _audit(result: Any) -> None:
 
 
 def _predictions(table: Any) -> None:
-    from omicsgpu.report.wording import assumed, class_sizes
+    from omicsgpu.report.outcome_words import outcome_summary, words_for
+    from omicsgpu.report.readouts import readout_of
 
-    rows = table.head(20).itertuples(index=False)
-    _table(list(table), ([*row[:2], *(f"{p:.3f}" for p in row[2:-1]), row[-1]] for row in rows))
     known = table.attrs
-    called = {name: (table["predicted"] == name).sum() for name in known["priors"]}
+    readout = readout_of(table, known["priors"])
+    forms = readout.forms()
+    rows = (
+        [format(cell, forms.get(name, "")) for name, cell in row.items()]
+        for row in table.head(20).to_dict("records")
+    )
+    _table(list(table), rows)
     _say(
-        f"{counted(len(table), 'sample')}, {(table['flags'] != '').sum():,} flagged. "
-        f"Probabilities assume {assumed(known['priors'])}.",
-        f"Calls: {class_sizes(called)}",
+        f"{counted(len(table), 'sample')}, {(table['flags'] != '').sum():,} flagged. {readout.meaning()}",
+        f"{readout.noun.capitalize()}s: {readout.summary()}",
     )
     if "metrics" in known:
+        positive = f" {_positive(known)}" if "classes" in known else ""
         _say(
             "",
-            f"Labels in {known['label']!r}: {class_sizes(known['classes'])}. Positive class: {_positive(known)}",
+            f"{words_for(known).labels.capitalize()} in {known['label']!r}: {outcome_summary(known)}.{positive}",
             "Mean (95% interval). These estimate accuracy only if none of the samples trained the model.",
         )
-        _metric_tables(known["metrics"], known["by_class"])
+        _metric_tables(known["metrics"], known["by_class"], known, known.get("horizon"))
 
 
 def _markers(result: Any) -> None:
@@ -202,27 +254,34 @@ def _markers(result: Any) -> None:
         _say("", f"The smallest size within one standard error of the best is {smallest:,}.")
 
 
-def _formula(formula: Any) -> None:
+def _formula(formula: Any, outcome: str) -> None:
+    from omicsgpu.report.outcome_words import words_for
+    from omicsgpu.report.wording import formula_meaning
+
     rows = (
         [f"{cell:+.6f}" if isinstance(cell, float) else cell for cell in row]
         for row in formula.itertuples(index=False)
     )
     _table(list(formula), rows)
-    _say("", "A class's log odds are the intercept, plus each weight times the log2 of that feature's value.")
+    _say("", formula_meaning(words_for({"outcome": outcome}).score))
 
 
 def _model(model: Any) -> None:
-    _metrics(model.about, model.about["metrics"], model.about["by_class"])
-    if (formula := model.formula()) is not None:
-        from omicsgpu.report.wording import formula_call
+    from omicsgpu.report.parts import Parts
+    from omicsgpu.report.wording import formula_call
 
-        _formula(formula)
+    _metrics(model.about, model.about["metrics"], model.about["by_class"])
+    if added := Parts.of_model(model.about).answer():
+        _say("", added)
+    if (formula := model.formula()) is not None:
+        _formula(formula, model.outcome)
         _say(*filter(None, [formula_call(model.formula_threshold())]))
 
 
 def _explanation(result: Any) -> None:
     if result.formula is not None:
-        _formula(result.formula)
+        scored = tuple(result.weights["class"].unique())
+        _formula(result.formula, {("value",): "value", ("risk",): "survival"}.get(scored, "classes"))
         return
     rows = result.weights.head(20).itertuples(index=False)
     _table(

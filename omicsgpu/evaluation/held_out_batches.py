@@ -121,8 +121,8 @@ def _row(title: str, held_out: Validation, crossed: Validation, rule: _MuchWorse
 
 
 def _sizes(name: str, design: Design, samples: np.ndarray) -> dict[str, Any]:
-    outcome = design.outcome.take(np.flatnonzero(samples))
-    sizes = {"batch": name, "n_samples": int(samples.sum())}
+    outcome = design.outcome.take(samples)
+    sizes = {"batch": name, "n_samples": len(samples)}
     if isinstance(outcome, Classes):
         sizes["n_classes"] = len(np.unique(outcome.labels))
     if isinstance(outcome, Survival):
@@ -149,12 +149,12 @@ def hold_out_batches(experiment: Experiment, design: Design, crossed: Validation
         return None
 
     held_out = Validation.of(design, splits, {title: predictions}, crossed.seed)
-    overall = _sizes(ALL, design, splits.test.any(axis=0)) | _row(title, held_out, crossed, _OVERALL)
+    overall = _sizes(ALL, design, held_out.scoring.tested) | _row(title, held_out, crossed, _OVERALL)
     rows = [overall]
     for batch in batches:
         if batch.obstacle:
             scores = {"much_worse": False, "note": f"Not held out: {batch.obstacle}."}
         else:
             scores = _row(title, held_out.of_split(usable.index(batch)), crossed, _ONE_BATCH)
-        rows.append(_sizes(batch.name, design, batch.test) | scores)
+        rows.append(_sizes(batch.name, design, np.flatnonzero(batch.test)) | scores)
     return HeldOutBatches(title, pd.DataFrame(rows), crossed.scoring.headline, crossed.scoring.secondary)

@@ -12,8 +12,9 @@ from omicsgpu.methods.catalogue import CATALOGUE
 from omicsgpu.report import common, feature_figures, score_figures, shared_charts
 from omicsgpu.report.batch_table import held_out_sentence, held_out_table
 from omicsgpu.report.common import MOST_ROWS
+from omicsgpu.report.outcome_words import joined
 from omicsgpu.report.page import Block, Chart, Page, Prose, Table, cut_short, interval, number
-from omicsgpu.report.wording import About, Wording, joined
+from omicsgpu.report.wording import About, Wording
 
 _CONTROLS = {
     "permuted": "permuted labels",

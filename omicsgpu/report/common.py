@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.data.feature_names import FeatureNames
-from omicsgpu.report.outcome_words import joined, outcome_summary
+from omicsgpu.report.outcome_words import joined, kind_of, outcome_summary
 from omicsgpu.report.page import Block, Cell, Prose, Table
 from omicsgpu.report.wording import About, Step, Wording
 
@@ -14,6 +14,13 @@ MOST_ROWS = 50
 CONFOUNDED = (
     " Each batch holds one class, so class and batch cannot be told apart: this may reflect the batch alone."
 )
+
+
+def caveat(about: About) -> str:
+    """A further sentence for a page's answer, if the batch gives the outcome away."""
+    if not about["cohort"]["confounded"]:
+        return ""
+    return CONFOUNDED if kind_of(about["cohort"]) == "classes" else CONFOUNDED.replace("class", "outcome")
 
 
 def facts(words: Wording) -> dict[str, str]:

@@ -16,7 +16,6 @@ from omicsgpu.messages import counted
 from omicsgpu.report import common, score_figures, shared_charts
 from omicsgpu.report.batch_table import held_out_sentence, held_out_table
 from omicsgpu.report.class_sections import ClassSections
-from omicsgpu.report.common import CONFOUNDED
 from omicsgpu.report.measured_charts import measured_chart
 from omicsgpu.report.metric_tables import Nested, all_metrics, bounds, each_class, forms, headline
 from omicsgpu.report.outcome_words import MEANINGS, metric_notes
@@ -103,7 +102,7 @@ class EvaluationPage:
             answer += f" {added}"
         if self.held_out_batches is not None and self.held_out_batches.much_worse:
             answer += f" {self.held_out_batches.warning}"
-        return answer + (CONFOUNDED if self.about["cohort"]["confounded"] else "")
+        return answer + common.caveat(self.about)
 
     def _intervals(self, name: str, metric: str) -> Chart | None:
         methods, note = first_methods(self._methods, _MOST_INTERVALS)

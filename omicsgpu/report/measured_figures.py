@@ -27,7 +27,7 @@ from omicsgpu.report.canvas import (
 )
 
 MOST_POINTS = 1500
-_MOST_MARKS = 300
+MOST_MARKS = 300
 _BAND: dict[str, Any] = {"color": "#e1e7ed", "linewidth": 7}
 _RISK_STYLES: tuple[dict[str, Any], ...] = (
     {"color": COLOURS[0], "linestyle": "-"},
@@ -67,7 +67,7 @@ def against_observed(tables: Mapping[str, pd.DataFrame], name: str) -> Figure:
         size = 4.5 if len(shown) <= 300 else 3
         axes.plot(shown["label"], shown["predicted"], ms=size, mew=0, alpha=0.7, **dot_style(0))
         missed = shown[~shown["label"].between(shown["low"], shown["high"])]
-        axes.plot(missed["label"], missed["predicted"], **RING | {"ms": 2 * size})
+        axes.plot(missed["label"], missed["predicted"], **RING)
         axes.set(title=title, xlim=ends, ylim=ends)
         _name_axes(axes, f"Observed {name}", "" if place else f"Predicted {name}")
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -84,7 +84,7 @@ def _curve(axes: Axes, outcome: Survival, style: Mapping[str, Any]) -> None:
     axes.fill_between(times, low, high, step="post", color=style["color"], alpha=0.14, linewidth=0)
     axes.plot(times, chances, drawstyle="steps-post", **style)
     censored = np.unique(outcome.time[~outcome.event])
-    censored = censored[spaced(len(censored), _MOST_MARKS)]
+    censored = censored[spaced(len(censored), MOST_MARKS)]
     axes.plot(
         censored, chances[np.searchsorted(times, censored, "right") - 1], color=style["color"], **_CENSORED
     )
@@ -137,7 +137,7 @@ def survival_curves(times: np.ndarray, chances: np.ndarray, is_high: np.ndarray,
 def ranked_values(calls: pd.DataFrame, name: str) -> Figure:
     """The table of `predict` in rising order of the prediction, with its intervals."""
     rising = calls.sort_values(["predicted", "sample"])
-    places = spaced(len(rising), _MOST_MARKS)
+    places = spaced(len(rising), MOST_MARKS)
     shown = rising.iloc[places]
     is_flagged = (shown["flags"] != "").to_numpy()
     key = [("prediction", dot_style(0)), ("95% interval", {"color": PALE})]

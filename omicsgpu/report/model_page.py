@@ -8,12 +8,14 @@ from omicsgpu.data.files import PathLike
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.methods.base import Prediction
 from omicsgpu.model.model import Model
+from omicsgpu.options import CLINICAL
 from omicsgpu.report import common, model_tables, sample_figures, shared_charts
 from omicsgpu.report.beside import write_beside
 from omicsgpu.report.canvas import styled
-from omicsgpu.report.common import CONFOUNDED
 from omicsgpu.report.curves import HeldOut
+from omicsgpu.report.measured_charts import measured_chart
 from omicsgpu.report.page import Block, Chart, Page
+from omicsgpu.report.parts import Parts
 from omicsgpu.report.wording import About, Wording
 
 
@@ -37,33 +39,43 @@ def _scores_chart(held_out: HeldOut, method: str) -> Chart:
     return Chart("scores", "Where each sample lies", caption, figure)
 
 
+def _charts(validation: Validation, words: Wording) -> list[Block]:
+    if not words.are_classes:
+        return [measured_chart(validation, words.column)]
+    held_out = HeldOut(validation)
+    return [
+        _scores_chart(held_out, words.title),
+        *shared_charts.curve_charts(held_out, words.about["metrics"]),
+        shared_charts.confusion_chart(held_out),
+    ]
+
+
 def model_page(model: Model, validation: Validation, inputs: Sequence[About]) -> Page:
     about = model.about
     words = Wording({**about, "inputs": inputs})
     method = words.settings["method"]
-    names = {method: method}
-    held_out = HeldOut(validation)
-    answer = f"The model's method, {method}, had {model_tables.validated(model)}."
+    names = {title: CLINICAL if title == CLINICAL else method for title in validation.predictions}
+    answer = f"The model's method, {words.title}, had {model_tables.validated(model)}. {Parts.of_model(about).answer()}"
+    others = {title: name for title, name in names.items() if title != words.title}
     paragraph = [
         words.cohort(),
         words.preprocessing(names),
-        f"We trained {method}, {words.method(method)}, on all the samples.",
+        f"We trained {words.results({words.title: method})}, on all the samples.",
+        f"We validated it beside {words.results(others)}." if others else "",
+        words.joining(),
+        words.outcome.fitting,
         words.filtering([method]),
         words.operating_point() or words.thresholds(names),
         words.validation(),
     ]
     sections: dict[str, list[Block]] = {
         "The model": model_tables.model_blocks(model),
-        "Validation": [
-            *model_tables.validation_blocks(model),
-            _scores_chart(held_out, method),
-            *shared_charts.curve_charts(held_out, about["metrics"]),
-            shared_charts.confusion_chart(held_out),
-        ],
+        "Validation": [*model_tables.validation_blocks(model), *_charts(validation, words)],
         **common.closing(words, paragraph, words.steps(names)),
     }
-    caveat = CONFOUNDED if about["cohort"]["confounded"] else ""
-    return Page("Model", answer + caveat, common.facts(words), about["notices"], sections)
+    return Page(
+        "Model", answer.rstrip() + common.caveat(about), common.facts(words), about["notices"], sections
+    )
 
 
 def write_model_report(model: Model, validation: Validation, out: PathLike, inputs: Sequence[About]) -> None:

@@ -14,7 +14,7 @@ class OutcomeWords:
     """
     Attributes:
         title: what the outcome is called among a page's facts.
-        labels: what the samples' outcomes are called.
+        labels, verb: what the samples' outcomes are called, and what leads from that to `outcome_summary`.
         guessing: what the baseline does, after "for".
         strata: what folds are stratified by.
         baseline, fitting, scoring: sentences of the methods paragraph.
@@ -26,6 +26,7 @@ class OutcomeWords:
 
     title: str
     labels: str
+    verb: str
     guessing: str
     baseline: str
     strata: str
@@ -42,6 +43,7 @@ _WORDS = {
     "classes": OutcomeWords(
         title="Classes",
         labels="labels",
+        verb="are",
         guessing="always naming the commonest class",
         baseline="The baseline always predicted the commonest class.",
         strata="class",
@@ -56,6 +58,7 @@ _WORDS = {
     "value": OutcomeWords(
         title="Value",
         labels="values",
+        verb="run",
         guessing="always predicting the training mean",
         baseline="The baseline always predicted the mean of its training samples.",
         strata="the lower and the higher half of the values",
@@ -71,6 +74,7 @@ _WORDS = {
     "survival": OutcomeWords(
         title="Survival",
         labels="outcomes",
+        verb="have",
         guessing="giving everyone the same risk",
         baseline="The baseline gave everyone the Kaplan-Meier curve of its training samples.",
         strata="event",

@@ -10,7 +10,7 @@ from omicsgpu.options import CLINICAL
 from omicsgpu.report.metric_tables import Nested, bounds
 from omicsgpu.report.outcome_words import joined
 from omicsgpu.report.page import UNDEFINED, Block, Cell, Table, interval, number
-from omicsgpu.report.wording import Wording
+from omicsgpu.report.wording import About, Wording
 
 QUESTION = "Does expression add anything?"
 
@@ -22,6 +22,10 @@ class Parts:
     words: Wording
     metrics: Nested
     differences: Sequence[Mapping[str, Any]]
+
+    @classmethod
+    def of_model(cls, about: About) -> "Parts":
+        return cls(Wording(about), about["metrics"], about.get("differences", ()))
 
     @property
     def _metric(self) -> str:

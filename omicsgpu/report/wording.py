@@ -35,6 +35,11 @@ def assumed(priors: Mapping[str, float]) -> str:
     return f"priors of {joined([f'{name} {100 * share:.3g}%' for name, share in priors.items()])}"
 
 
+def formula_meaning(score: str) -> str:
+    """`score` is that of `OutcomeWords`."""
+    return f"{score} the intercept, plus each weight times the log2 of that feature's value."
+
+
 def formula_call(threshold: float | None) -> str:
     """See `Model.formula_threshold`."""
     return (
