@@ -6,13 +6,21 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.data.feature_names import FeatureNames
+from omicsgpu.report.outcome_words import joined, kind_of, outcome_summary
 from omicsgpu.report.page import Block, Cell, Prose, Table
-from omicsgpu.report.wording import About, Step, Wording, class_sizes
+from omicsgpu.report.wording import About, Step, Wording
 
 MOST_ROWS = 50
 CONFOUNDED = (
     " Each batch holds one class, so class and batch cannot be told apart: this may reflect the batch alone."
 )
+
+
+def caveat(about: About) -> str:
+    """A further sentence for a page's answer, if the batch gives the outcome away."""
+    if not about["cohort"]["confounded"]:
+        return ""
+    return CONFOUNDED if kind_of(about["cohort"]) == "classes" else CONFOUNDED.replace("class", "outcome")
 
 
 def facts(words: Wording) -> dict[str, str]:
@@ -21,10 +29,15 @@ def facts(words: Wording) -> dict[str, str]:
     known = {
         "Training samples" if words.external else "Samples": f"{cohort['n_samples']:,}{groups}",
         "Features": f"{cohort['n_features']:,}, {cohort['scale']} scale",
-        "Classes": class_sizes(cohort["classes"]),
-        "Positive class": cohort["positive"],
+        **{
+            f"Layer {name}": f"{layer['n_features']:,} features, {layer['scale']} scale"
+            for name, layer in words.layers.items()
+        },
+        words.outcome.title: outcome_summary(cohort),
+        "Positive class": cohort.get("positive"),
+        "Clinical columns": words.covariates and joined(words.covariates),
         "Validation": words.protocol,
-        "Test samples": words.external and class_sizes(words.about["test"]["classes"]),
+        "Test samples": words.external and outcome_summary(words.about["test"]),
     }
     return {name: fact for name, fact in known.items() if fact}
 
