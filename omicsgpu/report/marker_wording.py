@@ -2,18 +2,8 @@
 
 from dataclasses import dataclass
 
-from omicsgpu.report.wording import Wording, joined
-
-METRIC_TITLES = {
-    "classes": {"balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy", "auc": "AUC"},
-    "value": {"r2": "R²", "correlation": "Correlation", "mae": "Mean absolute error"},
-    "survival": {
-        "concordance": "Concordance",
-        "uno_concordance": "Uno's concordance",
-        "brier": "Brier score",
-    },
-}
-"""The columns of panels.tsv, with the headline first."""
+from omicsgpu.report.outcome_words import joined
+from omicsgpu.report.wording import Wording
 
 
 @dataclass(frozen=True)
@@ -21,10 +11,6 @@ class MarkerWording(Wording):
     @property
     def kind(self) -> str:
         return self.about["cohort"]["outcome"]
-
-    @property
-    def value_name(self) -> str:
-        return self.about["cohort"]["columns"]["value"]
 
     @property
     def is_ranked_by_test(self) -> bool:
@@ -56,7 +42,7 @@ class MarkerWording(Wording):
         """What so many features do."""
         if self.kind == "classes":
             return f"{'differs' if n_found == 1 else 'differ'} between the classes"
-        outcome = "survival" if self.kind == "survival" else self.value_name
+        outcome = "survival" if self.kind == "survival" else self.column
         return f"{'is' if n_found == 1 else 'are'} associated with {outcome}"
 
     @property
@@ -69,7 +55,7 @@ class MarkerWording(Wording):
     def testing(self, *, weighted: bool) -> str:
         """For the methods paragraph."""
         adjusted = "p-values were adjusted by the Benjamini-Hochberg method."
-        blanks = " Blank covariates were set to their mean." if self.about["cohort"]["covariates"] else ""
+        blanks = " Blank covariates were set to their mean." if self.covariates else ""
         if self.kind == "survival":
             strata = " Batches were strata." if "batch" in self.settings["model"] else ""
             return (

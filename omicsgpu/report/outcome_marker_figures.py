@@ -36,12 +36,12 @@ def forest(markers: pd.DataFrame, titles: np.ndarray) -> Figure:
     ratios = markers[[f"hazard_ratio_per_sd{end}" for end in ("", "_low", "_high")]].to_numpy()[: len(names)]
     logs, low, high = np.log2(ratios.clip(1 / FOREST_LIMIT, FOREST_LIMIT)).T
     rows = np.arange(len(names))
-    styles = {"higher values, earlier events": dot_style(4), "higher values, later events": dot_style(0)}
+    styles = {"higher values, earlier events": dot_style(1), "higher values, later events": dot_style(0)}
     figure, (axes,) = panels(
         FULL, max(1.0, 0.22 * len(names)), left=width_of(names) + 0.2, key=list(styles.items())
     )
     axes.axvline(0, **GUIDE)
-    axes.hlines(rows, low, high, colors=np.where(logs > 0, COLOURS[4], COLOURS[0]).tolist(), linewidth=1.2)
+    axes.hlines(rows, low, high, colors=np.where(logs > 0, COLOURS[1], COLOURS[0]).tolist(), linewidth=1.2)
     for own, style in zip((logs > 0, logs <= 0), styles.values(), strict=True):
         axes.plot(logs[own], rows[own], **style)
     reach = 1.05 * max(-low.min(), high.max(), 0.6)
