@@ -108,3 +108,37 @@ def mean(result, method, metric="balanced_accuracy"):
 
 def assert_same_predictions(actual, expected, tolerance=1e-6):
     pd.testing.assert_frame_equal(actual, expected, check_exact=False, rtol=0, atol=tolerance)
+
+
+OUTCOME_OPTIONS = {
+    "classes": {"label": "label"},
+    "value": {"value": "value"},
+    "survival": {"time": "time", "event": "event"},
+}
+
+
+def outcome_frames(n_samples=60, n_features=80, *, genes=1.0, clinical=1.0, protein=1.0, seed=0):
+    """Counts, a layer of logs, and a sheet with all three outcomes, which follow one hidden score.
+
+    That score has a part that shows in ten genes, one in ten proteins, and one in the column `age`, each of this size.
+    """
+    rng = np.random.default_rng(seed)
+    parts = rng.standard_normal((3, n_samples))
+    logs = rng.standard_normal((2, n_samples, n_features))
+    logs[:, :, :10] += parts[:2, :, None] * np.resize([1, -1], 10)
+    score = np.array([genes, protein, clinical]) @ parts
+    times = rng.exponential(np.exp(-score))
+    ends = rng.exponential(3, n_samples)
+    counts = named(rng.poisson(rng.lognormal(0, 0.3, (n_samples, 1)) * np.exp(4 + logs[0] / 2)))
+    sheet = pd.DataFrame(
+        {
+            "sample": counts.index,
+            "label": np.where(score + rng.logistic(size=n_samples) / 2 > 0, "tumor", "normal"),
+            "value": 50 + 10 * (score + rng.standard_normal(n_samples)),
+            "time": np.minimum(times, ends).round(2),
+            "event": (times < ends).astype(int),
+            "age": np.where(rng.random(n_samples) < 0.05, np.nan, (60 + 10 * parts[2]).round()),
+            "site": rng.choice(["left", "right", "both", ""], n_samples, p=[0.4, 0.4, 0.15, 0.05]),
+        }
+    )
+    return counts, named(logs[1]).rename(columns=lambda name: f"p{name[1:]}"), sheet

@@ -140,8 +140,7 @@ class JointModel(Model):
             scores += coefficients[CLINICAL] * self.clinical.scores(runs.covariates)
         verdict = Verdict(flags[0], flags[1])
         prediction = self.joining.reading.prediction(scores)
-        if self.head is None:
-            prediction = self._under_priors(prediction, prevalence, verdict if is_judged else None)
+        prediction = self._under_priors(prediction, prevalence, verdict if is_judged else None)
         return Assessment(prediction, verdict, flags[2])
 
     def _columns(self, assessment: Assessment, times: Sequence[float] | None) -> dict[str, np.ndarray]:
