@@ -245,6 +245,13 @@ _MARKER_NUMBERS = {
 }
 
 
+def _panel_score(row: dict[str, Any], metric: str) -> str:
+    from omicsgpu.evaluation.metric_names import form_for
+
+    forms = [form_for(row[metric])] * 2 if metric == "mae" else []
+    return _interval(row[metric], row[f"{metric}_low"], row[f"{metric}_high"], *forms)
+
+
 def _markers(result: Any) -> None:
     from omicsgpu.evaluation.scoring import SCORINGS
 
@@ -267,7 +274,7 @@ def _markers(result: Any) -> None:
         rows = [
             [
                 row["size"],
-                *(_interval(row[name], row[f"{name}_low"], row[f"{name}_high"]) for name in metrics),
+                *(_panel_score(row, name) for name in metrics),
             ]
             for row in result.panels.to_dict("records")
         ]
