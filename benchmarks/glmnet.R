@@ -22,5 +22,5 @@ held_out_probabilities <- function(inner_fold) {
 
 # glmnet warns of every class of fewer than eight samples.
 seconds <- system.time(parts <- suppressWarnings(lapply(asplit(inner_folds, 1), held_out_probabilities)))
-write.table(do.call(rbind, parts), "probabilities.txt", row.names = FALSE, col.names = FALSE)
+write.table(do.call(rbind, parts), "scores.txt", row.names = FALSE, col.names = FALSE)
 cat(seconds[["elapsed"]])

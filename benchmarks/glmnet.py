@@ -1,4 +1,4 @@
-"""R's `cv.glmnet` on all features: alpha 0.5, classes weighted to balance, and the penalty of least deviance."""
+"""R's `cv.glmnet` on all features, with the penalty of least deviance in five inner folds."""
 
 import shutil
 import subprocess
@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.harness import Timing
+from omicsgpu.data.outcome import Outcome
 from omicsgpu.methods.tuning import INNER_FOLDS
 from omicsgpu.study.splits import groups_per_class, repeated_folds
 
 ABSENT = "R with glmnet is not installed, so it is left out"
-_SCRIPT = Path(__file__).with_name("glmnet.R")
 
 
 @cache
@@ -33,17 +33,37 @@ def _inner_folds(labels: np.ndarray, groups: np.ndarray, train: np.ndarray) -> n
     return inner_folds
 
 
+def _run(
+    script: str, logs: np.ndarray, outcome: np.ndarray, inner_folds: list[np.ndarray], *words: str
+) -> Timing:
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        np.ascontiguousarray(logs.T, np.float64).tofile(folder / "values.bin")
+        np.savetxt(folder / "labels.txt", outcome, "%.17g")
+        np.savetxt(folder / "inner_folds.txt", inner_folds, "%d")
+        seconds = float(
+            subprocess.check_output(["Rscript", Path(__file__).with_name(script), folder, *words])
+        )
+        return Timing(np.loadtxt(folder / "scores.txt", ndmin=2), seconds, 0)
+
+
 def cv_glmnet(logs: np.ndarray, labels: np.ndarray, groups: np.ndarray, trains: np.ndarray) -> Timing:
     """The held-out samples' probabilities, by fold and then by sample, with R's own timing of just the fits.
+
+    Alpha is 0.5, and the classes are weighted to balance.
 
     Args:
         logs: samples × features.
         trains: folds × samples, true where a sample trains.
     """
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        np.ascontiguousarray(logs.T, np.float64).tofile(folder / "values.bin")
-        np.savetxt(folder / "labels.txt", labels, "%d")
-        np.savetxt(folder / "inner_folds.txt", [_inner_folds(labels, groups, row) for row in trains], "%d")
-        seconds = float(subprocess.check_output(["Rscript", _SCRIPT, folder]))
-        return Timing(np.loadtxt(folder / "probabilities.txt", ndmin=2), seconds, 0)
+    return _run("glmnet.R", logs, labels, [_inner_folds(labels, groups, row) for row in trains])
+
+
+def cv_glmnet_measured(
+    logs: np.ndarray, outcome: Outcome, groups: np.ndarray, trains: np.ndarray, alpha: float
+) -> Timing:
+    """Likewise the predicted values, or the log hazards."""
+    inner_folds = [_inner_folds(outcome.strata, groups, row) for row in trains]
+    return _run(
+        "glmnet_outcomes.R", logs, np.column_stack(list(outcome.columns().values())), inner_folds, str(alpha)
+    )
