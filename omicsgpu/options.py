@@ -5,6 +5,7 @@ NORMALIZATIONS = ("cpm", "tmm", "median-ratio", "upper-quartile", "rank", "usage
 FILTERS = ("expressed", "none")
 PRIORS = ("equal", "training")
 ORDERS = ("data", "given")
+OUTCOMES = ("classes", "value", "survival")
 DEFAULT_METHODS = ("auto", "svm", "dca-svm", "gra-gp")
 BASELINE = "majority"
 CLINICAL = "clinical"

@@ -186,4 +186,4 @@ def rejoined(text: str, is_known: Callable[[str], bool]) -> list[str]:
         size = max((size for size in sizes if is_known(",".join(parts[:size]).strip())), default=1)
         names.append(",".join(parts[:size]).strip())
         parts = parts[size:]
-    return [name for name in names if name]
+    return names

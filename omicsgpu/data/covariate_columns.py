@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.columns import PATIENT_HEADINGS, cleaned, could_hold_classes, is_identifier
+from omicsgpu.data.columns import PATIENT_HEADINGS, SAMPLE_HEADINGS, cleaned, could_hold_classes
 from omicsgpu.data.covariates import Coding, Covariates, measurements_in
 from omicsgpu.data.events import split_event
 from omicsgpu.data.giveaways import giveaway
@@ -22,6 +22,7 @@ _MOST_STRAYS = 0.2
 _MOST_LEVELS = 50
 _MOST_NUMBERED_LEVELS = 20
 _MEASUREMENT = re.compile(r"[-+]?\d")
+_ID_HEADING = re.compile(r"(?i:[\W_]id)$|[a-z]I[dD]$")
 _LEAVE_OUT = "Leave it out of --covariates."
 
 
@@ -44,7 +45,7 @@ def covariates_of(
     for name in names:
         try:
             _refuse_role(cohort, name, columns)
-            entries, is_blank = _entries_of(cohort, name)
+            entries, is_blank = covariate_entries(cohort, name)
             _refuse_giveaway(name, entries[independent], is_blank[independent], outcome.take(independent))
         except InputError as error:
             problems.append(str(error))
@@ -79,7 +80,7 @@ def _refuse_role(cohort: Cohort, name: str, columns: Mapping[str, str | None]) -
             )
 
 
-def _entries_of(cohort: Cohort, name: str) -> tuple[np.ndarray, np.ndarray]:
+def covariate_entries(cohort: Cohort, name: str) -> tuple[np.ndarray, np.ndarray]:
     """A column as floats or as cleaned text, and which of its entries are blank."""
     given = cohort.sheet[name]
     numbers = measurements_in(cohort, name)
@@ -88,7 +89,8 @@ def _entries_of(cohort: Cohort, name: str) -> tuple[np.ndarray, np.ndarray]:
     known = numbers[~np.isnan(numbers)]
     if not len(known) and not is_stray.any():
         raise InputError(f"The covariate {name!r} is blank for every sample. Fill it in, or leave it out.")
-    if is_stray.any() and len(np.unique(known)) <= _MOST_GRADES:
+    is_of_ids = bare(name) in (*PATIENT_HEADINGS, *SAMPLE_HEADINGS) or _ID_HEADING.search(name)
+    if is_of_ids or (is_stray.any() and len(np.unique(known)) <= _MOST_GRADES):
         levels = cleaned(given)
         _require_few_levels(name, levels)
         return levels, levels == ""
@@ -97,17 +99,16 @@ def _entries_of(cohort: Cohort, name: str) -> tuple[np.ndarray, np.ndarray]:
             f"The covariate {name!r} has numbers, but text for {counted(int(is_stray.sum()), 'sample')}: "
             f"{shown_entries(cohort, name, is_stray)}. Write a number or NA for each."
         )
-    is_of_ids = is_identifier(name) or bare(name) in PATIENT_HEADINGS
-    if is_of_ids and bare(name) != "index" and not (known % 1).any():
-        raise InputError(f"The covariate {name!r} holds IDs, which say nothing of a new sample. {_LEAVE_OUT}")
     return numbers, np.isnan(numbers)
 
 
 def _require_few_levels(name: str, entries: np.ndarray) -> None:
     levels = sorted(set(entries) - {""})
     is_numbered = all(map(_MEASUREMENT.match, levels))
-    n_filled = np.count_nonzero(entries != "")
-    is_shared = len(levels) <= _MOST_GRADES or could_hold_classes(entries, n_filled)
+    n_filled = int(np.count_nonzero(entries != ""))
+    is_shared = len(levels) <= _MOST_GRADES or (
+        could_hold_classes(entries, n_filled) and bare(name) not in PATIENT_HEADINGS
+    )
     if len(levels) > (_MOST_NUMBERED_LEVELS if is_numbered else _MOST_LEVELS) or not is_shared:
         raise InputError(
             f"The covariate {name!r} has {len(levels):,} different entries in {counted(n_filled, 'sample')}, such as "

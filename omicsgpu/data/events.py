@@ -52,7 +52,7 @@ def _key(entry: str) -> str:
 
 def _named_keys(entries: Collection[str], wanted: str) -> set[str]:
     known = set(map(_key, entries))
-    return set(map(_key, rejoined(wanted, lambda entry: _key(entry) in known)))
+    return set(map(_key, rejoined(wanted, lambda entry: _key(entry) in known))) - {""}
 
 
 def require_named_entries(sheet: Columns, asked: str) -> None:

@@ -4,19 +4,23 @@ Each rule asks two things: that the column accounts for nearly all of the outcom
 and that chance would hardly do so with this many samples.
 """
 
-from math import lgamma, log
+from math import lgamma, log, sqrt
 
 import numpy as np
 
 from omicsgpu.data.outcome import Classes, Outcome, Survival, Values
 
-_MOST_ERRORS = 0.1
-"""As a share of the errors of always guessing the commonest class."""
+_ERRORS_OF_LEVELS = 0.1
+"""The most that a giveaway makes, as a share of the errors of always guessing the commonest class."""
+_ERRORS_OF_RANGES = 0.05
+_ERRORS_OF_BINS = 0.02
 _MOST_UNEXPLAINED = 0.03
 """As a share of the variance of the ranks: a rank correlation of 0.985."""
-_CHANCE_OF_LEVELS = log(1e-3)
+_CHANCE_OF_LEVELS = log(5e-3)
 _CHANCE_OF_NUMBERS = log(1e-5)
 """Lower, since in a small cohort a strong honest predictor often puts all samples in the right order."""
+_CHANCE_OF_BINS = log(1e-10)
+"""Lower still, since a treatment may well move every value beyond those of a few controls."""
 _FEWEST_MATCHES = 10
 
 
@@ -29,10 +33,18 @@ def _log_orders(sizes: np.ndarray | list[int]) -> float:
     return lgamma(sum(sizes) + 1) - sum(lgamma(size + 1) for size in sizes)
 
 
-def _is_beyond_chance(classes: np.ndarray, n_errors: int, log_rules: float, log_chance: float) -> bool:
+def _most_errors(n_guessed_wrong: int, share: float) -> float:
+    """That share; or in a small cohort fewer, since a predictor with twice as many errors may be lucky."""
+    honest = 2 * share * n_guessed_wrong
+    return max(0, min(share * n_guessed_wrong, honest - 1.5 * sqrt(honest)))
+
+
+def _is_beyond_chance(
+    classes: np.ndarray, n_errors: int, share: float, log_rules: float, log_chance: float
+) -> bool:
     """Whether the best of so many rules has few errors, and would seldom have so few with shuffled classes."""
     sizes = np.bincount(classes)
-    if len(sizes) < 2 or n_errors > _MOST_ERRORS * (len(classes) - sizes.max()):
+    if len(sizes) < 2 or n_errors > _most_errors(len(classes) - sizes.max(), share):
         return False
     log_errors = _log_orders([n_errors, len(classes) - n_errors]) + n_errors * log(len(sizes) - 1)
     return log_rules + log_errors - _log_orders(sizes) < log_chance
@@ -46,7 +58,8 @@ def _levels_tell(entries: np.ndarray, classes: np.ndarray) -> bool:
     largest = np.zeros(levels.max() + 1, int)
     np.maximum.at(largest, pairs[:, 0], sizes)
     log_rules = len(largest) * log(classes.max() + 1)
-    return _is_beyond_chance(classes, len(classes) - int(largest.sum()), log_rules, _CHANCE_OF_LEVELS)
+    n_errors = len(classes) - int(largest.sum())
+    return _is_beyond_chance(classes, n_errors, _ERRORS_OF_LEVELS, log_rules, _CHANCE_OF_LEVELS)
 
 
 def _errors_of_cuts(numbers: np.ndarray, classes: np.ndarray) -> int:
@@ -57,15 +70,13 @@ def _errors_of_cuts(numbers: np.ndarray, classes: np.ndarray) -> int:
     return int(np.count_nonzero(order[np.searchsorted(cuts, numbers)] != classes))
 
 
-def _ranges_tell(numbers: np.ndarray, classes: np.ndarray, *, exactly: bool = False) -> bool:
+def _ranges_tell(numbers: np.ndarray, classes: np.ndarray, share: float, log_chance: float) -> bool:
     """Whether the classes are ranges of the numbers."""
     classes = _codes(classes)
     n_errors = min(_errors_of_cuts(numbers, classes), _errors_of_cuts(-numbers, classes))
-    if exactly and n_errors > len(classes) // 100:
-        return False
     n_classes = classes.max() + 1
     log_rules = lgamma(n_classes + 1) + log(len(classes))
-    return _is_beyond_chance(classes, n_errors, log_rules, _CHANCE_OF_NUMBERS)
+    return _is_beyond_chance(classes, n_errors, share, log_rules, log_chance)
 
 
 def _ranks(numbers: np.ndarray) -> np.ndarray:
@@ -96,7 +107,9 @@ def _follows(entries: np.ndarray, target: np.ndarray) -> bool:
 
 
 def _tells_classes(entries: np.ndarray, classes: np.ndarray) -> bool:
-    return _levels_tell(entries, classes) or (entries.dtype.kind == "f" and _ranges_tell(entries, classes))
+    return _levels_tell(entries, classes) or (
+        entries.dtype.kind == "f" and _ranges_tell(entries, classes, _ERRORS_OF_RANGES, _CHANCE_OF_NUMBERS)
+    )
 
 
 def _tells_numbers(entries: np.ndarray, target: np.ndarray) -> bool:
@@ -106,7 +119,9 @@ def _tells_numbers(entries: np.ndarray, target: np.ndarray) -> bool:
 def _are_bins(entries: np.ndarray, target: np.ndarray) -> bool:
     """Whether the entries name ranges of the target, as `high` and `low` may. A few extreme samples are no range."""
     sizes = np.bincount(_codes(entries))
-    return sizes.max() <= 0.9 * len(entries) and _ranges_tell(target, entries, exactly=True)
+    return sizes.max() <= 0.9 * len(entries) and _ranges_tell(
+        target, entries, _ERRORS_OF_BINS, _CHANCE_OF_BINS
+    )
 
 
 def _shares_times(entries: np.ndarray, time: np.ndarray) -> bool:
@@ -119,7 +134,7 @@ def _blanks_tell(is_blank: np.ndarray, classes: np.ndarray) -> bool:
     """Whether one class is that of the blanks, or is the only one to have entries."""
     filled = classes[~is_blank]
     if np.ptp(filled) == 0:
-        n_own = np.count_nonzero(classes == filled[0])
+        n_own = int(np.count_nonzero(classes == filled[0]))
         among_own = _log_orders([len(filled), n_own - len(filled)])
         if among_own - _log_orders([len(filled), len(classes) - len(filled)]) < _CHANCE_OF_NUMBERS:
             return True

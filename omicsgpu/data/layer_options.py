@@ -1,8 +1,8 @@
 """What `--layer` asks for: each further matrix's name, data and scale."""
 
-import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from omicsgpu.data.cohort import SCALES, Cohort
@@ -68,7 +68,7 @@ def _from_text(text: Any) -> tuple[str, Layer]:
         raise InputError(f"--layer {text!r} lacks a name or a file. {_FORM}")
     start, comma, scale = path.rpartition(",")
     # A comma may be part of the path.
-    if comma and not os.path.exists(path) and (scale.strip() in SCALES or os.path.isfile(start)):
+    if comma and not Path(path).exists() and (scale.strip() in SCALES or Path(start).is_file()):
         return name.strip(), Layer(start, scale.strip())
     return name.strip(), Layer(path)
 

@@ -1,5 +1,6 @@
 """From the sheet's columns to an `Outcome`."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,19 @@ def read_outcome(cohort: Cohort, notices: list[str], kind: str | None = None) ->
     return {"classes": _classes, "value": _values, "survival": _survival}[kind](cohort, notices)
 
 
+def outcome_numbers(cohort: Cohort) -> list[np.ndarray]:
+    """The values, or the times and codes of the events, as far as they can be read. NaN is a missing entry."""
+    found = []
+    for role in {"value", "time"}.intersection(cohort.roles):
+        with suppress(InputError):
+            found.append(_measured(cohort, role)[1])
+    if "event" in cohort.roles:
+        with suppress(InputError):
+            entries = cleaned(cohort.sheet[event_column(cohort.sheet, cohort.roles["event"])[0]])
+            found.append(np.where(entries == "", np.nan, np.unique(entries, return_inverse=True)[1]))
+    return found
+
+
 def _places(cohort: Cohort, is_known: np.ndarray, lacking: str, notices: list[str]) -> np.ndarray:
     if not is_known.any():
         raise InputError(f"Every sample has {lacking}. Fill the sheet in, or name another column.")
@@ -65,12 +79,6 @@ def _places(cohort: Cohort, is_known: np.ndarray, lacking: str, notices: list[st
 
 def _classes(cohort: Cohort, notices: list[str]) -> SheetOutcome:
     column, names = label_entries(cohort, notices)
-    if looks_continuous(names):
-        raise InputError(
-            f"{column!r} has {len(set(names) - {''}):,} different entries, such as "
-            f"{listing(sorted(set(names) - {''})[:3])}, which look like measurements and not like classes. "
-            f"{OTHER_OUTCOMES}"
-        )
     places = _places(cohort, names != "", "no label", notices)
     classes, labels = np.unique(names[places], return_inverse=True)
     positive = None
@@ -136,12 +144,18 @@ def _survival(cohort: Cohort, notices: list[str]) -> SheetOutcome:
 
 
 def require_learnable(cohort: Cohort, outcome: Outcome, columns: dict[str, str | None]) -> None:
-    """Refuse an outcome in which no sample differs from another."""
+    """Refuse an outcome in which no sample differs from another, and measurements that were given as classes."""
     samples = counted(len(outcome.codes), "sample")
     if isinstance(outcome, Classes) and len(outcome.names) < 2:
         raise InputError(
             f"Only one class, {outcome.names[0]!r}, is in {columns['label']!r}, and two or more are needed. "
             f"Add samples of another class, or name another column with --label.{other_outcomes_hint(cohort)}"
+        )
+    if isinstance(outcome, Classes) and looks_continuous(str(columns["label"]), outcome.columns()["label"]):
+        raise InputError(
+            f"{columns['label']!r} has {len(outcome.names):,} different entries in {samples}, such as "
+            f"{listing(outcome.names[:3])}, which look like measurements. {OTHER_OUTCOMES} "
+            "If they are classes, give them names."
         )
     if isinstance(outcome, Values) and not np.ptp(outcome.values):
         raise InputError(

@@ -1,5 +1,6 @@
 """Reading the numbers in a column of the sheet: values, times and clinical measurements."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,6 +15,7 @@ _LONG_CODES = (-666, -999, -9999, -99999)
 _FEW_CLASSES = 4
 _SOME_CLASSES = 10
 _MANY_CLASSES = 20
+_QUANTITY = re.compile(r"(?<![a-z])(?:age|time|days|months|years|value|score)(?![a-z])")
 
 
 def numbers_in(cohort: Cohort, column: str, entries: Iterable[str]) -> np.ndarray:
@@ -47,15 +49,16 @@ def shown_entries(cohort: Cohort, column: str, is_shown: np.ndarray) -> str:
     return listing([f"{sample}: {entry}" for sample, entry in sorted(pairs)])
 
 
-def looks_continuous(entries: np.ndarray) -> bool:
+def looks_continuous(heading: str, entries: np.ndarray) -> bool:
     """Whether cleaned entries are measurements. Grades, doses and numbered tissues are few, and each is shared."""
     names, sizes = np.unique(entries[entries != ""], return_counts=True)
     is_numeric = np.array([is_number(name) for name in names], bool)
     if len(names) <= _FEW_CLASSES or is_numeric.mean() < 0.8:
         return False
     has_fractions = any(number_in(name.replace(",", "."), None) % 1 > 0 for name in names[is_numeric])
+    is_named_so = bool(_QUANTITY.search(heading.lower()))
     return bool(
         np.count_nonzero(sizes == 1) >= 3
         or (len(names) > _SOME_CLASSES and has_fractions)
-        or (len(names) > _MANY_CLASSES and 2 * sizes.min() < np.median(sizes) and sizes.min() < 5)
+        or (len(names) > _MANY_CLASSES and (is_named_so or sizes.min() == 1))
     )

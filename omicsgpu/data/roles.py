@@ -1,4 +1,4 @@
-"""Which of a sheet's columns hold the outcome, covariates, patients and batches, and which class is the positive one."""
+"""Which of a sheet's columns hold the outcome, covariates, patients and batches, and which class is positive."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -58,21 +58,15 @@ def fitting_roles(roles: Mapping[str, str], others: Collection[str]) -> dict[str
     return {role: name for role, name in roles.items() if role not in unfit}
 
 
+def asked_covariates(cohort: Cohort) -> list[str]:
+    """The names that `--covariates` gives, as it spells them."""
+    asked = cohort.roles.get("covariates", "none")
+    return [] if asked.lower() == "none" else list(filter(None, rejoined(asked, cohort.sheet.__contains__)))
+
+
 def covariate_names(cohort: Cohort) -> list[str]:
     """The sheet's columns that `--covariates` names."""
-    asked = cohort.roles.get("covariates", "none")
-    if asked.lower() == "none":
-        return []
-    names = []
-    problems = []
-    for name in rejoined(asked, cohort.sheet.__contains__) or [asked]:
-        try:
-            names.append(named(cohort.sheet, name, "--covariates"))
-        except InputError as error:
-            problems.append(str(error))
-    if problems:
-        raise InputError("\n".join(problems))
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(named(cohort.sheet, name, "--covariates") for name in asked_covariates(cohort)))
 
 
 def labels_of(cohort: Cohort) -> np.ndarray:
@@ -162,7 +156,7 @@ def _given_labels(cohort: Cohort, column: str) -> np.ndarray:
 
 
 def _continuous_columns(cohort: Cohort) -> list[str]:
-    return [name for name, column in cohort.sheet.items() if looks_continuous(cleaned(column))]
+    return [name for name, column in cohort.sheet.items() if looks_continuous(name, cleaned(column))]
 
 
 def other_outcomes_hint(cohort: Cohort) -> str:
@@ -191,7 +185,7 @@ def _likeliest_label_column(cohort: Cohort) -> str:
     sheet = cohort.sheet
     others = {name for role in ("group", "batch") for name in usual(sheet, role)}
     asked = {bare(name) for role, name in cohort.roles.items() if role in ("group", "batch")}
-    asked |= set(map(bare, cohort.roles.get("covariates", "").split(","))) - {""}
+    asked |= set(map(bare, asked_covariates(cohort)))
     others |= {name for name in sheet if bare(name) in asked}
     found = [name for name in usual(sheet, "label") if name not in others or bare(name) in _SURE]
     if len(found) == 1:

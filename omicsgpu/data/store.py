@@ -173,8 +173,6 @@ def verify_store(data: object) -> None:
         verify_store(data[0])
     elif isinstance(data, Cohort):
         verify_store(data.values)
-        for layer in data.layers.values():
-            verify_store(layer)
     elif isinstance(data, Subset):
         verify_store(data.matrix)
     elif isinstance(data, StoredMatrix):

@@ -9,8 +9,9 @@ import numpy as np
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.matrix import Matrix, Subset
 from omicsgpu.data.names import bare, text_of, texts
+from omicsgpu.data.outcome_columns import outcome_numbers
 from omicsgpu.data.read_options import ReadOptions
-from omicsgpu.data.roles import known_labels
+from omicsgpu.data.roles import known_labels, outcome_kind
 from omicsgpu.io import scales, screen
 from omicsgpu.io.feature_list import FeatureList
 from omicsgpu.io.features import sort_rows
@@ -42,6 +43,9 @@ def assemble(
     rows, is_feature, described = sort_rows(table, _naming_rows(table, sheet, options), findings)
     names = rows.ids
     notes = {names[row]: texts(map(text_of, table.values[row : row + 1][0])) for row in described}
+    for fault in table.faults:
+        if names[fault.row] in notes:
+            notes[names[fault.row]][fault.column] = fault.text
     own = Axis(table.columns.names, {**table.columns.notes, **notes}, table.columns.aliases)
     columns, samples = choose_samples(table, own, sheet, options, findings)
     if is_needed is not None:
@@ -91,7 +95,7 @@ def roles_of(options: ReadOptions) -> dict[str, str]:
 
 
 def _naming_rows(table: Table, sheet: Sheet | None, options: ReadOptions) -> ReadOptions:
-    """The options whose columns may be rows of the table. A gene stays one if a sheet has its namesake as a covariate."""
+    """The options whose columns may be rows of the table. A gene is not taken for a covariate that a sheet has."""
     if sheet is not None:
         return {**options, "covariates": None}
     if not table.is_screened:
@@ -111,18 +115,23 @@ def _rows_of(values: Matrix, is_kept: np.ndarray) -> Matrix:
 
 
 def _without_outcomes(cohort: Cohort, is_merged: bool, findings: Findings) -> Cohort:
-    """A feature that only codes the classes is part of the sheet, where sheet and matrix are one table."""
-    rows = screen.copies_of_classes(cohort.values, known_labels(cohort))
+    """A feature that only codes the outcome is part of the sheet, where sheet and matrix are one table."""
+    if outcome_kind(cohort.roles) == "classes":
+        rows = screen.copies_of_classes(cohort.values, known_labels(cohort))
+        sign = "with one value in each class"
+    else:
+        rows = screen.copies_of_numbers(cohort.values, outcome_numbers(cohort))
+        sign = "in the very order of the outcome"
     if not len(rows):
         return cohort
     names = cohort.feature_ids
-    copies = f"{counted(len(rows), 'feature')} with one value in each class: {listing(names[rows])}"
+    copies = f"{counted(len(rows), 'feature')} {sign}: {listing(names[rows])}"
     if not is_merged or len(rows) == len(names):
         findings.notices.append(
             f"Kept {copies}. Any that is a copy of the outcome must be removed from the matrix."
         )
         return cohort
-    findings.dropped.append(f"{counted(len(rows), 'feature')} that copy the classes")
+    findings.dropped.append(f"{counted(len(rows), 'feature')} that copy the outcome")
     findings.notices.append(f"Left out, as copies of the outcome, {copies}.")
     is_kept = ~np.isin(np.arange(len(names)), rows)
     return replace(cohort, values=_rows_of(cohort.values, is_kept), feature_ids=names[is_kept])

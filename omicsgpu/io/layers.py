@@ -81,6 +81,8 @@ def _read_layer(
 
     guide = Sheet("the main matrix", {"sample": main.sample_ids, **_other_ids(main)})
     table = upright(table_of(data, guide, options, findings), guide, options, findings)
+    # A layer has no such option, and needs none, since its samples show which way round it lies.
+    findings.notices[:] = [text for text in findings.notices if "--samples-in" not in text]
     places = _places_in(table.columns, table.source, main, findings)
     # Samples that are not needed go first, so that their gaps cost no feature.
     names = table.columns.names

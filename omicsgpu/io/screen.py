@@ -9,6 +9,7 @@ from omicsgpu.device.threads import ordered_map
 from omicsgpu.io.table import Findings
 from omicsgpu.messages import counted, listing, track
 
+_FEWEST_STEPS = 12
 _FEWEST_TO_COPY = 10
 
 
@@ -132,6 +133,39 @@ def copies_of_classes(values: Matrix, labels: np.ndarray) -> np.ndarray:
         return span.start + rows[np.ptp(block[np.ix_(rows, firsts)], axis=1) != 0]
 
     return np.concatenate(list(ordered_map(part, spans(values.shape))))
+
+
+def copies_of_numbers(values: Matrix, targets: list[np.ndarray]) -> np.ndarray:
+    """The rows that only rise, or only fall, with one of the targets, as it does in other units or as a log."""
+    searches = []
+    for target in targets:
+        order = np.argsort(target)[: np.count_nonzero(~np.isnan(target))]
+        sizes = np.unique(target[order], return_counts=True)[1]
+        # With fewer samples, some gene does that by chance.
+        if len(sizes) > _FEWEST_STEPS or (
+            len(sizes) > 1 and sizes.min() >= 3 and len(order) >= _FEWEST_TO_COPY
+        ):
+            searches.append((target, order, min(len(sizes) - 1, _FEWEST_STEPS)))
+    if not searches:
+        return np.empty(0, np.intp)
+
+    def part(span: slice) -> np.ndarray:
+        block = values[span]
+        return span.start + np.unique(np.concatenate([_in_step(block, *search) for search in searches]))
+
+    return np.concatenate(list(ordered_map(part, spans(values.shape))))
+
+
+def _in_step(block: np.ndarray, target: np.ndarray, order: np.ndarray, n_steps: int) -> np.ndarray:
+    """The rows that follow the target along its `order`, and change at least `n_steps` times."""
+    rows = np.arange(len(block))
+    # A few samples rule out nearly all rows.
+    for samples in (order[:: len(order) // 8], order):
+        steps = np.diff(block[np.ix_(rows, samples)].astype(np.float64), axis=1)
+        keeps_ties = ~steps[:, np.diff(target[samples]) == 0].any(axis=1)
+        follows = keeps_ties & ((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1))
+        rows = rows[follows]
+    return rows[np.count_nonzero(steps[follows], axis=1) >= n_steps]
 
 
 def compact(values: Matrix, seen: Survey) -> Matrix:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from omicsgpu.data.columns import Columns, entry_key, named
+from omicsgpu.data.columns import Columns, entry_key, named, rejoined
 from omicsgpu.data.names import text_of
 from omicsgpu.io.table import Findings
 from omicsgpu.messages import InputError, counted, listing
@@ -69,18 +69,13 @@ def _listed(value: Any) -> list[Any]:
 def _keys_of(wanted: list[str], heading: str, entries: set[str]) -> set[str]:
     """The keys of the wanted entries. One that holds commas, such as `Breast, NOS`, is put together again."""
     known = set(map(entry_key, entries))
-    keys = set()
-    while wanted:
-        runs = {size: entry_key(",".join(wanted[:size])) for size in range(1, min(len(wanted), 9) + 1)}
-        size = max((size for size, key in runs.items() if key in known), default=0)
-        if not size:
-            raise InputError(
-                f"--where: no sample has {wanted[0].strip()!r} in {heading!r}. "
-                f"Choose from {listing(sorted(entries - {''}), 30)}."
-            )
-        keys.add(runs[size])
-        wanted = wanted[size:]
-    return keys
+    names = rejoined(",".join(wanted), lambda name: entry_key(name) in known)
+    if absent := [name for name in names if entry_key(name) not in known]:
+        raise InputError(
+            f"--where: no sample has {absent[0]!r} in {heading!r}. "
+            f"Choose from {listing(sorted(entries - {''}), 30)}."
+        )
+    return set(map(entry_key, names))
 
 
 def report_where(n_before: int, n_kept: int, findings: Findings) -> None:

@@ -1,7 +1,6 @@
 """The `check` command: what was read and how, and every problem at once."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,10 +9,14 @@ from typing import Any, Unpack
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.design import design_of
+from omicsgpu.data.columns import named
+from omicsgpu.data.covariate_columns import covariate_entries
+from omicsgpu.data.design import Design, design_of
 from omicsgpu.data.names import tcga_columns
+from omicsgpu.data.outcome import Classes, Outcome, Survival, Values
+from omicsgpu.data.outcome_columns import read_outcome
 from omicsgpu.data.read_options import ReadOptions
-from omicsgpu.data.roles import entries_for, labels_of
+from omicsgpu.data.roles import asked_covariates, entries_for, outcome_kind, require_role
 from omicsgpu.data.store import verify_store
 from omicsgpu.io.read import examine
 from omicsgpu.io.table import Findings
@@ -21,7 +24,10 @@ from omicsgpu.messages import counted, listing, logger, notice
 
 _USUAL_FOLDS = 5
 _SHALLOW = 0.1
-_FACTS = ("format", "orientation", "read", "shape", "scale", "denoised", "sheet", "classes", "positive")
+_FACTS = (
+    *("format", "orientation", "read", "shape", "scale", "layers", "denoised", "sheet"),
+    *("classes", "positive", "value", "survival", "covariates"),
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ def check(data: Any, **options: Unpack[ReadOptions]) -> CheckResult:
         findings.notices[:0] = cohort.notices
         with findings.gathering(), _collecting(findings.notices):
             verify_store(data)
+        _describe_layers(cohort, findings)
         findings.facts["shape"] = (
             f"{counted(cohort.n_samples, 'sample')} × {counted(cohort.n_features, 'feature')}"
         )
@@ -69,7 +76,8 @@ def check(data: Any, **options: Unpack[ReadOptions]) -> CheckResult:
         findings.facts["dropped"] = "; ".join(findings.dropped or zeros) or "nothing"
     facts = {name: findings.facts.pop(name) for name in _FACTS if name in findings.facts} | findings.facts
     notices = tuple(notice(message) for message in dict.fromkeys(findings.notices))
-    return CheckResult(facts, notices, tuple(dict.fromkeys(findings.problems)))
+    problems = (line for problem in findings.problems for line in problem.splitlines())
+    return CheckResult(facts, notices, tuple(dict.fromkeys(problems)))
 
 
 @contextmanager
@@ -91,34 +99,57 @@ def _describe_design(cohort: Cohort, options: ReadOptions, findings: Findings) -
     facts = findings.facts
     roles = dict(cohort.roles)
     for role, fact in (("group", "groups"), ("batch", "batches")):
-        # A role that names no column is turned off, so that the classes can still be checked.
+        # A role that names no column is turned off, so that the outcome can still be checked.
         roles[role] = "none"
         with findings.gathering():
             column, entries = entries_for(cohort, role)
             facts[fact] = "none" if entries is None else f"{len(set(entries) - {''}):,}, from {column!r}"
             roles = {name: value for name, value in {**roles, role: cohort.roles.get(role)}.items() if value}
-    if not (
-        cohort.sheet or "label" in roles or "sheet" in facts or "label" in tcga_columns(cohort.sample_ids)
-    ):
+    roles["covariates"] = ",".join(_usable_covariates(cohort, findings)) or "none"
+    kind = outcome_kind(roles)
+    is_described = bool(cohort.sheet) or "label" in roles or "sheet" in facts or kind != "classes"
+    if not (is_described or "label" in tcga_columns(cohort.sample_ids)):
         facts["classes"] = "none; evaluate, markers and train need --samples"
         return
     cohort = replace(cohort, roles=roles)
     # Barcodes give labels unasked, and their faults are none of the user's making.
-    if not (cohort.sheet or "label" in roles or "sheet" in facts):
+    if not is_described:
         findings = replace(findings, problems=findings.notices)
+    if options.get("event"):
+        with findings.gathering():
+            require_role(cohort, "event")
     with findings.gathering():
-        sizes = Counter(label for label in labels_of(cohort) if label)
-        facts["classes"] = ", ".join(f"{name} ({size:,})" for name, size in sorted(sizes.items())[:20])
+        _, outcome, columns = read_outcome(cohort, [])
+        facts[kind] = f"{_summary(outcome)}, from {' and '.join(map(repr, columns.values()))}"
         design = design_of(cohort)
         findings.notices += design.notices
-        facts["classes"] += f", from {design.columns['label']!r}"
         if design.columns["group"] is not None:
             facts["groups"] = f"{len(set(design.groups)):,}, from {design.columns['group']!r}"
         if design.positive is not None:
             facts["positive"] = design.classes[design.positive]
-        n_groups = {
-            name: len(set(design.groups[design.labels == at])) for at, name in enumerate(design.classes)
-        }
+        _check_sizes(design, findings)
+
+
+def _summary(outcome: Outcome) -> str:
+    if isinstance(outcome, Survival):
+        time = outcome.time
+        return (
+            f"{counted(int(outcome.event.sum()), 'event')} in {counted(len(time), 'sample')}; "
+            f"followed for {time.min():g} to {time.max():g}, median {np.median(time):g}"
+        )
+    if isinstance(outcome, Values):
+        values = outcome.values
+        return (
+            f"{values.min():g} to {values.max():g}, median {np.median(values):g}, "
+            f"in {counted(len(values), 'sample')}"
+        )
+    sizes = zip(outcome.strata_names[:20], np.bincount(outcome.strata), strict=False)
+    return ", ".join(f"{name} ({size:,})" for name, size in sizes)
+
+
+def _check_sizes(design: Design, findings: Findings) -> None:
+    n_groups = {name: len(set(design.groups[design.labels == at])) for at, name in enumerate(design.classes)}
+    if isinstance(design.outcome, Classes):
         if single := [name for name, size in n_groups.items() if size == 1]:
             findings.problems.append(
                 f"These classes have one patient or sample, too few for any folds: {listing(single)}. "
@@ -128,6 +159,42 @@ def _describe_design(cohort: Cohort, options: ReadOptions, findings: Findings) -
             findings.notices.append(
                 f"Too few patients or samples for {_USUAL_FOLDS} folds: {listing(small)}. Lower --folds."
             )
+        return
+    rarest = min(n_groups, key=n_groups.__getitem__)
+    few = f"Too few patients or samples with {rarest} ({n_groups[rarest]})"
+    if n_groups[rarest] == 1:
+        findings.problems.append(f"{few} for any folds. Add samples.")
+    elif n_groups[rarest] < _USUAL_FOLDS:
+        findings.notices.append(f"{few} for {_USUAL_FOLDS} folds. Lower --folds.")
+
+
+def _usable_covariates(cohort: Cohort, findings: Findings) -> list[str]:
+    """Describe each covariate by itself, so that no other fault hides one of its own."""
+    described = {}
+    for asked in asked_covariates(cohort):
+        with findings.gathering():
+            name = named(cohort.sheet, asked, "--covariates")
+            entries, is_blank = covariate_entries(cohort, name)
+            kinds = np.unique(entries[~is_blank])
+            kind = (
+                f"numbers from {kinds[0]:g} to {kinds[-1]:g}"
+                if entries.dtype.kind == "f"
+                else f"categories {listing(kinds)}"
+            )
+            described[name] = f"{name} ({kind}; {is_blank.sum():,} blank)"
+    if described:
+        findings.facts["covariates"] = ", ".join(described.values())
+    return list(described)
+
+
+def _describe_layers(cohort: Cohort, findings: Findings) -> None:
+    described = []
+    for name, layer in cohort.layers.items():
+        described.append(f"{name} ({counted(layer.n_features, 'feature')}, {layer.scale})")
+        with findings.gathering(), _collecting(findings.notices):
+            verify_store(layer)
+    if described:
+        findings.facts["layers"] = ", ".join(described)
 
 
 def _describe_genes(cohort: Cohort, findings: Findings) -> None:

@@ -42,8 +42,8 @@ def simulate(*, n_samples: int, n_features: int, out: PathLike | None = None, **
     """Simulate counts, and write them as a store if `out` is given.
 
     Args:
-        options: `n_markers`, `n_classes`, `imbalance`, `fold_change`, `exons_per_gene`, `n_skipped` and
-            `seed`; see docs/commands.md.
+        options: `outcome`, `n_markers`, `n_classes`, `imbalance`, `fold_change`, `exons_per_gene`, `n_skipped`
+            and `seed`; see docs/commands.md.
     """
     if out is not None:
         _prepare(out, [])

@@ -166,7 +166,8 @@ def _is_turned(rows: list[list[str]]) -> bool:
     if not rows or len(filled(rows[0])) < 3 or bare(rows[0][0]) not in ("", *SAMPLE_HEADINGS):
         return False
     across, down = ([bare(cell) for cell in cells] for cells in (rows[0], (row[0] for row in rows)))
-    return ROLE_NAMES.isdisjoint(across) and any(down.count(name) == 1 for name in ROLE_NAMES & set(down))
+    headings = ROLE_NAMES | {"time", "event", "value"}
+    return headings.isdisjoint(across) and any(down.count(name) == 1 for name in headings & set(down))
 
 
 def _header_at(rows: list[list[str]]) -> int:
