@@ -1,4 +1,4 @@
-"""`evaluate`: how well do these profiles tell the classes apart?"""
+"""`evaluate`: how well do these profiles predict the outcome?"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,26 +8,25 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pandas as pd
 
 from omicsgpu.data.files import PathLike
+from omicsgpu.data.layer_options import layer_files
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.exhibits import EvaluationExhibits, SampleMap
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.held_out_batches import HeldOutBatches, hold_out_batches
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
 from omicsgpu.evaluation.results import Validation, nested
-from omicsgpu.evaluation.runner import cross_validate
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.output import write_json, write_table
 from omicsgpu.messages import InputError, notice, require_whole
+from omicsgpu.methods.lineup import default_methods
 from omicsgpu.methods.naming import Methods, specs_of
 from omicsgpu.model.model import Model
 from omicsgpu.model.prevalence import Prevalence
-from omicsgpu.options import DEFAULT_METHODS
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.workflows.batch_file import BatchFile, recorded
 from omicsgpu.workflows.external_test import on_test_cohort, read_test
 from omicsgpu.workflows.run import Request, Run
-from omicsgpu.workflows.train import methods_of
 
 if TYPE_CHECKING:
     from omicsgpu.report.page import Page
@@ -111,7 +110,7 @@ def evaluate(
     *,
     out: PathLike | None = None,
     report: bool = True,
-    methods: Methods = DEFAULT_METHODS,
+    methods: Methods | None = None,
     folds: Any = None,
     fold_column: str | None = None,
     repeats: int = 5,
@@ -120,6 +119,10 @@ def evaluate(
     test_samples: Any = None,
     test_scale: str | None = None,
     test_label: str | None = None,
+    test_time: str | None = None,
+    test_event: str | None = None,
+    test_value: str | None = None,
+    test_layer: Any = None,
     prevalence: Prevalence | None = None,
     recentre: bool = False,
     top: int = 10,
@@ -140,12 +143,14 @@ def evaluate(
         out: a folder for the result's files; None writes nothing.
         report: whether those include `report.html` and the figures.
         methods: names (docs/comparisons.md lists them) and scikit-learn classifiers, in a list, or in a dict
-            from what to call each. The first is the headline. A classifier is cloned for each fold.
+            from what to call each. The first is the headline. A classifier is cloned for each fold. The default is
+            `auto`, and for classes of one matrix also `svm`, `dca-svm` and `gra-gp`.
         folds: a number, by default 5; `halves`, for one half-and-half split per repeat; `batch`, to hold out each
             batch; a scikit-learn splitter; or pairs of training and test indices, in the order of the input.
         fold_column: the sheet's column that holds each sample's fold, in place of `folds`.
         permutations: how often to run everything again on permuted labels.
         test: a cohort to predict, in place of folds, after training on all of `data`.
+        test_samples, test_scale, test_label, test_time, test_event, test_value, test_layer: as in `read`, for it.
         prevalence, recentre: for the test cohort, as in `predict`.
         specificity, sensitivity: set each threshold in training to reach one of these.
         top: the panel size of methods that select features.
@@ -163,12 +168,19 @@ def evaluate(
         seed=seed,
     )
     scheme = Scheme.of(folds, repeats, seed, fold_column)
-    specs = specs_of(methods)
+    asked = None if methods is None else specs_of(methods)
     require_whole("permutations", permutations, 0)
-    if test is None and not (test_samples is None and test_scale is None and test_label is None):
-        raise InputError(
-            "--test-samples, --test-scale and --test-label describe the cohort of --test. Give --test."
-        )
+    of_test = {
+        "samples": test_samples,
+        "scale": test_scale,
+        "label": test_label,
+        "time": test_time,
+        "event": test_event,
+        "value": test_value,
+        "layer": test_layer,
+    }
+    if test is None and (stray := [f"--test-{name}" for name, value in of_test.items() if value is not None]):
+        raise InputError(f"Options such as {stray[0]} describe the cohort of --test. Give --test.")
     if test is None and prevalence is not None:
         raise InputError("--prevalence is that of new samples. Give it with --test, or to predict.")
     if test is None and recentre:
@@ -183,7 +195,10 @@ def evaluate(
         )
     if out is not None:
         prepare_results(
-            out, [*FILES, _BATCHES.name, _MODEL], [*request.files, test, test_samples], report=report
+            out,
+            [*FILES, _BATCHES.name, _MODEL],
+            [*request.files, test, test_samples, *layer_files(test_layer)],
+            report=report,
         )
     tests: dict[str, PermutationTest] = {}
     held_out_batches = None
@@ -191,19 +206,19 @@ def evaluate(
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         hashes.add(design.cohort, *request.inputs)
-        chosen = methods_of(request, design, specs)
+        lineup = request.lineup(asked or specs_of(default_methods(design)), design)
+        specs = lineup.specs
         if test is not None:
-            cohort = read_test(
-                test, design, normalize, samples=test_samples, scale=test_scale, label=test_label
-            )
+            cohort = read_test(test, design, normalize, **of_test)
             hashes.add(cohort, test, test_samples, prefix="test_")
             tested = on_test_cohort(
-                request, design, cohort, resources, specs, prevalence=prevalence, recentre=recentre
+                request, design, cohort, resources, lineup, prevalence=prevalence, recentre=recentre
             )
             run, validation, specs, model = tested.run, tested.validation, tested.specs, tested.model
             studied = run.preprocessing.whole_study(run.study)
             about = run.describe(
-                methods=list(chosen),
+                methods=list(lineup.entries),
+                joined=lineup.joined,
                 folds="test",
                 repeats=1,
                 permutations=0,
@@ -217,21 +232,23 @@ def evaluate(
             design = replace(design, notices=tuple(notices))
             if permutations:
                 Shuffler.of(design)
-            run = Run.of(request, design, resources, specs.values(), len(splits) * (1 + permutations))
-            run.note_unused_options(specs)
+            run = Run.of(request, design, resources, lineup.bases.values(), len(splits) * (1 + permutations))
+            run.note_unused_options(lineup.bases)
+            experiment = run.experiment(lineup)
             sets = run.folds(splits)
             studied = sets.parts[0].study
-            predictions = cross_validate(chosen, sets, splits)
+            predictions = experiment.cross_validate(splits, sets)
             if permutations:
-                observed = splits, predictions
-                tests = permutation_tests(
-                    run.study, run.preprocessing, design, scheme, chosen, observed, permutations
-                )
+                tests = permutation_tests(experiment, design, scheme, (splits, predictions), permutations)
             validation = Validation.of(design, splits, predictions, seed)
             if scheme.folds != "batch":
-                held_out_batches = hold_out_batches(run.study, run.preprocessing, design, chosen, validation)
+                held_out_batches = hold_out_batches(experiment, design, validation)
             about = run.describe(
-                methods=list(chosen), folds=scheme.folds, repeats=splits[-1].repeat, permutations=permutations
+                methods=list(lineup.entries),
+                joined=lineup.joined,
+                folds=scheme.folds,
+                repeats=splits[-1].repeat,
+                permutations=permutations,
             )
         sample_map = SampleMap.of(new_samples(studied), run.design)
         exhibits = EvaluationExhibits.of(

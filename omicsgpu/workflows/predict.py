@@ -1,15 +1,18 @@
 """`predict`: what a saved model says of new samples."""
 
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import pandas as pd
 
 from omicsgpu.data.files import PathLike, prepare_file, replacing
+from omicsgpu.data.layer_options import layer_files
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.scored_calls import ScoredCalls
 from omicsgpu.io.output import write_table
-from omicsgpu.model.model import Model, load_model
+from omicsgpu.model.loading import load_model
+from omicsgpu.model.model import Model
 from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.report.beside import remove_beside, wants_page, write_beside
 
@@ -23,6 +26,7 @@ def predict(
     allow_missing: bool = False,
     prevalence: Prevalence | None = None,
     recentre: bool = False,
+    times: Sequence[float] | None = None,
     **options: Unpack[Options],
 ) -> pd.DataFrame:
     """`Model.predict`, for a model or its file.
@@ -35,9 +39,8 @@ def predict(
         report: whether a page goes beside that file: calls.html for calls.tsv.
     """
     if out is not None:
-        prepare_file(
-            out, [model, data, options.get("samples"), options.get("features"), options.get("annotation")]
-        )
+        named = [options.get(name) for name in ("samples", "features", "annotation")]
+        prepare_file(out, [model, data, *named, *layer_files(options.get("layer"))])
     loaded = model if isinstance(model, Model) else load_model(model)
     loaded = loaded.with_annotation(options.pop("annotation", None))
     priors = dict(zip(loaded.classes, loaded.priors(prevalence).tolist(), strict=True))
@@ -49,7 +52,7 @@ def predict(
         if has_page := wants_page(out, report):
             hashes.add(cohort, data, options.get("samples"))
             hashes.add_file("model", model)
-        table, notices = loaded.calls(runs, prevalence)
+        table, notices = loaded.calls(runs, prevalence, times)
         scored = ScoredCalls.of(loaded, cohort, table)
         if has_page:
             from omicsgpu.report.prediction_page import EXPLAINED, PredictionPage, listed_samples

@@ -1,4 +1,4 @@
-"""Method `auto`: ridge classifiers on a weighted panel and on all features, blended by inner folds.
+"""Method `auto`: ridge models on a weighted panel and on all features, blended by inner folds.
 
 The panel is chosen anew in each inner fold, so the scores that weight and calibrate the models are honest.
 """
@@ -10,12 +10,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from omicsgpu.data.matrix import spans
+from omicsgpu.data.outcome import Survival
 from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import require_whole, track
-from omicsgpu.methods.base import Prediction, hedged, least_probabilities
+from omicsgpu.methods.base import Prediction, final, hedged, least_probabilities
 from omicsgpu.methods.classify.affine import FeatureMap
 from omicsgpu.methods.classify.ridge_models import Linear, PanelModels, Ridges, ScoredPanel
 from omicsgpu.methods.panels import each_on_panels
@@ -25,7 +26,7 @@ from omicsgpu.methods.select.weighted_panels import LIST_BYTES, reweighted, weig
 from omicsgpu.methods.tuning import (
     INNER_FOLDS,
     InnerFolds,
-    blended,
+    cross_fitted,
     inner_folds,
     tuned_blend,
 )
@@ -38,31 +39,42 @@ from omicsgpu.study.study import Samples
 R = TypeVar("R")
 
 _GRAM = GramSummary()
-_N_ON_PANEL = 3
-_N_MODELS = 6
-_LIGHT = 0.03
-_MEDIUM = 0.3
-_HEAVY = 1.0
-_PER_SAMPLE = 1 / 150
+_MOST_MODELS = 6
 _FLOOR_SHARE = 0.1
 """The share of the features' mean variance that is added to each one's."""
 
 
+class _Penalties(NamedTuple):
+    """Of the models: one on the panel, some on the refined panel, and some on all features. See `Ridges.penalties`."""
+
+    first: float
+    refined: tuple[float, ...]
+    on_all: tuple[float, ...]
+    per_sample: float | None
+
+
+_PENALTIES = _Penalties(1.0, (0.03, 1.0), (0.03, 0.3), 1 / 150)
+_SURVIVAL_PENALTIES = _Penalties(1.0, (3.0,), (1.0,), None)
+"""Times of events are mostly luck, which a light penalty would fit, and too few to choose a penalty by."""
+
+
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """Log odds that are the sum of a model on a panel and one on all features. Format 1 has `PanelModels`."""
+    """Scores that are the sum of a model on a panel and one on all features. Format 1 has `PanelModels`."""
 
     panel: ScoredPanel | PanelModels
     dense: FeatureMap
     least: float = 0.0
 
+    def scores(self, samples: Samples) -> np.ndarray:
+        return self.panel.scores(samples.values(self.panel.features)) + self.dense.apply(samples)
+
     def predict(self, samples: Samples) -> Prediction:
-        log_odds = self.panel.scores(samples.values(self.panel.features)) + self.dense.apply(samples)
-        return hedged(log_odds, self.least)
+        return hedged(self.scores(samples), self.least)
 
 
 class _Models(NamedTuple):
-    """A batch's six models. `scores` are problems × models × classes × samples, those on the panel first."""
+    """A batch's models. `scores` are problems × models × classes × samples, those on the panel first."""
 
     scores: Array
     knots: Array
@@ -107,28 +119,31 @@ class _Fitter(Generic[R]):
         device = batch.device
         used = device.put(self.used[span])
         ridges = Ridges(batch)
+        penalties = _SURVIVAL_PENALTIES if isinstance(batch.measured, Survival) else _PENALTIES
         knots = knots_of(ridges.trained(values), ridges.is_real)
         slopes = slopes_of(knots, used, device.put(1e-9 * self.floors[span]))
         to_scores(*(each.reshape(-1, each.shape[2]) for each in (values, knots, slopes)))
-        on_panel = _on_panel(ridges, ridges.trained(batch.transform.levelled(values)), used)
+        on_panel = _on_panel(ridges, ridges.trained(batch.transform.levelled(values)), used, penalties)
 
         products = self.products.take(span).on(device)
-        on_all = ridges.on_products(products, ridges.penalties(_LIGHT, _MEDIUM, per_sample=_PER_SAMPLE))
+        on_all = ridges.on_products(
+            products, ridges.penalties(*penalties.on_all, per_sample=penalties.per_sample)
+        )
         scores = [on_panel.scores(on_panel.rows @ values), on_all.scores(products.times(on_all.rows))]
         return self.keep(_Models(device.xp.concatenate(scores, axis=1), knots, slopes, on_panel, on_all))
 
 
-def _on_panel(ridges: Ridges, trained: Array, used: Array) -> Linear:
-    """A model under weights that follow the features' t statistics, and two under weights that it refines.
+def _on_panel(ridges: Ridges, trained: Array, used: Array, penalties: _Penalties) -> Linear:
+    """A model under weights that follow the features' t statistics, and some under weights that it refines.
 
     A t statistic judges each feature alone. The refinement multiplies a feature's weight by the size of its
     dual coefficient, which moves weight from the features that repeat others to those that add something.
     """
     xp = device_of(trained).xp
     importance = xp.sqrt(reweighted(trained, ridges.members, used, _FLOOR_SHARE))
-    first = ridges.on_panel(trained, importance, ridges.penalties(_HEAVY))
+    first = ridges.on_panel(trained, importance, ridges.penalties(penalties.first))
     importance = xp.sqrt((first.weights[:, 0] ** 2).sum(axis=1))
-    refined = ridges.on_panel(trained, importance, ridges.penalties(_LIGHT, _HEAVY))
+    refined = ridges.on_panel(trained, importance, ridges.penalties(*penalties.refined))
     return Linear(*(xp.concatenate(parts, axis=1) for parts in zip(first, refined, strict=True)))
 
 
@@ -157,25 +172,24 @@ class Auto:
         panels = weighted_panels(sets, span.start + parents, floors, candidates(folds, self.filter))
         return inner, PanelSets(sets, *panels, floors)
 
-    def _held_out(self, folds: Folds, span: slice) -> Prediction:
+    def _cross_fitted(self, folds: Folds, span: slice) -> np.ndarray:
         outer = folds.take(span)
         inner, sets = self.plan(folds, span)
         scores = folds.device.put(joined(sets.fit(lambda models: models.scores)))
-        coefficients, offsets = tuned_blend(outer, inner, scores[len(outer) :])
-        log_odds = blended(coefficients, scores[: len(outer)]) + offsets[:, :, None]
-        held_out = Prediction.held_out(outer, log_odds, probabilistic=False).scores
-        return hedged(held_out, outer.for_held_out(least_probabilities(outer)))
+        return to_host(cross_fitted(outer, inner, scores, *tuned_blend(outer, inner, scores[len(outer) :])))
 
-    def held_out(self, folds: Folds) -> Prediction:
+    def cross_fitted(self, folds: Folds) -> np.ndarray:
         folds.study.prepare(self.summaries(folds))
         set_bytes = (
-            LIST_BYTES + 8 * (3 * _N_MODELS * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
+            LIST_BYTES
+            + 8 * (3 * _MOST_MODELS * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
         )
         step = max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes))
         cuts = spans((len(folds), 1), step)
-        return Prediction.joined(
-            [self._held_out(folds, span) for span in track(cuts, "Tuning auto", len(cuts))]
-        )
+        return joined([self._cross_fitted(folds, span) for span in track(cuts, "Tuning auto", len(cuts))])
+
+    def held_out(self, folds: Folds) -> Prediction:
+        return final(folds, self.cross_fitted(folds))
 
     def fit(self, folds: Folds) -> Blend:
         folds.study.prepare(self.summaries(folds))
@@ -184,15 +198,16 @@ class Auto:
         scores = folds.device.put(joined([models.scores for models in batches]))
         coefficients, offsets = map(to_host, tuned_blend(folds, inner, scores[1:]))
         own = batches[0]
+        n_on_panel = own.on_panel.weights.shape[1]
 
         def blend(models: Linear, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return np.tensordot(shares, to_host(models.weights[0]), 1), shares @ to_host(models.intercepts[0])
 
-        weights, intercept = blend(own.on_panel, coefficients[0, :_N_ON_PANEL])
+        weights, intercept = blend(own.on_panel, coefficients[0, :n_on_panel])
         features, used = sets.first_panel()
         knots = to_host(own.knots[0])[used]
         slopes = to_host(own.slopes[0])[used]
         panel = ScoredPanel(features, knots, slopes, weights.T[used], intercept)
-        duals, intercept = blend(own.on_all, coefficients[0, _N_ON_PANEL:])
+        duals, intercept = blend(own.on_all, coefficients[0, n_on_panel:])
         dense = FeatureMap.of(folds.samples(), _GRAM, duals, intercept + offsets[0])
         return Blend(panel, dense, least_probabilities(folds).item())
