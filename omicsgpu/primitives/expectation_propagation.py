@@ -66,6 +66,7 @@ class Problems:
         sizes: the samples that are not padding.
         medians: problems × 2: the log-normal prior's, for `length_scale` and `signal_sd`.
         free: which of those two are fitted. The others stay at their medians.
+        prior_means: as `signs`: a known term that is added to each sample's latent value, or None.
     """
 
     kernel: Exact | Inducing
@@ -73,6 +74,7 @@ class Problems:
     sizes: np.ndarray
     medians: np.ndarray
     free: np.ndarray
+    prior_means: Array | None = None
 
     @property
     def device(self) -> Device:
@@ -81,7 +83,11 @@ class Problems:
     def take(self, rows: np.ndarray) -> "Problems":
         on_device = self.device.put(rows)
         kernel = self.kernel.take(on_device)
-        return Problems(kernel, self.signs[on_device], self.sizes[rows], self.medians[rows], self.free)
+        means = None if self.prior_means is None else self.prior_means[on_device]
+        return Problems(kernel, self.signs[on_device], self.sizes[rows], self.medians[rows], self.free, means)
+
+    def with_prior_means(self, latents: Array) -> Array:
+        return latents if self.prior_means is None else latents + self.prior_means
 
     def start(self) -> State:
         cavities = self.device.xp.empty((len(self.sizes), 2, self.signs.shape[2]))
@@ -100,7 +106,10 @@ class Problems:
         units = np.exp(2 * (state.logs[:, 1] - state.logs[:, 0]))
         table = np.stack([*Scales.of(length_scale, signal_sd), units])
         decay, signal_variance, units = self.device.put(table[:, :, None, None])
-        return Scales(decay, signal_variance), match_sites(state.cavities, units, self.signs), units
+        sites = match_sites(state.cavities, units, self.signs)
+        if self.prior_means is not None:
+            sites = sites._replace(means=sites.means - self.prior_means)
+        return Scales(decay, signal_variance), sites, units
 
     def log_marginal_likelihood(self, state: State) -> Array:
         """EP's approximation to it at the fixed point. Each sample of padding adds log(1/2)."""
@@ -108,7 +117,7 @@ class Problems:
         scales, sites, _ = self.match(state)
         margins = state.cavities[:, :1]
         variance = sites.noise + sites.cavity_variance
-        gaps = sites.means - self.signs * margins * xp.sqrt(1 + sites.cavity_variance)
+        gaps = self.with_prior_means(sites.means) - self.signs * margins * xp.sqrt(1 + sites.cavity_variance)
         weights = self.kernel.regress(scales, sites).weights
         # Shorter forms hold at the fixed point, but only this one's error is of second order near it.
         terms = log_ndtr(margins) + (xp.log(variance) + gaps**2 / variance - weights * sites.means) / 2
@@ -177,7 +186,7 @@ def sweep(problems: Problems, state: State) -> Sweep:
     regression = problems.kernel.regress(scales, sites)
     # The textbook's variance, 1 / diagonal − noise, cancels to nothing for a weak site. This one does not.
     variance = xp.maximum(regression.leverage / regression.diagonal, 0.0)
-    mean = regression.responses[:, 1:] - variance * regression.weights
+    mean = problems.with_prior_means(regression.responses[:, 1:] - variance * regression.weights)
     margin = problems.signs * mean / xp.sqrt(1 + variance)
     cavities = xp.concatenate([margin, xp.log1p(variance / units) / 2], axis=1)
     gradient, step = _newton_step(problems, state, regression)

@@ -6,6 +6,9 @@ classes would send `signal_sd` to infinity. The prior is log-normal, with a fact
 standard deviations. Its medians are 3 for `signal_sd` and, for `length_scale`, the root mean square
 distance between two training samples.
 
+Where the samples come in batches, training adds a fixed term for each batch's mix of classes, and prediction
+leaves it out. Centring does not hide a batch from a curved function: it moves tied zeros, and keeps spreads.
+
 With more than two classes, each has a *latent function* against the rest, with hyperparameters of its own.
 Above `MAX_EXACT_SAMPLES` training samples, the kernel is approximated through `N_INDUCING` of them.
 """
@@ -114,12 +117,13 @@ def held_out_probabilities(
     *,
     length_scale: float | None = None,
     signal_sd: float | None = None,
+    batches: np.ndarray | None = None,
 ) -> Array:
     """Fit each problem to its training samples, and predict its others: problems × samples × classes.
 
     `values` is problems × samples × features, finite float64 on either device, where the result is too.
     `labels` is problems × samples on the host, with −1 for a held-out sample. Constant features are ignored.
-    The training samples' own entries of the result mean nothing.
+    The training samples' own entries of the result mean nothing. `batches` are the samples', from 0.
     """
     _require_hyperparameters(length_scale, signal_sd)
     device = device_of(values)
@@ -134,7 +138,12 @@ def held_out_probabilities(
             rows = device.put(problems[:, None])
             held_out = device.put(training_first[problems, sizes[problems].min() :])
             margins[rows, held_out, device.put(latents[:, None])] = fit_and_predict(
-                values[rows, device.put(training)], signs, values[rows, held_out], length_scale, signal_sd
+                values[rows, device.put(training)],
+                signs,
+                values[rows, held_out],
+                length_scale,
+                signal_sd,
+                None if batches is None else batches[training],
             )
     return class_probabilities(margins)
 
@@ -147,6 +156,7 @@ def fit_gp(
     *,
     length_scale: float | None = None,
     signal_sd: float | None = None,
+    batches: np.ndarray | None = None,
 ) -> GaussianProcess | SparseGaussianProcess:
     """The classifier of one training set: finite values, samples × features, and labels from 0, on the host."""
     _require_hyperparameters(length_scale, signal_sd)
@@ -154,13 +164,14 @@ def fit_gp(
     centre, scale = standardisation(values, np.ones((1, len(labels), 1), dtype=bool))
     points = standardise(values, centre, scale)
     positives = np.array(contrast_classes(n_classes))
-    batches = []
+    parts = []
     with _one_pool_of_threads(device):
         for _, latents in _batches(np.array([len(labels)]), len(positives), values.shape, device):
             signs = _signs(labels[None], positives[latents])
             copies = device.put(points).repeat(len(latents), axis=0)
-            batches.append(_fields(fit_latents(copies, signs, length_scale, signal_sd)))
-    fields = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+            own_batches = None if batches is None else np.broadcast_to(batches, signs.shape)
+            parts.append(_fields(fit_latents(copies, signs, length_scale, signal_sd, own_batches)))
+    fields = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     # The latent functions share their points.
     fields["points"] = fields["points"][0].copy()
     model = GaussianProcess if len(labels) <= MAX_EXACT_SAMPLES else SparseGaussianProcess

@@ -67,11 +67,35 @@ def standardise(values: Array, centre: Array, scale: Array) -> Array:
         return device_of(values).xp.clip((values - centre) / scale, -1e100, 1e100)
 
 
-def fit_latents(points: Array, signs: np.ndarray, length_scale: float | None, signal_sd: float | None) -> Fit:
+def batch_terms(signs: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    """What each sample's batch says of its class, on the probit's scale. All three are problems × samples.
+
+    With this term given, the latent function gains nothing by recognising a batch. One more sample, which has
+    the whole cohort's mix of classes, keeps a batch of one class finite.
+    """
+    from scipy.special import ndtri
+
+    is_real = signs != 0
+    is_positive = signs > 0
+    overall = is_positive.sum(axis=1, keepdims=True) / is_real.sum(axis=1, keepdims=True)
+    cells = batches + (batches.max() + 1) * np.arange(len(signs))[:, None]
+    sizes = np.bincount(cells.ravel(), is_real.ravel())[cells]
+    positives = np.bincount(cells.ravel(), is_positive.ravel())[cells]
+    return (ndtri((positives + overall) / (sizes + 1)) - ndtri(overall)) * is_real
+
+
+def fit_latents(
+    points: Array,
+    signs: np.ndarray,
+    length_scale: float | None,
+    signal_sd: float | None,
+    batches: np.ndarray | None = None,
+) -> Fit:
     """Fit to standardised points, problems × samples × features.
 
     `signs`, problems × samples on the host, is +1 or −1, and then 0 for padding, whose points are zero.
-    The batch must not straddle `MAX_COLD_SAMPLES` or `MAX_EXACT_SAMPLES`.
+    The problems must not straddle `MAX_COLD_SAMPLES` or `MAX_EXACT_SAMPLES`.
+    `batches`, of the same shape, are the samples' laboratory batches, within which the classes are compared.
     """
     sizes = np.count_nonzero(signs, axis=1)
     n_varying = to_host((points != 0).any(axis=1).sum(axis=1))
@@ -87,8 +111,10 @@ def fit_latents(points: Array, signs: np.ndarray, length_scale: float | None, si
     else:
         basis = choose_basis(points, sizes, N_INDUCING)
         kernel = _through(basis, points)
+    put = device_of(points).put
+    prior_means = None if batches is None else put(batch_terms(signs, batches)[:, None])
     problems = Problems(
-        kernel, device_of(points).put(signs[:, None].astype(np.float64, order="C")), sizes, medians, free
+        kernel, put(signs[:, None].astype(np.float64, order="C")), sizes, medians, free, prior_means
     )
 
     state = problems.start()
@@ -103,14 +129,19 @@ def _through(basis: Array, points: Array) -> Inducing:
 
 
 def fit_and_predict(
-    values: Array, signs: np.ndarray, new_values: Array, length_scale: float | None, signal_sd: float | None
+    values: Array,
+    signs: np.ndarray,
+    new_values: Array,
+    length_scale: float | None,
+    signal_sd: float | None,
+    batches: np.ndarray | None,
 ) -> Array:
     """The `latent_margins` of new values, from training values that are not yet standardised."""
     device = device_of(values)
     is_real = device.put(signs[:, :, None] != 0)
     centre, scale = standardisation(values, is_real)
     points = device.xp.where(is_real, standardise(values, centre, scale), 0.0)
-    problems, state, basis = fit_latents(points, signs, length_scale, signal_sd)
+    problems, state, basis = fit_latents(points, signs, length_scale, signal_sd, batches)
     scales, sites, _ = problems.match(state)
     weights, explained, uncertain, _ = problems.kernel.posterior(scales, sites)
     return latent_margins(

@@ -16,6 +16,7 @@ from omicsgpu.methods.select.base import NO_FEATURE, Selector
 from omicsgpu.methods.thresholds import are_unequal, shifted
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples
+from omicsgpu.transforms.batch_centring import BatchCentring
 
 
 class Head(Protocol):
@@ -70,6 +71,11 @@ class GP:
     def _offsets(self, folds: Folds) -> np.ndarray:
         return -np.log(folds.class_sizes) * (are_unequal(folds)[:, None] & self.equal_priors)
 
+    def _settings(self, folds: Folds, samples: np.ndarray | slice) -> dict[str, Any]:
+        transform = folds.transform
+        batches = transform.batches[samples] if isinstance(transform, BatchCentring) else None
+        return {"length_scale": self.length_scale, "signal_sd": self.signal_sd, "batches": batches}
+
     def bytes_per_problem(self, folds: Folds) -> int:
         _notify_if_approximate(folds)
         return gp.bytes_per_problem(_most_training(folds), folds.n_classes)
@@ -77,7 +83,7 @@ class GP:
     def held_out(self, folds: Folds, values: Array, used: np.ndarray) -> Prediction:
         values = folds.device.xp.ascontiguousarray(values * folds.device.put(used[:, None, :]))
         probabilities = gp.held_out_probabilities(
-            values, folds.labels, folds.n_classes, length_scale=self.length_scale, signal_sd=self.signal_sd
+            values, folds.labels, folds.n_classes, **self._settings(folds, slice(None))
         )
         prediction = Prediction.held_out(folds, probabilities.transpose(0, 2, 1), probabilistic=True)
         return shifted(prediction, folds.for_held_out(self._offsets(folds)))
@@ -85,7 +91,7 @@ class GP:
     def fit(self, folds: Folds, values: np.ndarray) -> GPHead:
         _notify_if_approximate(folds)
         labels = folds.labels[folds.train]
-        settings = {"length_scale": self.length_scale, "signal_sd": self.signal_sd}
+        settings = self._settings(folds, folds.train[0])
         return GPHead(
             gp.fit_gp(values, labels, folds.n_classes, folds.device, **settings), self._offsets(folds)[0]
         )

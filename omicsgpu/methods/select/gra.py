@@ -25,6 +25,7 @@ from omicsgpu.methods.select.low_counts import candidates, eligibility_summaries
 from omicsgpu.primitives.criteria import CRITERIA, gra_grade
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Study
+from omicsgpu.transforms.batch_centring import BatchCentring
 
 _KEPT_BYTES = {"cpu": 1 << 26, "cuda": 1 << 32}
 _FEWEST_KEPT = 64
@@ -36,6 +37,7 @@ _DECIMALS = 12
 """Grades are compared to this many decimals, so that equal features tie on every device."""
 _ROUNDING = 1e-9
 _BY_LOCATION = tuple(float(name not in ("entropy", "bhattacharyya")) for name in CRITERIA)
+_BY_MEANS = tuple(float(name == "ttest") for name in CRITERIA)
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,15 @@ class GRA:
             cls(coefficient=coefficient) if weights is None else cls("expressed", tuple(weights), coefficient)
         )
 
-    def _suited_to(self, study: Study) -> "GRA":
-        """Usage is noisier where its gene is lower, so the criteria that reward unequal spreads would find levels."""
-        return replace(self, weights=_BY_LOCATION) if study.holds_usage else self
+    def _suited_to(self, folds: Folds) -> "GRA":
+        """Without the criteria that would find something other than the classes.
+
+        Centring levels the batches' means, but not their spreads, nor the ranks of their tied zeros. Usage is
+        noisier where its gene is lower, so the criteria that reward unequal spreads would find levels.
+        """
+        if isinstance(folds.transform, BatchCentring):
+            return replace(self, weights=_BY_MEANS)
+        return replace(self, weights=_BY_LOCATION) if folds.study.holds_usage else self
 
     def grade(self, scores: Array, low: Array, high: Array) -> Array:
         """Features × contrasts, on the device of `scores`."""
@@ -83,7 +91,7 @@ class GRA:
         del parts
         auc = 0.5 + scores[CRITERIA.index("roc")]
         xp.abs(scores, out=scores)
-        grades = self._suited_to(whole.study).grade(scores, scores.min(axis=1), scores.max(axis=1))
+        grades = self._suited_to(whole).grade(scores, scores.min(axis=1), scores.max(axis=1))
         return features, to_host(scores), to_host(auc), to_host(grades)
 
     def select(self, folds: Folds, top: int) -> np.ndarray:
@@ -92,7 +100,7 @@ class GRA:
         per_problem = len(contrast_classes(folds.n_classes))
         n_kept = _room_for_scores(folds) // (8 * len(CRITERIA) * len(features))
         keeps_scores = n_kept >= max(per_problem, min(len(folds) * per_problem, _FEWEST_KEPT))
-        grader = self._suited_to(folds.study)
+        grader = self._suited_to(folds)
         find_leaders = grader._leaders_in_one_pass if keeps_scores else grader._leaders_within_bounds
         step = max(1, (n_kept if keeps_scores else _MOST_OUTLINED) // per_problem)
 
