@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import omicsgpu as og
-from omicsgpu.device.arrays import to_host
+from omicsgpu.device.arrays import Device, to_host
 from omicsgpu.engine.gram import GramSummary
+from omicsgpu.methods.classify import gp
 from omicsgpu.options import DEFAULT_METHODS
 from tests import cohorts
 
@@ -144,3 +145,37 @@ def test_a_new_sample_is_not_taken_for_a_batch_that_only_shares_its_class():
     model = og.train(cohorts.read(values[::2], sheet), method="svm")
     calls = model.predict(values[1::2])
     assert (calls["predicted"] == sheet["label"][1::2].to_numpy()).all()
+
+
+def uneven_batches(seed, *, tied):
+    """Random classes, and two batches that agree with them in 80%. Centring cannot make the batches alike."""
+    rng = np.random.default_rng(seed)
+    tumor = rng.permutation(80) < 40
+    batches = tumor ^ (rng.random(80) < 0.2)
+    offsets = batches[:, None] * rng.normal(size=300)
+    if tied:
+        values = np.log2(rng.poisson(np.exp(rng.normal(-1, 2, 300)), (80, 300)) + 1)
+    else:
+        values = rng.normal(size=(80, 300)) * 2 ** (offsets / 2)
+    values = cohorts.named(values + offsets)
+    sheet = cohorts.sheet_of(values, np.where(tumor, "tumor", "normal"))
+    return values, sheet.assign(batch=np.where(batches, "x", "y"))
+
+
+@pytest.mark.parametrize(("method", "tied"), [("auto", True), ("gra-gp", True), ("gra-gp", False)])
+def test_a_batch_with_its_own_zeros_or_spreads_scores_chance(method, tied):
+    nulls = (cohorts.read(*uneven_batches(seed, tied=tied)) for seed in range(20))
+    scores = [cohorts.mean(og.evaluate(null, methods=method, repeats=1), method) for null in nulls]
+    # One run's standard deviation is about 0.07, so this is three standard errors.
+    assert np.mean(scores) == pytest.approx(0.5, abs=0.047)
+
+
+def test_a_gaussian_process_does_not_learn_a_batch_that_it_can_see():
+    rng = np.random.default_rng(0)
+    batches = np.arange(200) % 2
+    labels = batches ^ (np.arange(200) % 10 < 2)
+    values = batches[:, None] + rng.normal(0, 0.1, (200, 2))
+    centres = np.array([[0.0, 0.0], [1.0, 1.0]])
+    plain, within = (gp.fit_gp(values, labels, 2, Device("cpu"), batches=given) for given in (None, batches))
+    assert_allclose(plain.probabilities(centres)[:, 1], [0.2, 0.8], atol=0.04)
+    assert_allclose(within.probabilities(centres), 0.5, atol=0.02)

@@ -28,3 +28,10 @@ def test_a_model_of_format_1(method):
     expected = pd.read_csv(FORMAT_1 / f"{method}.tsv", sep="\t", keep_default_na=False)
     cohorts.assert_same_predictions(model.predict(FORMAT_1 / "store.h5"), expected, 1e-9)
     assert (model.about["settings"]["method"], model.classes) == (method, ("normal", "tumor", "x"))
+
+
+def test_plda_of_format_1_is_recentred():
+    """Its own training samples are centred already, so their calls stay."""
+    model = og.load_model(FORMAT_1 / "plda.h5")
+    plain, recentred = (model.predict(FORMAT_1 / "store.h5", recentre=each) for each in (False, True))
+    assert recentred["predicted"].tolist() == plain["predicted"].tolist()

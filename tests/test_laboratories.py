@@ -12,6 +12,7 @@ from scipy import stats
 
 import omicsgpu as og
 from omicsgpu.cli import main
+from omicsgpu.model.bridge import FEWEST_FEATURES
 from omicsgpu.model.landmarks import matched
 from tests import cohorts
 
@@ -148,6 +149,53 @@ def test_recentring_takes_the_prevalence_and_no_label(model):
     cohorts.assert_same_predictions(calls, model.predict(new, recentre=True, prevalence=0.06), 1e-12)
 
 
+@pytest.mark.parametrize("skew", [np.r_[np.full(40, 0.1), np.full(N_FEATURES - 40, 5)], 1])
+def test_z_scores_with_long_tails_and_unequal_classes_keep_their_calls(skew):
+    logs, sheet = study(300, share=0.2, effect=0.6)
+    skewed = np.exp(skew * (logs - LEVELS))
+    scores = (skewed - skewed.mean()) / skewed.std()
+    trained = og.train(cohorts.read(scores[::2], sheet))
+    truth = sheet["label"][1::2].to_numpy()
+    for recentre in (False, True):
+        calls = trained.predict(scores[1::2] + 3, scale="log", recentre=recentre)
+        assert (calls["predicted"] == truth).groupby(truth).mean().min() >= 0.85
+
+
+def test_an_operating_point_holds_on_shifted_samples():
+    cohort = og.simulate(n_samples=800, n_features=2000, fold_change=1.6, imbalance=1, seed=2)
+    is_training = np.arange(800) % 4 == 0
+    trained = og.train(cohort.select(np.flatnonzero(is_training)), specificity=0.95)
+    normal = np.asarray(cohort.sheet["label"])[~is_training] == "normal"
+    for recentre in (False, True):
+        calls = trained.predict(cohort.to_frame()[~is_training] / 7, scale="linear", recentre=recentre)
+        assert (calls["flags"] == "other_laboratory").all()
+        # With 100 such samples in training, the share reached has a standard deviation of 0.022.
+        assert (calls["predicted"][normal] == "normal").mean() == pytest.approx(0.95, abs=0.05)
+
+
+def test_plda_without_landmarks_is_recentred():
+    logs, sheet = study()
+    trained = og.train(counts_of(logs.iloc[:, :15]), samples=sheet, method="plda")
+    new, truth = study(offsets=EFFECT, seed=2)
+    new = counts_of(new.iloc[:, :15])
+    assert trained.bridge is None
+    assert right(trained.predict(new), truth) < 0.7
+    assert right(trained.predict(new, recentre=True), truth) >= 0.9
+
+
+def test_an_empty_cell_is_filled_in_a_model_with_the_fewest_landmarks():
+    logs, sheet = study()
+    trained = og.train(cohorts.read(logs.iloc[:, :FEWEST_FEATURES], sheet))
+    new, truth = study(10, seed=2)
+    new = new.iloc[:, :FEWEST_FEATURES]
+    new.iloc[3, -1] = np.nan
+    with pytest.raises(og.InputError, match="Use --allow-missing"):
+        trained.predict(new, scale="log")
+    calls = trained.predict(new, scale="log", allow_missing=True)
+    assert np.flatnonzero(calls["flags"].str.contains("missing_features")).tolist() == [3]
+    assert right(calls, truth) == 1
+
+
 def test_recentring_needs_enough_samples_and_a_new_cohort(model):
     with pytest.raises(og.InputError, match="10 or more samples"):
         model.predict(study(9)[0], recentre=True)
@@ -214,3 +262,12 @@ def test_a_breast_model_flags_other_tissues(shared):
         calls = trained.predict(cohorts.real(shared, name, scale="log"), allow_missing=True)
         assert calls["flags"].str.contains("far_from_training").mean() >= 0.9
         assert calls.filter(like="p_").to_numpy().max() < 0.9
+
+
+def test_a_small_breast_model_flags_colon_in_the_same_units(shared):
+    breast, colon = (
+        shared / "cohorts" / name / "matrix.tsv.gz" for name in ("gse183947_breast", "gse50760_colorectal")
+    )
+    sheet = breast.with_name("samples.tsv")
+    trained = og.train(breast, samples=sheet, scale="linear", features=colon, method="svm")
+    assert (trained.predict(colon, scale="linear", allow_missing=True)["flags"] != "").mean() >= 0.9

@@ -16,7 +16,7 @@ import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.evaluation.results import nested
 from omicsgpu.report import prediction_page
-from tests.cohorts import cohort, files, frames, read
+from tests.cohorts import assert_same_predictions, cohort, files, frames, read
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -167,3 +167,13 @@ assert "matplotlib" not in sys.modules
         [sys.executable, "-c", script, *files(tmp_path / "in", values, sheet)], cwd=tmp_path, check=True
     )
     assert "s000 is called" in text_of(tmp_path / "calls.html")
+
+
+def test_predict_shows_the_symbols_of_an_annotation(tmp_path):
+    values, sheet = frames(30, 40)
+    model = og.train(read(values, sheet), method="svm")
+    annotation = pd.DataFrame({"feature": values.columns, "symbol": [f"SYM{i}" for i in range(40)]})
+    annotation.to_csv(tmp_path / "genes.tsv", sep="\t", index=False)
+    calls = og.predict(model, values, annotation=tmp_path / "genes.tsv", out=tmp_path / "calls.tsv")
+    assert_same_predictions(calls, model.predict(values))
+    assert "SYM3" in (tmp_path / "calls.html").read_text()

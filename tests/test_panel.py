@@ -1,5 +1,7 @@
 """Method `panel`: a few features that need no others."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy.special import expit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import omicsgpu as og
+from omicsgpu.cli import main
 from omicsgpu.device.arrays import Device, to_host
 from omicsgpu.primitives.forward_selection import centred_moments, forward_selection, ridge_weights
 from tests import cohorts
@@ -45,6 +48,22 @@ def test_the_formula_gives_the_score_by_hand(counts):
     assert weights.sum() == pytest.approx(0, abs=1e-12)
     assert len(values) > 10
     assert_allclose(model.predict(new.loc[values.index])["p_tumor"], by_hand, atol=1e-10)
+
+
+@pytest.mark.parametrize("aim", ["specificity", "sensitivity"])
+@pytest.mark.parametrize("positive", ["tumor", "normal"])
+def test_the_printed_threshold_gives_the_calls_by_hand(aim, positive, tmp_path, capsys):
+    values, sheet = cohorts.frames(400, 30, effect=0.4)
+    values[::4].T.to_csv(tmp_path / "values.csv")
+    sheet[::4].to_csv(tmp_path / "sheet.csv", index=False)
+    command = f"train {tmp_path}/values.csv --samples {tmp_path}/sheet.csv --scale log --method panel --top 4"
+    assert main(f"{command} --{aim} 0.95 --positive {positive} --out {tmp_path}/m.h5".split()) == 0
+    threshold = float(re.search(r"log odds of ([-+]\d+\.\d+)", capsys.readouterr().out)[1])
+    model = og.load_model(tmp_path / "m.h5")
+    formula = model.formula().set_index("term")[positive]
+    log_odds = values[model.features] @ formula[model.features] + formula["(intercept)"]
+    is_positive = (model.predict(values, scale="log")["predicted"] == positive).tolist()
+    assert is_positive == (log_odds > threshold).tolist() != (log_odds > 0).tolist()
 
 
 def test_logs_and_missing_features_are_refused():

@@ -15,6 +15,8 @@ from omicsgpu.study.study import Samples
 FEWEST_FEATURES = 20
 """The ranks of fewer say too little."""
 _MOST_DEVIATIONS = 2.0
+_LEAST_LEVELS = 0.25
+"""Features have levels of their own if those vary by this share of a typical feature's variance."""
 _DOUBT = 0.1
 """The share of a shifted sample's probability that follows the priors, whatever the sample holds."""
 _DOUBT_IF_FAR = 0.25
@@ -32,7 +34,7 @@ class Fallback:
     """A classifier that was trained on the training samples as they come over the bridge.
 
     Attributes:
-        means: its features × classes, in those samples.
+        means: its features × classes: see `Bridge.crossed_means`.
         cut: its own threshold, where the model has an operating point.
     """
 
@@ -71,6 +73,12 @@ class Bridge:
         """Each feature's value midway between the classes."""
         return self.means.mean(axis=1)
 
+    @cached_property
+    def _has_levels(self) -> bool:
+        """Features that come centred, as z-scores do, have none: their `middle` is only the difference of the classes."""
+        features = self.landmarks.features
+        return bool(self.middle[features].var() > _LEAST_LEVELS * np.median(self.variances[features]))
+
     def n_known(self, present: np.ndarray) -> int:
         """How many of the landmarks are among these features."""
         return int(present[self.landmarks.features].sum())
@@ -87,6 +95,9 @@ class Bridge:
         values = matched(values, values[:, anchors], trimmed(self.landmarks.reference)[known])
         # A platform may keep all, some or none of the features' usual levels, as a two-colour array keeps none.
         levels = np.column_stack([np.ones(len(both)), self.middle[both]])
+        if not self._has_levels:
+            values -= self.middle[both]
+            levels = levels[:, :1]
         values -= (levels @ np.linalg.lstsq(levels[anchors], values[:, anchors].T, rcond=1e-9)[0]).T
         values *= present[both]
         return Deviations(values[:, len(known) :], values[:, : len(known)])
@@ -95,9 +106,19 @@ class Bridge:
         """The deviations, shrunk to the size of training's if they are larger, since the excess is not biology."""
         of_features, of_landmarks = self.deviations(samples, present, features)
         sizes = np.sqrt((of_landmarks**2).sum(axis=1, keepdims=True) / self.n_known(present))
-        return self.bounded(of_features / np.maximum(sizes / (self.spread or 1), 1), features)
+        return self._bounded(of_features / np.maximum(sizes / (self.spread or 1), 1), features)
 
-    def bounded(self, deviations: np.ndarray, features: np.ndarray) -> np.ndarray:
+    def crossed(self, samples: Samples, features: np.ndarray) -> np.ndarray:
+        """The values of training samples, had each come alone from another laboratory."""
+        return self.middle[features] + self.alone(samples, np.ones(len(self.means), bool), features)
+
+    def crossed_means(self, samples: Samples, labels: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """Features × classes, of the training samples as recentring takes them: neither shrunk nor bounded."""
+        deviations = self.deviations(samples, np.ones(len(self.means), bool), features).of_features
+        means = [deviations[labels == label].mean(axis=0) for label in range(self.means.shape[1])]
+        return self.middle[features, None] + np.column_stack(means)
+
+    def _bounded(self, deviations: np.ndarray, features: np.ndarray) -> np.ndarray:
         """So that no feature which a platform measures in its own way decides a sample."""
         limits = _MOST_DEVIATIONS * np.sqrt(self.variances[features])
         return deviations.clip(-limits, limits)

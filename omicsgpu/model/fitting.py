@@ -1,7 +1,7 @@
 """Fitting a method on a whole cohort. `train` saves the result, and `evaluate --test` tests it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -73,15 +73,9 @@ class WholeCohort:
         return Bridge.fit(landmarks, samples, means, novelty.variances)
 
     def _fallback(self, bridge: Bridge, auto: Auto, aim: AtOperatingPoint | None) -> Fallback:
-        def values_of(features: np.ndarray) -> np.ndarray:
-            present = np.ones(len(bridge.means), bool)
-            return bridge.middle[features] + bridge.alone(self.folds.samples(), present, features)
-
-        classifier, values, inner, held_out = fit_sturdy(auto, self.folds, values_of)
-        labels = self.design.labels
-        means = np.column_stack(
-            [values[labels == label].mean(axis=0) for label in range(self.folds.n_classes)]
-        )
+        samples = self.folds.samples()
+        classifier, inner, held_out = fit_sturdy(auto, self.folds, partial(bridge.crossed, samples))
+        means = bridge.crossed_means(samples, self.design.labels, classifier.features)
         cut = aim.cut_from(self.folds, inner, held_out) if aim is not None and len(inner.folds) else None
         return Fallback(classifier, means, cut)
 

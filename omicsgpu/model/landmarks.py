@@ -102,15 +102,16 @@ class Landmarks:
     def fit(cls, samples: Samples, means: np.ndarray, ids: np.ndarray, groups: np.ndarray) -> "Landmarks":
         """From the training samples, their features' `means` and `ids`, and their patients."""
         by_id = np.argsort(ids, kind="stable")
-        features = by_id[np.argsort(means[by_id].round(9), kind="stable")][
-            :: -(-len(means) // MOST_LANDMARKS)
-        ]
+        by_mean = by_id[np.argsort(means[by_id].round(9), kind="stable")]
+        features = by_mean[:: -(-len(means) // MOST_LANDMARKS)]
         some = slice(None, None, -(-len(samples) // _MOST_SAMPLES))
         values = samples.values(features)[some]
         reference = np.sort(values, axis=1).mean(axis=0)
         least = float(np.median(values.std(axis=0))) / 4 + 1e-9
         misfits = _misfits(values, reference)
-        misfit_limit = float(max(1.3 * np.quantile(misfits, 0.99), 4 * np.median(misfits), least))
+        # Few samples understate a long tail, so the limit is widened by about its own standard error.
+        widening = 1 + 0.5 / np.sqrt(len(values))
+        misfit_limit = float(widening * max(1.3 * np.quantile(misfits, 0.99), 4 * np.median(misfits), least))
 
         values = matched(values, values, reference)
         lows, lows_without = _lowest(values, groups[some])

@@ -57,10 +57,9 @@ def _fit(importance: Array, floor: float, batch: Folds, span: slice, values: Arr
 
 
 class Sturdy(NamedTuple):
-    """The classifier, its `values` in training (samples × its features), and its prediction in some inner folds."""
+    """The classifier, and its prediction in some inner folds."""
 
     classifier: Panel
-    values: np.ndarray
     inner: InnerFolds
     held_out: Prediction
 
@@ -93,4 +92,4 @@ def fit_sturdy(auto: Auto, folds: Folds, values_of: Callable[[np.ndarray], np.nd
     model = PanelModels(
         np.arange(len(used)), centres[used], scales[used], slope * weights[0].T[used], slope * intercepts[0]
     )
-    return Sturdy(Panel(features, ClippedHead(model, least)), values[:, places[0, used]], inner, held_out)
+    return Sturdy(Panel(features, ClippedHead(model, least)), inner, held_out)
