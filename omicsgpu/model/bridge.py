@@ -75,7 +75,7 @@ class Bridge:
 
     @cached_property
     def _has_levels(self) -> bool:
-        """Features that come centred, as z-scores do, have none: their `middle` is only the difference of the classes."""
+        """Centred features, such as z-scores, have none: their `middle` holds only the classes' difference."""
         features = self.landmarks.features
         return bool(self.middle[features].var() > _LEAST_LEVELS * np.median(self.variances[features]))
 
