@@ -142,4 +142,8 @@ def test_a_model_of_format_2(method):
     folder = FIXTURES / "format-2"
     expected = pd.read_csv(folder / f"{method}.tsv", sep="\t", keep_default_na=False)
     data = folder / ("batches-store.h5" if method.endswith("batches") else "store.h5")
-    cohorts.assert_same_predictions(og.predict(folder / f"{method}.h5", data), expected, 1e-9)
+    layer = None
+    if method.startswith("joint"):
+        data = folder / "outcomes.h5"
+        layer = {"protein": folder / "protein.h5"}
+    cohorts.assert_same_predictions(og.predict(folder / f"{method}.h5", data, layer=layer), expected, 1e-9)

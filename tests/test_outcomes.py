@@ -246,6 +246,20 @@ def test_intervals_and_survival_probabilities_hold_on_new_samples():
     assert 0.4 < (table["risk_group"] == "high").mean() < 0.6
 
 
+def test_one_table_may_hold_the_profiles_and_the_clinical_columns():
+    counts, _, sheet = outcome_frames()
+    sheet = sheet.assign(ki67=sheet["age"].fillna(60) / 7, ic50=sheet["value"]).set_index("sample")[
+        ["ki67", "ic50"]
+    ]
+    table = counts.join(sheet)
+    roles = {"value": "ic50", "covariates": "ki67"}
+    model = og.train(table[:40], **roles)
+    expected = model.predict(counts[40:], samples=sheet.reset_index())
+    cohorts.assert_same_predictions(model.predict(table[40:].drop(columns="ic50")), expected)
+    tested = og.evaluate(table[:40], test=table[40:], **roles).predictions
+    assert_allclose(tested["predicted"][:20], expected["predicted"])
+
+
 def test_a_joint_model_reaches_its_specificity():
     counts, _, sheet = outcome_frames(1400, 40)
     options = {"label": "label", "covariates": "age", "specificity": 0.9}
@@ -272,7 +286,9 @@ def test_a_joint_model_reaches_its_specificity():
         (lambda c, s, p: og.train(c, samples=s, value="value", layer=p).predict(c), "--layer NAME=FILE"),
         (lambda c, s, p: og.train(c, samples=s, value="value").predict(c, layer=p), "no layer 'protein'"),
         (
-            lambda c, s, p: og.train(c, samples=s, value="value", covariates="age").predict(c),
+            lambda c, s, p: og.train(c, samples=s, value="value", covariates="age").predict(
+                c, samples=s[["sample"]]
+            ),
             "covariates 'age'",
         ),
         (lambda c, s, p: og.train(c, samples=s, value="value").predict(c, prevalence=0.2), "--prevalence"),

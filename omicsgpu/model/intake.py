@@ -1,7 +1,7 @@
 """Reading new samples for a model, and refusing those that it cannot score."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -49,8 +49,17 @@ def _options_for(model: "Model", data: Any, reading: dict[str, Any]) -> dict[str
     return {**reading, "known_features": model.features, "keep_missing": True}
 
 
+def with_own_columns(data: Any, reading: dict[str, Any], columns: Mapping[str, Any]) -> dict[str, Any]:
+    """With no sheet, the columns that training used must stand in the table itself, where they are no features."""
+    if reading.get("samples") is not None or _knows_scale(data):
+        return reading
+    return reading | {role: name for role, name in columns.items() if name and reading.get(role) is None}
+
+
 def _read_main(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
     reading = _options_for(model, data, reading)
+    if needed := model.about["cohort"].get("covariates"):
+        reading = with_own_columns(data, reading, {"covariates": needed})
     if (
         measure := not _knows_scale(data)
         and not reading.get("measure")

@@ -16,7 +16,7 @@ from omicsgpu.messages import notice
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.lineup import Lineup
 from omicsgpu.methods.spec import MethodSpec
-from omicsgpu.model.intake import expecting, require_layers
+from omicsgpu.model.intake import expecting, require_layers, with_own_columns
 from omicsgpu.model.model import Assessment, Model
 from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.model.runs import FEWEST_RECENTRED
@@ -45,6 +45,9 @@ def read_test(data: Any, design: Design, normalize: str | None, layer: Any, **re
         name: (own, _options_for(training.layers[name], own, {"scale": scale}, None))
         for name, (own, scale) in asked.items()
     }
+    columns = {role: design.columns.get(role) for role in ("value", "time", "event")}
+    covariates = None if design.covariates is None else design.covariates.coding.column_names
+    reading = with_own_columns(data, reading, columns | {"covariates": covariates})
     with in_test_cohort():
         cohort = with_layers(read(data, **_options_for(training, data, reading, normalize)), layers, [])
     return with_columns(cohort, design.columns)
