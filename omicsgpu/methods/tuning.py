@@ -15,6 +15,8 @@ from omicsgpu.study.folds import HELD_OUT, Folds
 from omicsgpu.study.splits import Splits, assign_folds, compositions, has_every_class
 
 INNER_FOLDS = 5
+_MEASURED_INNER_FOLDS = 3
+"""For a value or survival, five take nearly twice as long and gain next to nothing."""
 _TEMPERING = 1 / 3
 _UNTUNED_SLOPE = 4.0
 """With no inner folds, a sample that fits one of two classes perfectly gets a probability of 0.98."""
@@ -38,7 +40,7 @@ class InnerFolds:
 
 
 def inner_folds(folds: Folds, marks: np.ndarray, seed: int) -> InnerFolds:
-    """Five for each problem: fewer if a class has few patients, and none if it has one.
+    """Five for each problem of classes: fewer if a class has few patients, and none if it has one.
 
     Patients are dealt in the order of their samples' `marks` (problems × samples), any numbers that the order of
     the samples does not affect, so that it does not affect the folds either.
@@ -50,9 +52,8 @@ def inner_folds(folds: Folds, marks: np.ndarray, seed: int) -> InnerFolds:
     first_places = np.full((len(folds), folds.groups.max() + 1), folds.n_samples)
     np.minimum.at(first_places.reshape(-1), rows * first_places.shape[1] + folds.groups, places)
     groups = first_places[:, folds.groups]
-    n_folds = np.minimum(
-        np.count_nonzero(compositions(folds.labels, groups), axis=1).min(axis=1), INNER_FOLDS
-    )
+    most = INNER_FOLDS if folds.measured is None else _MEASURED_INNER_FOLDS
+    n_folds = np.minimum(np.count_nonzero(compositions(folds.labels, groups), axis=1).min(axis=1), most)
     fold_of = assign_folds(folds.labels, groups, n_folds=n_folds, repeats=1, seeds=[seed] * len(folds))
     splits = Splits.of(fold_of[:, 0])
     parents = splits.repeats - 1
