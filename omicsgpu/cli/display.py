@@ -246,10 +246,9 @@ _MARKER_NUMBERS = {
 
 
 def _panel_score(row: dict[str, Any], metric: str) -> str:
-    from omicsgpu.evaluation.metric_names import form_for
+    from omicsgpu.report.metric_tables import forms
 
-    forms = [form_for(row[metric])] * 2 if metric == "mae" else []
-    return _interval(row[metric], row[f"{metric}_low"], row[f"{metric}_high"], *forms)
+    return _interval(row[metric], row[f"{metric}_low"], row[f"{metric}_high"], *forms(metric, row[metric]))
 
 
 def _markers(result: Any) -> None:

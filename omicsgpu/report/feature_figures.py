@@ -79,7 +79,9 @@ def heat_map(profiles: Profiles, classes: Sequence[str]) -> Figure:
 
 
 def panel_sizes(table: pd.DataFrame, metric: str, title: str, chance: float) -> Figure:
-    figure, (axes,) = panels(HALF, 3.3, left=0.75, key=[("guessing", GUIDE), ("smallest within one SE", RING)])
+    figure, (axes,) = panels(
+        HALF, 3.3, left=0.75, key=[("guessing", GUIDE), ("smallest within one SE", RING)]
+    )
     sizes = table["size"].to_numpy()
     mean, low, high = (table[metric + end].to_numpy() for end in ("", "_low", "_high"))
     axes.axhline(chance, **GUIDE)

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.evaluation.exhibits import MarkerExhibits
-from omicsgpu.evaluation.metric_names import amount, form_for, metric_name, metric_title
+from omicsgpu.evaluation.metric_names import amount, metric_name, metric_title
 from omicsgpu.messages import counted
 from omicsgpu.report import common, feature_figures, shared_charts
 from omicsgpu.report.common import MOST_ROWS
 from omicsgpu.report.marker_charts import FDR, marker_charts
 from omicsgpu.report.marker_wording import MarkerWording
+from omicsgpu.report.metric_tables import forms
 from omicsgpu.report.outcome_words import joined
 from omicsgpu.report.page import Block, Cell, Chart, Page, Prose, Table, cut_short, interval, number
 from omicsgpu.report.wording import About, Step, Wording
@@ -17,12 +18,6 @@ from omicsgpu.report.wording import About, Step, Wording
 
 def _scores(row: pd.Series, metric: str) -> tuple[float, float, float]:
     return row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
-
-
-def _panel_cell(row: pd.Series, metric: str) -> Cell:
-    """The mean absolute error is in the value's own units, which may be of any size."""
-    forms = [form_for(row[metric])] * 2 if metric == "mae" else []
-    return interval(*_scores(row, metric), *forms)
 
 
 def _smallest(panels: pd.DataFrame) -> pd.Series:
@@ -163,7 +158,10 @@ def _panels(features: pd.DataFrame, panels: pd.DataFrame, words: MarkerWording) 
             "the procedure and not the one list above. Means, with 95% intervals below them.",
             ["Features", *titles.values()],
             [
-                [f"{int(row['size']):,}", *(_panel_cell(row, name) for name in titles)]
+                [
+                    f"{int(row['size']):,}",
+                    *(interval(*_scores(row, name), *forms(name, row[name])) for name in titles),
+                ]
                 for _, row in panels.iterrows()
             ],
             range(4),
