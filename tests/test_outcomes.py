@@ -260,6 +260,16 @@ def test_one_table_may_hold_the_profiles_and_the_clinical_columns():
     assert_allclose(tested["predicted"][:20], expected["predicted"])
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_tiny_cohorts_with_few_events_and_ties_get_finite_scores(seed):
+    counts, _, sheet = outcome_frames(12, 30, seed=seed)
+    sheet["time"] = np.random.default_rng(seed).integers(1, 5, 12)
+    sheet["event"] = (sheet["time"].rank(method="first") > 8).astype(int)
+    options = {"time": "time", "event": "event", "folds": 2, "repeats": 2, "group": "none"}
+    result = og.evaluate(counts, samples=sheet, methods=["auto", "panel"], **options)
+    assert np.isfinite(result.predictions["score"]).all()
+
+
 def test_a_joint_model_reaches_its_specificity():
     counts, _, sheet = outcome_frames(1400, 40)
     options = {"label": "label", "covariates": "age", "specificity": 0.9}

@@ -47,8 +47,12 @@ def targets_of(folds: Folds) -> Targets:
         members = folds.members()
         return Targets(members - 1 / folds.n_classes, balancing_weights(members), members)
     residuals, variances = _residuals(folds)
-    weights = variances / variances.sum(axis=1, keepdims=True)
+    # In a tiny inner fold the only event may come last, which tells nothing. Its targets are then all 0.
+    is_blank = ~((residuals > 0).any(axis=1) & (residuals < 0).any(axis=1))[:, None]
+    weights = np.where(is_blank, folds.train, variances)
+    weights /= weights.sum(axis=1, keepdims=True)
     values = residuals / np.where(variances > 0, variances, 1)
-    values /= np.sqrt((weights * values**2).sum(axis=1, keepdims=True))
+    values /= np.sqrt((weights * values**2).sum(axis=1, keepdims=True)) + is_blank
     members = np.stack([np.maximum(-residuals, 0), np.maximum(residuals, 0)], axis=1)
+    members += (is_blank * weights)[:, None]
     return Targets(*map(folds.device.put, (values[:, None], weights, members)))
