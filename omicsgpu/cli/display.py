@@ -177,7 +177,7 @@ def _evaluation(result: Any) -> None:
 
     words = Wording(result.about)
     metrics = nested(result.metrics)
-    _metrics(result.about, metrics, nested(result.by_class))
+    _metrics(result.about | result.exhibits.validation.scoring.record(), metrics, nested(result.by_class))
     added = Parts(words, metrics, result.differences.to_dict("records")).answer()
     for sentence in filter(None, [added, *assumptions(result.about)]):
         _say("", sentence)

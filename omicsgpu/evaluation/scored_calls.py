@@ -90,7 +90,7 @@ def _measured(model: Model, cohort: Cohort, calls: pd.DataFrame) -> _Known | Non
 
 @dataclass(frozen=True, eq=False)
 class ScoredCalls:
-    """`labels` are all the samples' outcomes as text, from `column`. `validation` has the samples that can be scored."""
+    """`labels` are all the samples' outcomes as text, from `column`. `validation` has those that can be scored."""
 
     column: str
     labels: np.ndarray

@@ -160,7 +160,8 @@ class PredictionPage:
         return [
             Prose(
                 f"The {self._words.outcome.labels} in {record['label']!r} {self._words.outcome.verb} "
-                f"{outcome_summary(record)}. These figures estimate accuracy only if none of these samples, or their patients, trained the model."
+                f"{outcome_summary(record)}. These figures estimate accuracy only if none of these samples, or "
+                "their patients, trained the model."
             ),
             all_metrics("Metrics on these samples", record["metrics"], record, horizon=record.get("horizon")),
             each_class(record["by_class"], "the result's attrs"),
@@ -168,15 +169,14 @@ class PredictionPage:
 
     def _page(self, of_calls: Sequence[Block], of_labels: Sequence[Block]) -> Page:
         about = self.model.about
-        trained = outcome_summary(about["cohort"])
+        cohort = about["cohort"]
+        trained = f"{cohort['n_samples']:,} samples {with_outcome(cohort)}"
         heading = f"{self._readout.noun.capitalize()}s"
         facts = {
             "Samples": f"{len(self.calls):,}",
             heading: self._readout.summary(),
             "Model": f"{self._words.title}, on {counted(model_tables.n_features(self.model), 'feature')}",
-            "Trained on": trained
-            if self.model.classes
-            else f"{about['cohort']['n_samples']:,} samples {with_outcome(about['cohort'])}",
+            "Trained on": outcome_summary(cohort) if self.model.classes else trained,
             "In its validation": model_tables.validated(self.model),
         }
         sections: dict[str, Sequence[Block]] = {

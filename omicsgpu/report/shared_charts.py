@@ -101,10 +101,11 @@ def sample_charts(sample_map: SampleMap, words: Wording) -> list[Block]:
     caption += (
         "Classes can be told apart without parting here."
         if words.are_classes
-        else "The samples are cut into two groups only to colour them. An outcome can be predicted without showing here."
+        else "The two groups only serve to colour the samples. An outcome can be predicted without showing here."
     )
     if len(scores) < cohort["n_samples"]:
-        caption += f" {len(scores):,} of the samples are drawn, evenly from the {'classes' if words.are_classes else 'groups'}."
+        groups = "classes" if words.are_classes else "groups"
+        caption += f" {len(scores):,} of the samples are drawn, evenly from the {groups}."
     by_class = sample_figures.pca(scores, shares, 0, sample_map.labels, classes)
     charts: list[Block] = [Chart("pca", f"Principal components, by {by}", caption, by_class)]
     if sample_map.batches is not None:

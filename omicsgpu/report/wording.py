@@ -304,10 +304,11 @@ class Wording:
     def permutation(self, n_permutations: int) -> str:
         columns = self.about["cohort"]["columns"]
         kept = [name for name, role in (("patients", "group"), ("batches", "batch")) if columns[role]]
+        respecting = f" that respected {joined(kept)}" if kept else ""
         labels = self.outcome.labels
         return (
             f"{metric_title(self.scoring.headline)} was tested by repeating the whole procedure on "
-            f"{counted(n_permutations, 'permutation')} of the {labels}{f' that respected {joined(kept)}' if kept else ''}"
+            f"{counted(n_permutations, 'permutation')} of the {labels}{respecting}"
             f", with p = (1 + b)/(1 + N), where b of the N permutations scored at least as high as the real {labels}."
         )
 
