@@ -160,11 +160,6 @@ class EvaluationPage:
             words.permutation(words.settings["permutations"]) if self.permutations else "",
         ]
 
-    def _outcome_sections(self) -> dict[str, list[Block]]:
-        if self.words.are_classes:
-            return ClassSections(self.exhibits, self.words).sections(self._scores)
-        return {"Predictions": [measured_chart(self.exhibits.validation, self.words.column)]}
-
     def page(self) -> Page:
         words = self.words
         cautions = [
@@ -188,13 +183,14 @@ class EvaluationPage:
                 self._intervals("methods", words.scoring.headline),
                 self._intervals(words.scoring.secondary, words.scoring.secondary),
                 *self._parts.tables(),
+                None if words.are_classes else measured_chart(self.exhibits.validation, words.column),
                 all_metrics("All metrics", self._scores, self.about["cohort"], p_values, self._horizon),
                 each_class(nested(self.by_class), "metrics.json"),
                 self._differences(),
                 shared_charts.permutation_chart(self.permutations),
             ],
             "Batches": [held_out_table(self.held_out_batches)],
-            **self._outcome_sections(),
+            **(ClassSections(self.exhibits, words).sections(self._scores) if words.are_classes else {}),
             "Samples": shared_charts.sample_charts(self.exhibits.sample_map, words),
         }
         closing = common.closing(words, self._paragraph(), words.steps(self._asked_for))

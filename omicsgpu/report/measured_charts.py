@@ -29,7 +29,7 @@ def _risk_groups(validation: Validation, column: str) -> Chart:
     methods, note = first_methods(list(validation.predictions), _MOST_PANELS)
     scoring = validation.scoring
     sentences = [
-        "Kaplan-Meier curves with 95% bands. A risk is high above the median score of the training samples."
+        "Kaplan-Meier curves with 95% bands. High risk means a score above the training samples' median."
     ]
     if validation.splits[-1].repeat > 1:
         sentences.append(

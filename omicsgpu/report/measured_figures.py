@@ -46,12 +46,12 @@ def _row_of_panels(n_panels: int, **layout: Any) -> tuple[Figure, list[Axes], fl
 
 def _name_axes(axes: Axes, across: str, up: str) -> None:
     axes.set(xlabel=across, ylabel=up)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 4, 5, 10]))
 
 
 def against_observed(tables: Mapping[str, pd.DataFrame], name: str) -> Figure:
     """A panel for each method's rows of predictions.tsv. `name` is the value's."""
-    key = [("exactly right", GUIDE), ("95% interval", _BAND), ("outside its interval", RING)]
+    key = [("exactly right", GUIDE), ("95% interval", _BAND), ("outside it", RING)]
     figure, grid, room = _row_of_panels(len(tables), key=key)
     name = shortened([name], 1.7)[0]
     numbers = pd.concat(tables.values())[["label", "predicted"]].to_numpy()
@@ -146,5 +146,5 @@ def ranked_values(calls: pd.DataFrame, name: str) -> Figure:
     axes.plot(places + 1, shown["predicted"], ms=4, mew=0, **dot_style(0))
     axes.plot(places[is_flagged] + 1, shown["predicted"][is_flagged], **RING)
     axes.set(xlabel="Samples, in order of their prediction", ylabel=f"Predicted {shortened([name], 1.5)[0]}")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10], integer=True))
     return figure

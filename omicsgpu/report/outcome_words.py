@@ -130,10 +130,10 @@ def class_sizes(classes: Mapping[str, int]) -> str:
 def outcome_summary(record: Mapping[str, Any]) -> str:
     """
     >>> outcome_summary({"outcome": "survival", "n_events": 40, "longest_time": 120.5})
-    '40 events, and follow-up to time 120.5'
+    '40 events and follow-up to time 120.5'
     """
     if kind_of(record) == "survival":
-        return f"{counted(record['n_events'], 'event')}, and follow-up to time {record['longest_time']:g}"
+        return f"{counted(record['n_events'], 'event')} and follow-up to time {record['longest_time']:g}"
     if kind_of(record) == "value":
         form = form_for(record["value"]["sd"] or record["value"]["mean"])
         value = {name: format(number, form) for name, number in record["value"].items()}

@@ -47,10 +47,14 @@ def _flags(flags: str) -> str:
     return "; ".join(_FLAGS.get(flag, flag.replace("_", " ")) for flag in flags.split(";"))
 
 
+def _move(size: float) -> str:
+    return number(size, "+.2g" if abs(size) < 99 else "+,.0f")
+
+
 def _terms(titles: np.ndarray, moves: np.ndarray, sign: int) -> str:
     """The largest moves of one sign."""
     largest = [place for place in common.by_falling(sign * moves)[:_REASONS] if sign * moves[place] > 0]
-    terms = [f"{titles[place]}\N{NO-BREAK SPACE}{number(moves[place], '+.2g')}" for place in largest]
+    terms = [f"{titles[place]}\N{NO-BREAK SPACE}{_move(moves[place])}" for place in largest]
     return ", ".join(terms) or UNDEFINED
 
 

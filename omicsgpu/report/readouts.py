@@ -181,8 +181,8 @@ class RiskReadout(Readout):
 
     def meaning(self) -> str:
         return (
-            "A score is the log of the hazard ratio against an average training sample, and the risk is high above "
-            "training's median."
+            "A score is the log of the hazard ratio against an average training sample, and high risk means a "
+            "score above training's median."
         )
 
 

@@ -65,7 +65,7 @@ def intervals(
     for row, mean in enumerate(scores[:, 0]):
         axes.text(1.03, row, number(mean), va="center", transform=axes.get_yaxis_transform())
     lowest = np.nanmin([*drawn[:, 1], guide[1], 0.5])
-    start = max(0 if lowest >= 0 else _LEAST, np.floor(10 * lowest - 0.5) / 10)
+    start = max(0 if lowest >= 0 and guide[1] > 0 else _LEAST, np.floor(10 * lowest - 0.5) / 10)
     axes.set(xlim=(start, most), ylim=(len(names) - 0.4, -0.6), xlabel=label)
     axes.set_yticks(range(len(names)), names)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 10] if start >= 0 else [1, 2, 5, 10]))
@@ -178,6 +178,6 @@ def permutations(tests: Mapping[str, PermutationTest], labels: str) -> Figure:
             title=f"{title}, p = {test.p:.3g}", xlabel=metric_title(test.statistic), xlim=(edges[0], 1.02)
         )
         axes.set_ylabel("" if place % columns else "Permutations")
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 10] if lowest >= 0 else [1, 2, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     return figure
