@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import mean_absolute_error, r2_score
 
-from omicsgpu.data.outcome import Survival, Values
+from omicsgpu.data.outcome import Classes, Survival, Values
 from omicsgpu.evaluation import metrics, survival_metrics
 from omicsgpu.evaluation.results import Validation, all_held_out
 from omicsgpu.evaluation.risk_groups import RiskGroups, curve_of
@@ -165,6 +165,19 @@ def test_a_patient_counts_once_in_the_group_that_most_repeats_gave():
     assert (groups.high.time.tolist(), groups.low.time.tolist()) == ([1, 2], [3, 4])
 
 
+def test_what_expression_adds_to_classes_allows_for_the_folds_training_each_other():
+    rng = np.random.default_rng(3)
+    splits = Splits.of(np.arange(60)[None] % 3)
+    both = [[Prediction(rng.random((20, 2))) for _ in splits] for _ in range(2)]
+    outcome = Classes(np.arange(60) % 2, ("a", "b"), 1)
+    plain, joint = (
+        validation_of(outcome, splits, dict(zip(titles, both, strict=True))).differences_table().iloc[-1]
+        for titles in (["svm", "auto"], ["auto+clinical", "clinical"])
+    )
+    assert joint["mean"] == -plain["mean"] != 0
+    assert joint["high"] - joint["low"] == pytest.approx(2**0.5 * (plain["high"] - plain["low"]))
+
+
 def _learned_from_noise(kind, seed):
     """Two ridge-like methods, cross-validated on 60 patients who each have two copies of one sample."""
     rng = np.random.default_rng(seed)
@@ -201,4 +214,4 @@ def test_cross_validated_noise_passes_for_a_finding_about_once_in_twenty(kind, m
         alarms.append([not low <= chance <= high, not difference["low"] <= 0 <= difference["high"]])
         if kind == "survival":
             alarms[-1].append(RiskGroups.of(validation, "a").log_rank_p < 0.05)
-    assert 0 < np.mean(alarms) and (np.mean(alarms, axis=0) < 0.09).all()
+    assert np.mean(alarms) > 0 and (np.mean(alarms, axis=0) < 0.09).all()

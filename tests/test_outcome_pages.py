@@ -60,8 +60,8 @@ def printed(command, result, capsys):
     ],
 )
 def test_the_page_and_the_terminal_say_what_expression_adds(kind, metric, figures, tmp_path, capsys):
-    values, sheet = made(genes=3, size=120)
-    noise = {"noise": (made(seed=1, size=120)[0].set_axis(values.index), "log")}
+    values, sheet = made(genes=3, size=240)
+    noise = {"noise": (made(seed=1, size=240)[0].set_axis(values.index), "log")}
     result = og.evaluate(
         values, samples=sheet, covariates="age", layer=noise, out=tmp_path, **ROLES[kind], **QUICK
     )
@@ -84,7 +84,10 @@ def test_the_page_and_the_terminal_say_what_expression_adds(kind, metric, figure
 def test_noise_is_not_said_to_add_anything(capsys):
     values, sheet = made(genes=0)
     result = og.evaluate(values, samples=sheet, covariates="age", **ROLES["value"], **QUICK)
-    assert re.search(r"add anything\? (No|That has not been shown):", printed("evaluate", result, capsys))
+    assert re.search(
+        r"add anything\? (No, not with this method|That has not been shown):",
+        printed("evaluate", result, capsys),
+    )
 
 
 def test_folds_with_no_pairs_claim_nothing(tmp_path):
@@ -111,7 +114,7 @@ def test_the_numbers_at_risk_start_from_each_patient_once():
 
 
 @pytest.mark.parametrize(("kind", "metric"), [("value", "r2"), ("survival", "concordance")])
-def test_a_batch_in_which_the_signal_is_reversed_does_much_worse(kind, metric, tmp_path, capsys):
+def test_batches_that_share_no_signal_do_much_worse(kind, metric, tmp_path, capsys):
     values, sheet = made(genes=4, age=0, size=150)
     sheet["batch"] = np.array(["a", "b", "c"])[np.arange(150) % 3]
     alike = og.evaluate(values, samples=sheet, **ROLES[kind], **QUICK).held_out_batches
@@ -128,6 +131,32 @@ def test_a_batch_in_which_the_signal_is_reversed_does_much_worse(kind, metric, t
     assert result.held_out_batches.much_worse and metric in result.held_out_batches.table
     assert result.held_out_batches.warning in text_of(tmp_path / "report.html")
     assert result.held_out_batches.warning in printed("evaluate", result, capsys)
+
+
+def test_a_method_at_chance_has_nothing_to_lose_by_a_batch():
+    values, sheet = made(genes=0, age=0)
+    sheet["batch"] = np.array(["a", "b", "c"])[np.arange(90) % 3]
+    sheet[ODD] += np.arange(90) % 3
+    result = og.evaluate(values, samples=sheet, **ROLES["value"], **QUICK).held_out_batches
+    assert result.headline[0] + 0.3 < result.overall["cross_validated"] < 0
+    assert not result.much_worse
+
+
+def test_a_test_cohort_is_described_and_needs_no_widening(tmp_path):
+    values, sheet = made()
+    test, test_sheet = made(seed=1, size=40)
+    og.evaluate(
+        values,
+        samples=sheet,
+        scale="log",
+        test=test,
+        test_samples=test_sheet,
+        out=tmp_path,
+        **ROLES["survival"],
+    )
+    page = text_of(tmp_path / "report.html")
+    assert f"test cohort of 40 samples with {test_sheet['dead'].sum()} events" in page
+    assert "log-rank" in page and not re.search("√2|doubled", page)
 
 
 @pytest.mark.parametrize("kind", ["value", "survival"])

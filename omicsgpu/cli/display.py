@@ -101,6 +101,7 @@ def _heading(about: dict[str, Any]) -> None:
         ),
         f"{words.outcome.title}: {_outcome(cohort)}",
         *([f"Clinical columns: {', '.join(words.covariates)}"] if words.covariates else []),
+        *([f"Test samples: {words.test_samples}"] if "test" in about and not words.are_classes else []),
         f"Device: {about['device']}{fallback}",
     )
     if cohort["confounded"]:
@@ -126,7 +127,7 @@ def _metric_tables(
     metrics: dict[str, Any], by_class: dict[str, Any], record: dict[str, Any], horizon: float | None
 ) -> None:
     """`record` is the outcome's own."""
-    from omicsgpu.report.metric_tables import bounds, forms
+    from omicsgpu.evaluation.metric_names import bounds, forms
     from omicsgpu.report.outcome_words import scoring_for
 
     baseline = scoring_for(record).baseline_title
@@ -155,6 +156,14 @@ def _metric_tables(
         _table([f"{methods[0]}, by class", "sensitivity", "specificity", "auc"], rows)
 
 
+def _added(about: dict[str, Any], metrics: dict[str, Any], differences: list[dict[str, Any]]) -> None:
+    if about["cohort"]["covariates"]:
+        from omicsgpu.report.parts import Parts
+        from omicsgpu.report.wording import Wording
+
+        _say("", Parts(Wording(about), metrics, differences).answer())
+
+
 def _held_out_batches(result: Any) -> None:
     if result is None:
         return
@@ -162,24 +171,21 @@ def _held_out_batches(result: Any) -> None:
     from omicsgpu.report.batch_table import held_out_rows
 
     rows = held_out_rows(result, _figure, _interval)
-    _say(
-        "",
-        f"{metric_title(result.metric)} and {metric_name(result.secondary)} of {result.method} with each batch held out",
-    )
+    metrics = f"{metric_title(result.metric)} and {metric_name(result.secondary)}"
+    _say("", f"{metrics} of {result.method} with each batch held out")
     _table(["batch", "samples", "cross-validated", "held out", f"{result.secondary}, held out", ""], rows)
 
 
 def _evaluation(result: Any) -> None:
     from omicsgpu.evaluation.results import nested
-    from omicsgpu.report.parts import Parts
     from omicsgpu.report.shift_wording import assumptions
     from omicsgpu.report.wording import Wording
 
     words = Wording(result.about)
     metrics = nested(result.metrics)
     _metrics(result.about | result.exhibits.validation.scoring.record(), metrics, nested(result.by_class))
-    added = Parts(words, metrics, result.differences.to_dict("records")).answer()
-    for sentence in filter(None, [added, *assumptions(result.about)]):
+    _added(result.about, metrics, result.differences.to_dict("records"))
+    for sentence in assumptions(result.about):
         _say("", sentence)
     if result.permutations:
         rows = (
@@ -267,12 +273,10 @@ def _formula(formula: Any, outcome: str) -> None:
 
 
 def _model(model: Any) -> None:
-    from omicsgpu.report.parts import Parts
     from omicsgpu.report.wording import formula_call
 
     _metrics(model.about, model.about["metrics"], model.about["by_class"])
-    if added := Parts.of_model(model.about).answer():
-        _say("", added)
+    _added(model.about, model.about["metrics"], model.about["differences"])
     if (formula := model.formula()) is not None:
         _formula(formula, model.outcome)
         _say(*filter(None, [formula_call(model.formula_threshold())]))

@@ -94,7 +94,9 @@ class HeldOutBatches:
             held = f"batch {row['batch']!r}"
         before, after = (amount(self.metric, row[column]) for column in ("cross_validated", self.metric))
         other = row[self.secondary]
-        beside = "" if np.isnan(other) else f", with {a_metric(self.secondary)} of {other:.2f}"
+        beside = (
+            "" if np.isnan(other) else f", with {a_metric(self.secondary)} of {other:z.2f}".replace("-", "−")
+        )
         return (
             f"With {held} held out, {self.method} does much worse: {metric_name(self.metric)} on those "
             f"samples falls from {before} to {after}{beside}."
@@ -117,7 +119,9 @@ def _row(title: str, held_out: Validation, crossed: Validation, rule: _MuchWorse
     scores = held_out.metrics_table()
     for metric in (scoring.headline, scoring.secondary):
         row[metric], row[f"{metric}_low"], row[f"{metric}_high"] = scores.loc[title, metric]
-    return row | {"much_worse": rule.holds(before - after), "note": ""}
+    # R² has no floor: it falls where batches differ in their mean, even if nothing was learned.
+    has_result = scoring.headline != "r2" or bool(before[0] > scoring.chance)
+    return row | {"much_worse": has_result and rule.holds(before - after), "note": ""}
 
 
 def _sizes(name: str, design: Design, samples: np.ndarray) -> dict[str, Any]:

@@ -1,6 +1,8 @@
-"""How metrics are named and written, on pages and in messages."""
+"""How metrics are named, read back and written, on pages and in messages."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 _NAMES = {
     "ppv": "PPV",
@@ -51,3 +53,14 @@ def form_for(size: float) -> str:
     if not 1e-6 < abs(size) < 1e12:
         return ".3g"
     return f".{max(0, 2 - math.floor(math.log10(abs(size))))}f"
+
+
+def forms(metric: str, size: float) -> tuple[str, str]:
+    """The formats of an estimate of about this size, and of its interval."""
+    return (form_for(size), form_for(size)) if metric == "mae" else (".3f", ".2f")
+
+
+def bounds(score: Mapping[str, Any]) -> tuple[float, float, float]:
+    """The mean, low and high. JSON has null for NaN."""
+    mean, low, high = (math.nan if score[part] is None else score[part] for part in ("mean", "low", "high"))
+    return mean, low, high

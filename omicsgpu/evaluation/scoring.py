@@ -111,7 +111,6 @@ class ClassScoring(Scoring[Classes]):
     compared = ("accuracy", "balanced_accuracy", "auc")
     gain = "auc"
     baseline_title = BASELINE
-    widening = 1.0
 
     @property
     def chance(self) -> float:

@@ -37,7 +37,7 @@ def facts(words: Wording) -> dict[str, str]:
         "Positive class": cohort.get("positive"),
         "Clinical columns": words.covariates and joined(words.covariates),
         "Validation": words.protocol,
-        "Test samples": words.external and outcome_summary(words.about["test"]),
+        "Test samples": words.external and words.test_samples,
     }
     return {name: fact for name, fact in known.items() if fact}
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from omicsgpu.evaluation.exhibits import EvaluationExhibits
 from omicsgpu.evaluation.held_out_batches import HeldOutBatches
-from omicsgpu.evaluation.metric_names import amount, metric_title
+from omicsgpu.evaluation.metric_names import amount, bounds, forms, metric_title
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.evaluation.results import nested
 from omicsgpu.messages import counted
@@ -17,7 +17,7 @@ from omicsgpu.report import common, score_figures, shared_charts
 from omicsgpu.report.batch_table import held_out_sentence, held_out_table
 from omicsgpu.report.class_sections import ClassSections
 from omicsgpu.report.measured_charts import measured_chart
-from omicsgpu.report.metric_tables import Nested, all_metrics, bounds, each_class, forms, headline
+from omicsgpu.report.metric_tables import Nested, all_metrics, each_class, headline
 from omicsgpu.report.outcome_words import MEANINGS, metric_notes
 from omicsgpu.report.page import Block, Cell, Chart, Page, Prose, Table, cut_short, interval
 from omicsgpu.report.parts import Parts

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from omicsgpu.evaluation.metric_names import a_metric, amount, form_for, metric_name, metric_title
+from omicsgpu.evaluation.metric_names import a_metric, amount, bounds, forms, metric_name, metric_title
 from omicsgpu.report.common import MOST_ROWS
 from omicsgpu.report.outcome_words import metric_notes, scoring_for
 from omicsgpu.report.page import UNDEFINED, Cell, Table, cut_short, interval, number
@@ -12,12 +12,6 @@ from omicsgpu.report.page import UNDEFINED, Cell, Table, cut_short, interval, nu
 Nested = Mapping[str, Any]
 
 _INTERVALS = "Estimates, with approximate 95% intervals below them."
-
-
-def bounds(score: Nested) -> tuple[float, float, float]:
-    """The mean, low and high. JSON has null for NaN."""
-    mean, low, high = (math.nan if score[part] is None else score[part] for part in ("mean", "low", "high"))
-    return mean, low, high
 
 
 def headline(metrics: Nested, method: str, record: Nested) -> str:
@@ -28,11 +22,6 @@ def headline(metrics: Nested, method: str, record: Nested) -> str:
         return f"no {metric_name(metric)}, which these held-out sets leave undefined"
     mean, low, high = (amount(metric, value) for value in score)
     return f"{a_metric(metric)} of {mean} (95% interval {low} to {high})"
-
-
-def forms(metric: str, size: float) -> tuple[str, str]:
-    """The formats of an estimate of about this size, and of its interval."""
-    return (form_for(size), form_for(size)) if metric == "mae" else (".3f", ".2f")
 
 
 def all_metrics(

@@ -2,12 +2,13 @@
 
 import pandas as pd
 
+from omicsgpu.evaluation.metric_names import bounds
 from omicsgpu.messages import counted
 from omicsgpu.model.explanation import Explanation
 from omicsgpu.model.model import Model
 from omicsgpu.report import common
 from omicsgpu.report.common import MOST_ROWS
-from omicsgpu.report.metric_tables import all_metrics, bounds, each_class, headline
+from omicsgpu.report.metric_tables import all_metrics, each_class, headline
 from omicsgpu.report.outcome_words import joined
 from omicsgpu.report.page import Bar, Block, Cell, Prose, Table, cut_short, number
 from omicsgpu.report.parts import Parts

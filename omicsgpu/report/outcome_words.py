@@ -33,7 +33,7 @@ class OutcomeWords:
     fitting: str
     scoring: str
     head: str
-    crossed: str
+    crossed: tuple[str, ...]
     bounded: str
     score: str
     rising: str
@@ -50,7 +50,7 @@ _WORDS = {
         fitting="",
         scoring="AUC was taken within each held-out set and averaged.",
         head="",
-        crossed="",
+        crossed=(),
         bounded="all metrics",
         score="A class's log odds are",
         rising="speaks for the class",
@@ -66,7 +66,7 @@ _WORDS = {
         scoring="R² was pooled over each repeat, against the mean of the held-out values, and the correlation was "
         "taken within held-out sets.",
         head="The width of the predictions' intervals",
-        crossed="R², of the correlation",
+        crossed=("R²", "the correlation"),
         bounded="coverage",
         score="The predicted value is",
         rising="raises the prediction",
@@ -83,7 +83,7 @@ _WORDS = {
         "and risk groups were cut at the median score, both from the training samples' scores in inner folds.",
         scoring="Concordance was taken from the pairs of samples within each held-out set.",
         head="The baseline hazard, and the cut between the risk groups",
-        crossed="concordance",
+        crossed=("concordance",),
         bounded="concordance",
         score="The log hazard ratio is",
         rising="raises the risk",

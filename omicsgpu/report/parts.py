@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from omicsgpu.evaluation.metric_names import metric_name, metric_title
+from omicsgpu.evaluation.metric_names import bounds, metric_name, metric_title
 from omicsgpu.options import CLINICAL
-from omicsgpu.report.metric_tables import Nested, bounds
+from omicsgpu.report.metric_tables import Nested
 from omicsgpu.report.outcome_words import joined
 from omicsgpu.report.page import UNDEFINED, Block, Cell, Table, interval, number
 from omicsgpu.report.wording import About, Wording
@@ -56,7 +56,7 @@ class Parts:
         mean, low, high = self._gain(whole, CLINICAL)
         if math.isnan(mean):
             return f"{QUESTION} These held-out sets cannot tell: they leave the {name} undefined."
-        verdict = "Yes" if low > 0 else "No" if high <= 0 else "That has not been shown"
+        verdict = "Yes" if low > 0 else "No, not with this method" if high < 0 else "That has not been shown"
         added = "all the layers" if self.words.layers else "expression"
         return (
             f"{QUESTION} {verdict}: the {name} is {number(self._score(CLINICAL)[0])} with "

@@ -161,23 +161,33 @@ def confusions(counts: Mapping[str, np.ndarray], classes: Sequence[str]) -> Figu
     return figure
 
 
+def _edges(tests: Sequence[PermutationTest]) -> np.ndarray:
+    """Of the histograms' bins. Permuted values of R² crowd just below 0, so its axis follows the data."""
+    values = np.maximum(np.concatenate([[test.observed, *test.permuted] for test in tests]), _LEAST)
+    lowest = np.nanmin(values)
+    if tests[0].statistic == "r2":
+        return np.linspace(lowest - 0.01, np.nanmax(values) + 0.01, 51)
+    return np.arange(np.floor(10 * min(lowest, 0.5)) * 5, 52) / 50 - 0.01
+
+
 def permutations(tests: Mapping[str, PermutationTest], labels: str) -> Figure:
     """`labels` is the word for what was permuted."""
     columns = len(tests) if len(tests) <= 4 else 3
     key = [(f"permuted {labels}", _PERMUTED), (f"real {labels}", {"color": COLOURS[4]})]
     width = HALF if columns == 1 else FULL
     figure, grid = panels(width, 1.7, len(tests), columns=columns, top=0.3, gap=(0.5, 0.85), key=key)
-    lowest = max(_LEAST, min(np.nanmin([test.observed, *test.permuted]) for test in tests.values()))
-    edges = np.arange(np.floor(10 * min(lowest, 0.5)) * 5, 52) / 50 - 0.01
+    edges = _edges(list(tests.values()))
     titles = shortened(tests, width / columns - 1.6)
     for place, (axes, title, test) in enumerate(zip(grid, titles, tests.values(), strict=True)):
         counts = np.histogram(np.maximum(test.permuted, _LEAST), edges)[0]
         axes.stairs(counts, edges, fill=True, color=_PERMUTED["color"])
         axes.axvline(max(test.observed, _LEAST), color=COLOURS[4])
         axes.set(
-            title=f"{title}, p = {test.p:.3g}", xlabel=metric_title(test.statistic), xlim=(edges[0], 1.02)
+            title=f"{title}, p = {test.p:.3g}",
+            xlabel=metric_title(test.statistic),
+            xlim=(edges[0], edges[-1] + 0.01),
         )
         axes.set_ylabel("" if place % columns else "Permutations")
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 10] if lowest >= 0 else [1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     return figure

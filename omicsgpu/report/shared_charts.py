@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from omicsgpu.evaluation.exhibits import SampleMap
+from omicsgpu.evaluation.metric_names import bounds
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.messages import counted
 from omicsgpu.report import sample_figures, score_figures
 from omicsgpu.report.common import by_falling
 from omicsgpu.report.curves import HeldOut
-from omicsgpu.report.metric_tables import Nested, bounds
+from omicsgpu.report.metric_tables import Nested
 from omicsgpu.report.page import Block, Chart, Prose, cut_short
 from omicsgpu.report.wording import Wording
 

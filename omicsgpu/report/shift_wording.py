@@ -20,11 +20,6 @@ def assumptions(about: Mapping[str, Any]) -> list[str]:
     test = about["test"]
     settings = about["settings"]
     mixed = "classes" if "classes" in test else "outcomes"
-    each = (
-        f"each of the {sum(test['classes'].values()):,} test samples"
-        if "classes" in test
-        else "each test sample"
-    )
     mix = f"training's mix of {mixed}" if settings["prevalence"] is None else "the prevalence that was given"
     n_ranked = test["other_laboratory"]
     ranks = f", and the {n_ranked:,} from another laboratory by their ranks" if n_ranked else ""
@@ -34,7 +29,7 @@ def assumptions(about: Mapping[str, Any]) -> list[str]:
             f" The other methods {'were recentred' if settings['recentre'] else 'scored each sample alone'}."
         )
     return [
-        f"For {alone}, {each} was scored alone{ranks}. "
+        f"For {alone}, each of the {test['n_samples']:,} test samples was scored alone{ranks}. "
         "That assumes nothing of the other samples, and is what a single new patient would get.",
         f"For {recentred}, the test cohort was centred on its own mean, without its labels. "
         f"That assumes {mix}, and needs a whole cohort.{others}",

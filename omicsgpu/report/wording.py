@@ -10,7 +10,15 @@ from omicsgpu.messages import counted
 from omicsgpu.methods.catalogue import CATALOGUE, CLINICAL_SPEC, MARKER_RANKINGS
 from omicsgpu.methods.naming import USERS_METHOD
 from omicsgpu.options import CLINICAL, MAIN_LAYER
-from omicsgpu.report.outcome_words import OutcomeWords, joined, kind_of, scoring_for, with_outcome, words_for
+from omicsgpu.report.outcome_words import (
+    OutcomeWords,
+    joined,
+    kind_of,
+    outcome_summary,
+    scoring_for,
+    with_outcome,
+    words_for,
+)
 
 About = Mapping[str, Any]
 Step = tuple[str, str]
@@ -104,6 +112,11 @@ class Wording:
     @property
     def external(self) -> bool:
         return self.settings["folds"] == "test"
+
+    @property
+    def test_samples(self) -> str:
+        test = self.about["test"]
+        return outcome_summary(test) if self.are_classes else f"{test['n_samples']:,}, {with_outcome(test)}"
 
     @property
     def training(self) -> str:
@@ -272,7 +285,8 @@ class Wording:
 
     def validation(self) -> str:
         if self.external:
-            design = f"a separate test cohort {with_outcome(self.about['test'])}"
+            size = "" if self.are_classes else f" of {counted(self.about['test']['n_samples'], 'sample')}"
+            design = f"a separate test cohort{size} {with_outcome(self.about['test'])}"
         else:
             design = self.protocol + (
                 "" if self.settings["folds"] in ("batch", "own") else f", stratified by {self.outcome.strata}"
@@ -287,14 +301,13 @@ class Wording:
         )
 
     def _widening(self) -> str:
+        widened = [*self.outcome.crossed, "all differences"]
+        crossed = f". Where folds trained on each other's samples, those of {joined(widened)} were widened by a factor of √2"
+        if self.external or (self.are_classes and not (self.covariates or self.layers)):
+            crossed = ""
         if self.are_classes:
-            return ", and were widened to contain Wilson's interval"
-        crossed = (
-            ". Where folds trained on each other's samples, those of "
-            f"{self.outcome.crossed} and of all differences were widened by a factor of √2"
-        )
-        wilson = f". Those of {self.outcome.bounded} were made to contain Wilson's interval"
-        return wilson if self.external else crossed + wilson
+            return f", and were widened to contain Wilson's interval{crossed}"
+        return f"{crossed}. Those of {self.outcome.bounded} were made to contain Wilson's interval"
 
     def filtering(self, names: Iterable[str]) -> str:
         """A sentence on the low-count filter, if any of these methods uses it."""
