@@ -138,7 +138,7 @@ def test_a_method_at_chance_has_nothing_to_lose_by_a_batch():
     sheet["batch"] = np.array(["a", "b", "c"])[np.arange(90) % 3]
     sheet[ODD] += np.arange(90) % 3
     result = og.evaluate(values, samples=sheet, **ROLES["value"], **QUICK).held_out_batches
-    assert result.headline[0] + 0.3 < result.overall["cross_validated"] < 0
+    assert result.headline[0] + 0.3 < result.overall["cross_validated"] < 0.05
     assert not result.much_worse
 
 

@@ -120,7 +120,7 @@ def _row(title: str, held_out: Validation, crossed: Validation, rule: _MuchWorse
     for metric in (scoring.headline, scoring.secondary):
         row[metric], row[f"{metric}_low"], row[f"{metric}_high"] = scores.loc[title, metric]
     # R² has no floor: it falls where batches differ in their mean, even if nothing was learned.
-    has_result = scoring.headline != "r2" or bool(before[0] > scoring.chance)
+    has_result = scoring.headline != "r2" or scoring.widened(before)[1] > scoring.chance
     return row | {"much_worse": has_result and rule.holds(before - after), "note": ""}
 
 

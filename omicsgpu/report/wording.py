@@ -302,7 +302,9 @@ class Wording:
 
     def _widening(self) -> str:
         widened = [*self.outcome.crossed, "all differences"]
-        crossed = f". Where folds trained on each other's samples, those of {joined(widened)} were widened by a factor of √2"
+        crossed = (
+            f". Where folds trained on each other, those of {joined(widened)} were widened by a factor of √2"
+        )
         if self.external or (self.are_classes and not (self.covariates or self.layers)):
             crossed = ""
         if self.are_classes:
