@@ -144,12 +144,16 @@ def test_a_fifo_gets_no_page_and_a_private_or_long_named_table_gets_one_to_match
 
 @pytest.mark.parametrize(
     "path",
-    sorted(set(FIXTURES.glob("*/*.h5")) - set(FIXTURES.glob("*/*store.h5"))),
+    sorted(
+        path for path in FIXTURES.glob("*/*.h5") if not path.stem.endswith(("store", "outcomes", "protein"))
+    ),
     ids=lambda path: f"{path.parent.name}/{path.stem}",
 )
 def test_every_stored_model_gets_a_page(path, tmp_path):
-    data = og.read(path.with_name("store.h5")).select(np.arange(3))
-    og.predict(path, data, out=tmp_path / "calls.tsv")
+    is_joint = path.stem.startswith("joint")
+    data = og.read(path.with_name("outcomes.h5" if is_joint else "store.h5")).select(np.arange(3))
+    layer = {"protein": path.with_name("protein.h5")} if is_joint else None
+    og.predict(path, data, layer=layer, out=tmp_path / "calls.tsv")
     text = text_of(tmp_path / "calls.html")
     assert "Metrics on held-out samples" in text and not re.search(r"\bnan\b|\bNone\b", text)
 
