@@ -9,7 +9,7 @@ import pandas as pd
 
 from omicsgpu.evaluation.exhibits import EvaluationExhibits
 from omicsgpu.evaluation.held_out_batches import HeldOutBatches
-from omicsgpu.evaluation.metric_names import amount, metric_title
+from omicsgpu.evaluation.metric_names import amount, bounds, forms, metric_title
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.evaluation.results import nested
 from omicsgpu.messages import counted
@@ -17,7 +17,7 @@ from omicsgpu.report import common, score_figures, shared_charts
 from omicsgpu.report.batch_table import held_out_sentence, held_out_table
 from omicsgpu.report.class_sections import ClassSections
 from omicsgpu.report.measured_charts import measured_chart
-from omicsgpu.report.metric_tables import Nested, all_metrics, bounds, each_class, forms, headline
+from omicsgpu.report.metric_tables import Nested, all_metrics, each_class, headline
 from omicsgpu.report.outcome_words import MEANINGS, metric_notes
 from omicsgpu.report.page import Block, Cell, Chart, Page, Prose, Table, cut_short, interval
 from omicsgpu.report.parts import Parts
@@ -160,11 +160,6 @@ class EvaluationPage:
             words.permutation(words.settings["permutations"]) if self.permutations else "",
         ]
 
-    def _outcome_sections(self) -> dict[str, list[Block]]:
-        if self.words.are_classes:
-            return ClassSections(self.exhibits, self.words).sections(self._scores)
-        return {"Predictions": [measured_chart(self.exhibits.validation, self.words.column)]}
-
     def page(self) -> Page:
         words = self.words
         cautions = [
@@ -188,13 +183,14 @@ class EvaluationPage:
                 self._intervals("methods", words.scoring.headline),
                 self._intervals(words.scoring.secondary, words.scoring.secondary),
                 *self._parts.tables(),
+                None if words.are_classes else measured_chart(self.exhibits.validation, words.column),
                 all_metrics("All metrics", self._scores, self.about["cohort"], p_values, self._horizon),
                 each_class(nested(self.by_class), "metrics.json"),
                 self._differences(),
                 shared_charts.permutation_chart(self.permutations),
             ],
             "Batches": [held_out_table(self.held_out_batches)],
-            **self._outcome_sections(),
+            **(ClassSections(self.exhibits, words).sections(self._scores) if words.are_classes else {}),
             "Samples": shared_charts.sample_charts(self.exhibits.sample_map, words),
         }
         closing = common.closing(words, self._paragraph(), words.steps(self._asked_for))

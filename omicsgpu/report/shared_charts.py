@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from omicsgpu.evaluation.exhibits import SampleMap
+from omicsgpu.evaluation.metric_names import bounds
 from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.messages import counted
 from omicsgpu.report import sample_figures, score_figures
 from omicsgpu.report.common import by_falling
 from omicsgpu.report.curves import HeldOut
-from omicsgpu.report.metric_tables import Nested, bounds
+from omicsgpu.report.metric_tables import Nested
 from omicsgpu.report.page import Block, Chart, Prose, cut_short
 from omicsgpu.report.wording import Wording
 
@@ -101,10 +102,11 @@ def sample_charts(sample_map: SampleMap, words: Wording) -> list[Block]:
     caption += (
         "Classes can be told apart without parting here."
         if words.are_classes
-        else "The samples are cut into two groups only to colour them. An outcome can be predicted without showing here."
+        else "The two groups only serve to colour the samples. An outcome can be predicted without showing here."
     )
     if len(scores) < cohort["n_samples"]:
-        caption += f" {len(scores):,} of the samples are drawn, evenly from the {'classes' if words.are_classes else 'groups'}."
+        groups = "classes" if words.are_classes else "groups"
+        caption += f" {len(scores):,} of the samples are drawn, evenly from the {groups}."
     by_class = sample_figures.pca(scores, shares, 0, sample_map.labels, classes)
     charts: list[Block] = [Chart("pca", f"Principal components, by {by}", caption, by_class)]
     if sample_map.batches is not None:

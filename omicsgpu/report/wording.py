@@ -10,7 +10,15 @@ from omicsgpu.messages import counted
 from omicsgpu.methods.catalogue import CATALOGUE, CLINICAL_SPEC, MARKER_RANKINGS
 from omicsgpu.methods.naming import USERS_METHOD
 from omicsgpu.options import CLINICAL, MAIN_LAYER
-from omicsgpu.report.outcome_words import OutcomeWords, joined, kind_of, scoring_for, with_outcome, words_for
+from omicsgpu.report.outcome_words import (
+    OutcomeWords,
+    joined,
+    kind_of,
+    outcome_summary,
+    scoring_for,
+    with_outcome,
+    words_for,
+)
 
 About = Mapping[str, Any]
 Step = tuple[str, str]
@@ -104,6 +112,11 @@ class Wording:
     @property
     def external(self) -> bool:
         return self.settings["folds"] == "test"
+
+    @property
+    def test_samples(self) -> str:
+        test = self.about["test"]
+        return outcome_summary(test) if self.are_classes else f"{test['n_samples']:,}, {with_outcome(test)}"
 
     @property
     def training(self) -> str:
@@ -272,7 +285,8 @@ class Wording:
 
     def validation(self) -> str:
         if self.external:
-            design = f"a separate test cohort {with_outcome(self.about['test'])}"
+            size = "" if self.are_classes else f" of {counted(self.about['test']['n_samples'], 'sample')}"
+            design = f"a separate test cohort{size} {with_outcome(self.about['test'])}"
         else:
             design = self.protocol + (
                 "" if self.settings["folds"] in ("batch", "own") else f", stratified by {self.outcome.strata}"
@@ -287,14 +301,15 @@ class Wording:
         )
 
     def _widening(self) -> str:
-        if self.are_classes:
-            return ", and were widened to contain Wilson's interval"
+        widened = [*self.outcome.crossed, "all differences"]
         crossed = (
-            ". Where folds trained on each other's samples, those of "
-            f"{self.outcome.crossed} and of all differences were widened by a factor of √2"
+            f". Where folds trained on each other, those of {joined(widened)} were widened by a factor of √2"
         )
-        wilson = f". Those of {self.outcome.bounded} were made to contain Wilson's interval"
-        return wilson if self.external else crossed + wilson
+        if self.external or (self.are_classes and not (self.covariates or self.layers)):
+            crossed = ""
+        if self.are_classes:
+            return f", and were widened to contain Wilson's interval{crossed}"
+        return f"{crossed}. Those of {self.outcome.bounded} were made to contain Wilson's interval"
 
     def filtering(self, names: Iterable[str]) -> str:
         """A sentence on the low-count filter, if any of these methods uses it."""
@@ -304,10 +319,11 @@ class Wording:
     def permutation(self, n_permutations: int) -> str:
         columns = self.about["cohort"]["columns"]
         kept = [name for name, role in (("patients", "group"), ("batches", "batch")) if columns[role]]
+        respecting = f" that respected {joined(kept)}" if kept else ""
         labels = self.outcome.labels
         return (
             f"{metric_title(self.scoring.headline)} was tested by repeating the whole procedure on "
-            f"{counted(n_permutations, 'permutation')} of the {labels}{f' that respected {joined(kept)}' if kept else ''}"
+            f"{counted(n_permutations, 'permutation')} of the {labels}{respecting}"
             f", with p = (1 + b)/(1 + N), where b of the N permutations scored at least as high as the real {labels}."
         )
 
