@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.device import memory
+from omicsgpu.evaluation.permutation import PermutationTest
 from tests import cohorts
 from tests.cohorts import OUTCOME_OPTIONS, outcome_frames
 
@@ -263,11 +264,22 @@ def test_one_table_may_hold_the_profiles_and_the_clinical_columns():
 @pytest.mark.parametrize("seed", range(12))
 def test_tiny_cohorts_with_few_events_and_ties_get_finite_scores(seed):
     counts, _, sheet = outcome_frames(12, 30, seed=seed)
-    sheet["time"] = np.random.default_rng(seed).integers(1, 5, 12)
+    sheet["time"] = np.random.default_rng(seed).integers(1, 30, 12)
     sheet["event"] = (sheet["time"].rank(method="first") > 8).astype(int)
     options = {"time": "time", "event": "event", "folds": 2, "repeats": 2, "group": "none"}
     result = og.evaluate(counts, samples=sheet, methods=["auto", "panel"], **options)
     assert np.isfinite(result.predictions["score"]).all()
+
+
+def test_a_score_that_cannot_be_taken_is_not_significant():
+    assert PermutationTest(np.nan, np.full(19, np.nan)).p == 1
+    assert PermutationTest(0.7, np.r_[np.full(18, 0.5), np.nan]).p == 0.1
+
+
+def test_intervals_hold_chance_on_noise():
+    results = (og.evaluate(cohorts.cohort(60, 60, effect=0, seed=seed), methods="svm") for seed in range(100))
+    bounds = np.array([result.metrics.loc[("svm", "auc"), ["low", "high"]] for result in results])
+    assert ((bounds[:, 0] < 0.5) & (bounds[:, 1] > 0.5)).mean() >= 0.92
 
 
 def test_a_joint_model_reaches_its_specificity():

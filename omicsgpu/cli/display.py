@@ -252,7 +252,7 @@ _MARKER_NUMBERS = {
 
 
 def _panel_score(row: dict[str, Any], metric: str) -> str:
-    from omicsgpu.report.metric_tables import forms
+    from omicsgpu.evaluation.metric_names import forms
 
     return _interval(row[metric], row[f"{metric}_low"], row[f"{metric}_high"], *forms(metric, row[metric]))
 

@@ -19,6 +19,7 @@ METRICS = (
     "auc",
     "mutual_information",
 )
+_OF_ASSOCIATION = ("accuracy", "balanced_accuracy", "mcc", "auc")
 RESAMPLES = 1000
 _Z = 1.959963984540054
 
@@ -183,6 +184,15 @@ def wilson(share: float, n: float) -> tuple[float, float]:
     return max(0.0, (share + pull / 2 - half) / (1 + pull)), min(1.0, (share + pull / 2 + half) / (1 + pull))
 
 
+def widened_interval(
+    values: np.ndarray, widening: float, least: float = -np.inf, most: float = np.inf
+) -> tuple[float, float, float]:
+    """`percentile_interval`, with its ends so many times as far from the estimate, within the metric's range."""
+    mean, low, high = percentile_interval(values)
+    extra = widening - 1
+    return mean, max(low - extra * (mean - low), least), min(high + extra * (high - mean), most)
+
+
 def percentile_interval(values: np.ndarray) -> tuple[float, float, float]:
     """The first value, which is the estimate, and the middle 95% of the resampled ones after it."""
     if np.isnan(values[0]):
@@ -213,11 +223,12 @@ def intervals(
     groups: np.ndarray,
     positive: int | None,
     called: np.ndarray | None = None,
+    widening: float = 1.0,
 ) -> dict[str, tuple[float, float, float]]:
     """Each metric's mean, low and high: the bootstrap's 95% interval, widened to hold Wilson's.
 
     The bootstrap alone collapses to a point when no sample is misclassified. PPV and NPV need `called`, the share
-    of the predictions that named each class.
+    of the predictions that named each class. `widening` is as in `Scoring`, and serves the metrics of association.
     """
     n_patients = len(np.unique(groups))
     per_class = groups_per_class(labels, groups)
@@ -232,9 +243,11 @@ def intervals(
             patients[name] = min(n_patients, _harmonic_total(calls[scored] * sizes.sum()))
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     ranges = {"mcc": (-1.0, 2.0), "mutual_information": (0.0, float(-shares @ np.log2(shares)))}
-    return {
-        name: with_wilson(
-            percentile_interval(values), patients.get(name, n_balanced), *ranges.get(name, (0, 1))
-        )
-        for name, values in resampled.items()
-    }
+    result = {}
+    for name, values in resampled.items():
+        start, width = ranges.get(name, (0, 1))
+        interval = percentile_interval(values)
+        if name in _OF_ASSOCIATION:
+            interval = widened_interval(values, widening, start, start + width)
+        result[name] = with_wilson(interval, patients.get(name, n_balanced), start, width)
+    return result

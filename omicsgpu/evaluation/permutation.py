@@ -103,7 +103,10 @@ class PermutationTest:
 
     @property
     def p(self) -> float:
-        return (1 + int(np.count_nonzero(self.permuted >= self.observed - 1e-12))) / (1 + len(self.permuted))
+        """A score that could not be taken is no evidence."""
+        return (1 + int(np.count_nonzero(~(self.permuted < self.observed - 1e-12)))) / (
+            1 + len(self.permuted)
+        )
 
     def record(self) -> dict[str, object]:
         return {

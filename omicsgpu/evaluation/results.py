@@ -11,10 +11,10 @@ import pandas as pd
 
 from omicsgpu.data.design import Design
 from omicsgpu.data.outcome import Classes, Outcome
-from omicsgpu.evaluation.metrics import patient_weights, percentile_interval
+from omicsgpu.evaluation.metrics import patient_weights
 from omicsgpu.evaluation.scoring import SCORINGS, ClassScoring, Resampled, Scoring
 from omicsgpu.methods.base import Prediction
-from omicsgpu.options import CLINICAL, MAIN_LAYER
+from omicsgpu.options import CLINICAL
 from omicsgpu.study.splits import Split
 
 
@@ -150,17 +150,13 @@ class Validation:
         """`method` minus `versus`, for each pair of methods, with the interval from their common resamples.
 
         That is the later minus the earlier, except that a method with clinical columns added comes first.
-        The intervals allow for `Scoring.widening`, unless the methods are plain classifiers of one matrix.
         """
-        has_parts = any(title == CLINICAL or title.endswith(f":{MAIN_LAYER}") for title in self.predictions)
-        is_plain = isinstance(self.outcome, Classes) and not has_parts
-        interval = percentile_interval if is_plain else self.scoring.widened
         rows = []
         for earlier, later in combinations(self.predictions, 2):
             first, second = (earlier, later) if earlier.endswith(f"+{CLINICAL}") else (later, earlier)
             for metric in self.scoring.compared:
                 differences = self.resampled[first][metric] - self.resampled[second][metric]
-                rows.append((first, second, metric, *interval(differences)))
+                rows.append((first, second, metric, *self.scoring.widened(differences)))
         return pd.DataFrame(rows, columns=["method", "versus", "metric", "mean", "low", "high"])
 
     def predictions_table(self) -> pd.DataFrame:

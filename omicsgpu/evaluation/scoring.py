@@ -20,7 +20,7 @@ from omicsgpu.evaluation.survival_metrics import (
 from omicsgpu.evaluation.value_metrics import r2_by_repeat, weighted_value_metrics
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.heads import SurvivalHead, ValueHead
-from omicsgpu.options import BASELINE
+from omicsgpu.options import BASELINE, BASELINES
 from omicsgpu.study.splits import Split, Splits
 
 Interval = tuple[float, float, float]
@@ -66,9 +66,7 @@ class Scoring(ABC, Generic[Kind]):
 
     def widened(self, values: np.ndarray, least: float = -math.inf, most: float = math.inf) -> Interval:
         """From an estimate and its resampled values, for a metric in this range."""
-        mean, low, high = metrics.percentile_interval(values)
-        extra = self.widening - 1
-        return mean, max(low - extra * (mean - low), least), min(high + extra * (high - mean), most)
+        return metrics.widened_interval(values, self.widening, least, most)
 
     def record(self) -> dict[str, Any]:
         """What metrics.json must say of how the metrics were taken."""
@@ -137,7 +135,9 @@ class ClassScoring(Scoring[Classes]):
         predicted = np.concatenate([prediction.predicted for prediction in predictions])
         called = np.bincount(predicted, minlength=len(self.outcome.names)) / len(predicted)
         labels = self.outcome.labels[self.tested]
-        return metrics.intervals(resampled, labels, self.groups[self.tested], self.outcome.positive, called)
+        return metrics.intervals(
+            resampled, labels, self.groups[self.tested], self.outcome.positive, called, self.widening
+        )
 
     def by_class(self, predictions: Sequence[Prediction], weights: np.ndarray) -> dict[Any, Interval]:
         """With more than two classes, each one against the rest, by class and metric."""
@@ -146,10 +146,8 @@ class ClassScoring(Scoring[Classes]):
         for label, name in enumerate(self.outcome.names if self.outcome.positive is None else ()):
             resampled = metrics.class_metrics(labels, self.splits, predictions, weights, label)
             is_class = (labels[self.tested] == label).astype(int)
-            for metric, interval in metrics.intervals(
-                resampled, is_class, self.groups[self.tested], 1
-            ).items():
-                rows[name, metric] = interval
+            own = metrics.intervals(resampled, is_class, self.groups[self.tested], 1, widening=self.widening)
+            rows |= {(name, metric): interval for metric, interval in own.items()}
         return rows
 
     def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
@@ -170,7 +168,7 @@ class ValueScoring(Scoring[Values]):
     secondary = "correlation"
     compared = ("r2", "correlation", "mae")
     gain = "r2"
-    baseline_title = "mean"
+    baseline_title = BASELINES["value"]
     chance = 0.0
     by_repeat = staticmethod(r2_by_repeat)
 
@@ -198,7 +196,7 @@ class SurvivalScoring(Scoring[Survival]):
     secondary = "brier"
     compared = ("concordance", "uno_concordance", "brier")
     gain = "concordance"
-    baseline_title = "kaplan-meier"
+    baseline_title = BASELINES["survival"]
     chance = 0.5
     by_repeat = staticmethod(concordance_by_repeat)
 

@@ -8,7 +8,7 @@ from omicsgpu.messages import InputError
 from omicsgpu.methods.catalogue import CATALOGUE, PANEL_CLASSIFIERS, SELECTORS, WHOLE_METHODS
 from omicsgpu.methods.classify.library import LibraryClassifier, WideMethod, takes_counts
 from omicsgpu.methods.spec import MethodSettings, MethodSpec
-from omicsgpu.options import BASELINE
+from omicsgpu.options import BASELINES
 
 Methods: TypeAlias = str | Sequence[Any] | Mapping[str, Any]
 """Names and scikit-learn classifiers: one, a list, or a dict from what to call each in the results."""
@@ -80,8 +80,6 @@ def specs_of(methods: Methods) -> dict[str, MethodSpec]:
         for title, method in methods.items()
     }
     for title in specs:
-        if not isinstance(title, str) or title in ("", BASELINE):
-            raise InputError(
-                f"A method cannot be called {title!r}. Use any text but the baseline's, {BASELINE!r}."
-            )
+        if not isinstance(title, str) or title in ("", *BASELINES.values()):
+            raise InputError(f"A method cannot be called {title!r}. Use any text but the baseline's.")
     return specs

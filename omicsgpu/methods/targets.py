@@ -48,7 +48,7 @@ def targets_of(folds: Folds) -> Targets:
         return Targets(members - 1 / folds.n_classes, balancing_weights(members), members)
     residuals, variances = _residuals(folds)
     # In a tiny inner fold the only event may come last, which tells nothing. Its targets are then all 0.
-    is_blank = ~((residuals > 0).any(axis=1) & (residuals < 0).any(axis=1))[:, None]
+    is_blank = (residuals.max(axis=1, keepdims=True) <= 0) | (residuals.min(axis=1, keepdims=True) >= 0)
     weights = np.where(is_blank, folds.train, variances)
     weights /= weights.sum(axis=1, keepdims=True)
     values = residuals / np.where(variances > 0, variances, 1)

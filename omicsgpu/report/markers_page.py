@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.evaluation.exhibits import MarkerExhibits
-from omicsgpu.evaluation.metric_names import amount, metric_name, metric_title
+from omicsgpu.evaluation.metric_names import amount, forms, metric_name, metric_title
 from omicsgpu.messages import counted
 from omicsgpu.report import common, feature_figures, shared_charts
 from omicsgpu.report.common import MOST_ROWS
 from omicsgpu.report.marker_charts import FDR, marker_charts
 from omicsgpu.report.marker_wording import MarkerWording
-from omicsgpu.report.metric_tables import forms
 from omicsgpu.report.outcome_words import joined
 from omicsgpu.report.page import Block, Cell, Chart, Page, Prose, Table, cut_short, interval, number
 from omicsgpu.report.wording import About, Step, Wording

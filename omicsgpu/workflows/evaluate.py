@@ -260,7 +260,7 @@ def evaluate(
         validation.by_class_table(),
         validation.differences_table(),
         tests,
-        about | {"inputs": hashes.records()},
+        about | validation.scoring.record() | {"inputs": hashes.records()},
         exhibits,
         held_out_batches,
         model,

@@ -12,6 +12,7 @@ import pandas as pd
 
 from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
+from omicsgpu.data.layer_options import refuse_layers
 from omicsgpu.differential.association import is_ranked_by_test, tested_values
 from omicsgpu.differential.marker_table import MarkerTable, marker_table
 from omicsgpu.differential.stability import top_shares
@@ -162,6 +163,7 @@ def markers(
             others; and in the folds `cpm`, as in `train`.
         options: the keywords of `read`, `device`, and those of `dca`.
     """
+    refuse_layers("markers", data, options.get("layer"))
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
     scheme = Scheme(folds, repeats, seed)
     ranker = "gra" if criterion is None else criterion

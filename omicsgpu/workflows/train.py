@@ -132,6 +132,7 @@ def validated_models(run: Run, lineup: Lineup) -> tuple[dict[str, Model], Valida
         repeats=_REPEATS,
         measure=run.request.reading.get("measure"),
     )
+    about |= validation.scoring.record()
     about["metrics"] = metrics
     about["by_class"] = nested(validation.by_class_table())
     about["differences"] = validation.differences_table().to_dict("records")
