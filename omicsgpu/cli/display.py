@@ -197,10 +197,10 @@ def _evaluation(result: Any) -> None:
 def _audit(result: Any) -> None:
     _heading(result.about)
     rows = (
-        [row.title, _interval(row.balanced_accuracy, row.low, row.high), row.meaning]
-        for row in result.checks.itertuples()
+        [row["title"], _interval(row[result.metric], row["low"], row["high"]), row["meaning"]]
+        for row in result.checks.to_dict("records")
     )
-    _table(["", "balanced accuracy", ""], rows)
+    _table(["", result.metric.replace("_", " "), ""], rows)
     _held_out_batches(result.held_out_batches)
     pairs = [f"{row.sample} = {row.twin}" for row in result.duplicates.itertuples()]
     _say("", f"Duplicate samples: {listing(pairs) or 'none'}.", result.verdict)

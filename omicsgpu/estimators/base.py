@@ -18,9 +18,15 @@ from omicsgpu.study.study import Samples, Study
 from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.workflows.functions import array_study, labelled, require_two_classes
 
+_TAKEN = {"counts": "raw counts", "linear": "linear values, such as TPM"}
 
-def _on_host(array: Any) -> Any:
+
+def on_host(array: Any) -> Any:
     return to_host(array) if device_of(array).is_cuda else array
+
+
+def sample_ids(X: Any) -> np.ndarray | None:
+    return np.asarray(X.index, str) if hasattr(X, "columns") and hasattr(X, "index") else None
 
 
 class Estimator(BaseEstimator):
@@ -30,24 +36,29 @@ class Estimator(BaseEstimator):
     _cost = Cost()
 
     def _study(self, X: Any, values: np.ndarray, cost: Cost) -> Study:
+        scale = "counts" if self._takes_counts else "log"
+        return self._study_on_scale(X, values, cost, scale, getattr(self, "feature_names_in_", None))
+
+    def _study_on_scale(
+        self, X: Any, values: np.ndarray, cost: Cost, scale: str, names: np.ndarray | None
+    ) -> Study:
+        """`values` are some columns of X as numbers, and `names` are theirs."""
         study = array_study(values, self.device, cost)
-        names = getattr(self, "feature_names_in_", None)
-        samples = np.asarray(X.index, str) if hasattr(X, "columns") and hasattr(X, "index") else None
-        source = replace(study.source, feature_ids=names, sample_ids=samples)
-        if self._takes_counts:
+        source = replace(study.source, scale=scale, feature_ids=names, sample_ids=sample_ids(X))
+        faults = {}
+        if scale != "log":
+            faults["Negative values in data"] = np.flatnonzero((values < 0).sum(axis=1))
+        if scale == "counts":
             sizes = np.ravel(values.sum(axis=1, dtype=np.float64))
-            source = replace(source, scale="counts", library_size=sizes)
-            faults = {
-                "Negative values in data": np.flatnonzero((values < 0).sum(axis=1)),
-                "No counts": np.flatnonzero((sizes == 0) & self._needs_depth),
-            }
-            kind = "sparse rows" if issparse(values) else "samples"
-            for fault, rows in faults.items():
-                if len(rows):
-                    raise InputError(
-                        f"{fault} passed to {type(self).__name__}, in {len(rows)} of the {kind}: "
-                        f"{listing(source.sample_names(rows))}. It takes raw counts."
-                    )
+            source = replace(source, library_size=sizes)
+            faults["No counts"] = np.flatnonzero((sizes == 0) & self._needs_depth)
+        kind = "sparse rows" if issparse(values) else "samples"
+        for fault, rows in faults.items():
+            if len(rows):
+                raise InputError(
+                    f"{fault} passed to {type(self).__name__}, in {len(rows)} of the {kind}: "
+                    f"{listing(source.sample_names(rows))}. It takes {_TAKEN[scale]}."
+                )
         return Study(source, study.engine)
 
     def _unlabelled(self, X: Any, *, reset: bool) -> Study:
@@ -55,7 +66,7 @@ class Estimator(BaseEstimator):
             check_is_fitted(self)
         return self._study(
             X,
-            validate_data(self, _on_host(X), reset=reset, accept_sparse="csr"),
+            validate_data(self, on_host(X), reset=reset, accept_sparse="csr"),
             self._cost if reset else Cost(),
         )
 
@@ -63,7 +74,7 @@ class Estimator(BaseEstimator):
         return new_samples(self._unlabelled(X, reset=False))
 
     def _labelled(self, X: Any, y: Any, groups: Any = None) -> tuple[np.ndarray, Folds]:
-        values, y = validate_data(self, _on_host(X), _on_host(y), accept_sparse="csr")
+        values, y = validate_data(self, on_host(X), on_host(y), accept_sparse="csr")
         check_classification_targets(y)
         return labelled(self._study(X, values, self._cost), y, groups)
 
@@ -79,13 +90,10 @@ class Classifier(ClassifierMixin, Estimator):
     def _method(self) -> Method:
         raise NotImplementedError
 
-    def _training_set(self, whole: Folds) -> Folds:
-        return whole
-
     def _fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         classes, whole = self._labelled(X, y, groups)
         require_two_classes(classes)
-        self.fit_ = self._method().fit(self._training_set(whole))
+        self.fit_ = self._method().fit(whole)
         self.classes_ = classes
         return self
 

@@ -7,25 +7,45 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.multiclass import type_of_target
 
-from omicsgpu.device.arrays import to_host
+from omicsgpu.data.names import text_of, texts
+from omicsgpu.data.outcome import Values
+from omicsgpu.data.quantities import looks_continuous
 from omicsgpu.differential.least_squares import LeastSquares
 from omicsgpu.differential.linear_model import linear_model
 from omicsgpu.differential.voom import chunk_weights, fit_trend
-from omicsgpu.estimators.base import Estimator
-from omicsgpu.messages import logger, require_choice
+from omicsgpu.estimators.base import Estimator, on_host
+from omicsgpu.estimators.survival_targets import survival_in
+from omicsgpu.messages import InputError, logger, require_choice
 from omicsgpu.methods.select.low_counts import candidates
 from omicsgpu.options import FILTERS
-from omicsgpu.study.study import Samples
+from omicsgpu.study.study import Samples, Study
 from omicsgpu.transforms.normalisation import depth_offsets, new_samples
 from omicsgpu.transforms.preprocessing import Preprocessing
 from omicsgpu.transforms.scaling import FITTED
 from omicsgpu.workflows.functions import labelled
 
 
+def _strata(study: Study, y: Any) -> np.ndarray:
+    """The classes or, as in the commands, the two halves of a value or of survival. Any other target has one."""
+    y = on_host(y)
+    target = np.asarray(y)
+    if target.ndim > 1 or target.dtype.names:
+        try:
+            return survival_in(y).strata
+        except InputError:
+            return np.zeros(study.source.n_samples, int)
+    is_number = target.dtype.kind in "iuf"
+    if is_number and (
+        type_of_target(target) == "continuous" or looks_continuous(texts(map(text_of, target)))
+    ):
+        return Values(target.astype(float)).strata
+    return labelled(study, y)[1].labels[0]
+
+
 class Voom(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Counts to voom's log2 counts per million, E.
 
-    Fitted with labels, as in a pipeline, it also keeps a classifier from learning the depth of sequencing, as the
+    Fitted with outcomes, as in a pipeline, it also keeps a classifier from learning the depth of sequencing, as the
     commands do. Low counts are thinned to a common depth, and features that fail edgeR's filter become constant.
 
     Args:
@@ -52,9 +72,7 @@ class Voom(OneToOneFeatureMixin, TransformerMixin, Estimator):
         require_choice("filter", self.filter, FILTERS)
         study = self._unlabelled(X, reset=True)
         guards = y is not None and self.filter != "none"
-        labels = np.zeros(study.source.n_samples, int)
-        if guards and type_of_target(to_host(y)) in ("binary", "multiclass"):
-            labels = labelled(study, y)[1].labels[0]
+        labels = _strata(study, y) if guards else np.zeros(study.source.n_samples, int)
         self.scaling_, whole = Preprocessing(self.normalize, guards).fit_whole(
             study, labels, np.arange(len(labels))
         )

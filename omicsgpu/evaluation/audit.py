@@ -1,18 +1,25 @@
-"""Ways in which an accuracy can be high for the wrong reason, each measured on the same folds."""
+"""Ways in which a result can be high for the wrong reason, each measured on the same folds."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from omicsgpu.data.covariates import Coding, Covariates
 from omicsgpu.data.design import Design
+from omicsgpu.data.names import texts
 from omicsgpu.data.replicates import FEWEST_FEATURES, TWIN_SHARE
 from omicsgpu.device.arrays import to_host
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.source import Source
+from omicsgpu.evaluation.experiment import Experiment, Layer
 from omicsgpu.evaluation.runner import by_split, in_order
-from omicsgpu.methods.base import Prediction
+from omicsgpu.methods.base import Blendable, Prediction
 from omicsgpu.methods.classify.panel import PanelMethod, held_out_on_panels
+from omicsgpu.methods.classify.small_panel import SmallPanel
 from omicsgpu.methods.classify.svm import SVM
+from omicsgpu.methods.clinical import Clinical
+from omicsgpu.methods.lineup import Entry
+from omicsgpu.options import CLINICAL, MAIN_LAYER
 from omicsgpu.primitives.eigen import falling_eigh
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
@@ -21,7 +28,7 @@ from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.batch_centring import uncentred
 from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.denoise import denoising
-from omicsgpu.transforms.preprocessing import TrainingSets
+from omicsgpu.transforms.preprocessing import Preprocessing, TrainingSets
 
 _NEIGHBOUR = 3
 
@@ -55,22 +62,50 @@ class Probes:
     sets: TrainingSets
     splits: Splits
     svm: SVM
+    seed: int = 0
+
+    def _study_of(self, values: np.ndarray) -> Study:
+        return Study(Source(values), self.whole.study.engine.locally())
 
     def svm_on(self, values: np.ndarray) -> list[Prediction]:
         """The SVM on some other features × samples."""
-        study = Study(Source(values), self.whole.study.engine.locally())
+        study = self._study_of(values)
         folds = Folds.of(study, Transform(), self.design.labels, self.design.groups, self.splits.train)
         return by_split(self.svm.held_out(folds), self.splits)
 
+    def _entry_on(
+        self, values: np.ndarray, entry: Entry, method: Blendable | None, clinical: Clinical | None
+    ) -> list[Prediction]:
+        layers = {MAIN_LAYER: Layer(self._study_of(values), Preprocessing("none"))}
+        design = self.design
+        experiment = Experiment(
+            layers, clinical, design.outcome, design.groups, {entry.name: entry}, {entry.base: method}
+        )
+        return experiment.cross_validate(self.splits)[entry.name]
+
+    def _control(self, values: np.ndarray, levels: np.ndarray) -> list[Prediction]:
+        """From technical terms × samples: the SVM for classes, and otherwise the regression of method `clinical`."""
+        if self.design.outcome.kind == "classes":
+            return self.svm_on(values)
+        covariates = Covariates(Coding(texts(["control"] * len(levels)), levels), values)
+        entry = Entry(CLINICAL, CLINICAL, (), clinical=True, is_joint=True)
+        return self._entry_on(values, entry, None, Clinical(covariates, self.seed))
+
     def batch_only(self) -> list[Prediction] | None:
         batches = self.design.batches
-        return None if batches is None else self.svm_on(1.0 * (batches == np.unique(batches)[:, None]))
+        if batches is None:
+            return None
+        if self.design.outcome.kind != "classes":
+            # A regression pays for each term, and one for a single sample would predict no other.
+            batches = np.where(np.bincount(batches)[batches] > 1, batches, -1)
+        codes = np.unique(batches)
+        return self._control(1.0 * (batches == codes[:, None]), codes.astype(str))
 
     def depth_only(self) -> list[Prediction] | None:
         if self.design.cohort.scale != "counts":
             return None
         logs = np.log(self.design.cohort.library_size)
-        return self.svm_on((logs / (logs.std() if logs.std() > 1e-9 else np.inf))[None])
+        return self._control((logs / (logs.std() if logs.std() > 1e-9 else np.inf))[None], texts([""]))
 
     def selected_first(self, method: PanelMethod) -> list[Prediction]:
         panel = method.panels(self.whole)
@@ -79,6 +114,15 @@ class Probes:
             for part in self.sets.parts
         ]
         return by_split(in_order(self.sets, parts), self.splits)
+
+    def panel_chosen_first(self, method: SmallPanel) -> list[Prediction]:
+        """As `selected_first`, for method `panel`: the folds weight the features that all samples chose."""
+        # Where every feature is constant none is chosen, and any will do.
+        features = method.features(self.whole)
+        values = self.whole.samples().values(features if len(features) else np.zeros(1, int))
+        return self._entry_on(
+            np.ascontiguousarray(values.T), Entry("panel", "panel", is_joint=True), method, None
+        )
 
     def published(
         self, file_order: np.ndarray, settings: DCASettings, seed: int

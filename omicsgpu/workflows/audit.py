@@ -1,5 +1,6 @@
-"""`audit`: is this accuracy real?"""
+"""`audit`: is this result real?"""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -7,23 +8,35 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
+from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.audit import Probes
 from omicsgpu.evaluation.exhibits import Signals
+from omicsgpu.evaluation.experiment import Experiment
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.held_out_batches import HeldOutBatches, hold_out_batches
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
-from omicsgpu.evaluation.results import Validation
+from omicsgpu.evaluation.results import Validation, nested
 from omicsgpu.evaluation.scheme import Scheme
-from omicsgpu.evaluation.verdicts import REFERENCE_METHODS, check_titles, meanings, verdict
+from omicsgpu.evaluation.verdicts import REFERENCE_METHODS, Findings
 from omicsgpu.io.output import write_json, write_table
 from omicsgpu.messages import InputError, require_whole
+from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.classify.panel import GP, PanelMethod
+from omicsgpu.methods.classify.small_panel import SmallPanel
 from omicsgpu.methods.classify.svm import SVM
+from omicsgpu.methods.lineup import Entry, Lineup
 from omicsgpu.methods.naming import specs_of
 from omicsgpu.methods.select.gra import GRA
+from omicsgpu.methods.spec import MethodSettings, MethodSpec
+from omicsgpu.options import CLINICAL, MAIN_LAYER
 from omicsgpu.report.files import Reported, prepare_results
+from omicsgpu.report.metric_tables import bounds
+from omicsgpu.report.outcome_words import scoring_for
+from omicsgpu.report.parts import Parts
+from omicsgpu.report.wording import Wording
+from omicsgpu.study.splits import Splits
 from omicsgpu.workflows.batch_file import BatchFile
 from omicsgpu.workflows.run import Request, Run
 
@@ -39,12 +52,12 @@ class Audit(Reported):
     """The result of `audit`.
 
     Attributes:
-        verdict: the answer, in a sentence or two.
-        checks: each check's balanced accuracy, interval and meaning; NaN where it could not be run.
+        verdict: the answer, in a few sentences.
+        checks: each check's score, interval and meaning; NaN where it could not be run. `metric` names the score.
         duplicates: pairs of samples that are equal or nearly so.
-        permutation: the method's permutation test; None where no labels can be exchanged.
-        about: the cohort, settings, device, versions and notices.
-        signals: what the figure of DCA draws from.
+        permutation: the method's permutation test; None where no outcomes can be exchanged.
+        about: the cohort, settings, device, versions and notices, and the score of guessing as `chance`.
+        signals: what the figure of DCA draws from; None unless the outcome is classes.
         held_out_batches: the method's result with each batch held out, if there are a few large ones.
     """
 
@@ -53,12 +66,17 @@ class Audit(Reported):
     duplicates: pd.DataFrame
     permutation: PermutationTest | None
     about: dict[str, Any]
-    signals: Signals
+    signals: Signals | None
     held_out_batches: HeldOutBatches | None
     _command = "audit"
 
+    @property
+    def metric(self) -> str:
+        """`balanced_accuracy`, `r2` or `concordance`."""
+        return scoring_for(self.about["cohort"]).headline
+
     def __repr__(self) -> str:
-        return f"{self.verdict}\n{self.checks.set_index('check')['balanced_accuracy'].round(3).to_string()}"
+        return f"{self.verdict}\n{self.checks.set_index('check')[self.metric].round(3).to_string()}"
 
     def _page(self) -> "Page":
         from omicsgpu.report.audit_page import audit_page
@@ -94,15 +112,76 @@ class Audit(Reported):
 
 def _duplicates(probes: Probes) -> pd.DataFrame:
     design = probes.design
-    names = design.cohort.sample_ids
-    classes = np.array(design.classes)[design.labels]
-    rows = [
-        (names[a], names[b], classes[a], classes[b], distance, design.groups[a] == design.groups[b])
-        for a, b, distance in probes.duplicates()
-    ]
+    pairs = np.array(probes.duplicates()).reshape(-1, 3)
+    samples, twins = pairs[:, :2].astype(int).T
+    twins_outcome = design.outcome.take(twins).columns()
     return pd.DataFrame(
-        rows, columns=["sample", "twin", "label", "twin_label", "relative_distance", "kept_together"]
+        {
+            "sample": design.cohort.sample_ids[samples],
+            "twin": design.cohort.sample_ids[twins],
+            **design.outcome.take(samples).columns(),
+            **{f"twin_{name}": column for name, column in twins_outcome.items()},
+            "relative_distance": pairs[:, 2],
+            "kept_together": design.groups[samples] == design.groups[twins],
+        }
     )
+
+
+def _audited(method: Any) -> dict[str, MethodSpec]:
+    """Under the catalogue's spelling, unless the name asks for clinical columns too."""
+    [(title, spec)] = specs_of([method]).items()
+    return {title if title.endswith(CLINICAL) else spec.name or title: spec}
+
+
+def _with_references(audited: Lineup, design: Design) -> tuple[Lineup, str]:
+    """With the methods that the leaks are measured against, on the main matrix; and which of those selects features."""
+    if design.outcome.kind == "classes":
+        selecting = "gra-gp"
+        references = {name: Entry(name, name) for name in REFERENCE_METHODS}
+    else:
+        selecting = f"panel:{MAIN_LAYER}" if design.cohort.layers else "panel"
+        references = {selecting: Entry("panel", "panel", is_joint=True)}
+    bases = specs_of([entry.base for entry in references.values()])
+    return Lineup(audited.entries | references, audited.bases | bases), selecting
+
+
+def _probed(probes: Probes, settings: MethodSettings) -> dict[str, list[Prediction]]:
+    """The controls that the cohort allows, and the leaks."""
+    probed = {"batch_only": probes.batch_only(), "depth_only": probes.depth_only()}
+    if probes.design.outcome.kind == "classes":
+        selecting = PanelMethod(GRA(settings.filter), GP(equal_priors=settings.equal_priors), settings.top)
+        probed["selected_first"] = probes.selected_first(selecting)
+        published = probes.published(np.argsort(probes.design.places), settings.dca, settings.seed)
+        probed |= {f"published_{name}": result for name, result in published.items()}
+    else:
+        panel = SmallPanel(settings.top, settings.filter, settings.seed)
+        probed["selected_first"] = probes.panel_chosen_first(panel)
+    return {name: result for name, result in probed.items() if result is not None}
+
+
+def _permutation_test(
+    experiment: Experiment,
+    design: Design,
+    scheme: Scheme,
+    observed: tuple[Splits, Mapping[str, Sequence[Prediction]]],
+    n_permutations: int,
+) -> PermutationTest | None:
+    """Of the first entry, if the design allows one."""
+    try:
+        Shuffler.of(design)
+    except InputError:
+        return None
+    title = next(iter(experiment.entries))
+    return permutation_tests(experiment.only(title), design, scheme, observed, n_permutations)[title]
+
+
+def _checks_table(findings: Findings) -> pd.DataFrame:
+    meanings = findings.meanings()
+    rows = [
+        (name, title, *findings.scores.get(name, [np.nan] * 3), meanings[name])
+        for name, title in findings.titles().items()
+    ]
+    return pd.DataFrame(rows, columns=["check", "title", findings.metric, "low", "high", "meaning"])
 
 
 def audit(
@@ -121,93 +200,79 @@ def audit(
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Audit:
-    """Put the leak-free result beside permuted labels, technical covariates and the protocols that leak.
+    """Put the leak-free result beside permuted outcomes, technical covariates and the protocols that leak.
 
-    This is the one command whose result depends on the file's order, which the published protocol reads.
+    For classes, this is the one command whose result depends on the file's order, which the published protocol reads.
 
     Args:
         method: what is audited: a name, or a scikit-learn classifier.
     """
     request = Request.of(data, options, top=top, normalize=normalize, filter=filter, priors=priors, seed=seed)
     scheme = Scheme(folds, repeats, seed)
-    [(title, spec)] = specs_of([method]).items()
-    title = spec.name or title
-    specs = {title: spec} | specs_of(list(REFERENCE_METHODS))
+    asked = _audited(method)
     require_whole("permutations", permutations, 1)
     if out is not None:
         prepare_results(out, [*FILES, _BATCHES.name], request.files, report=report)
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         splits = scheme.splits(design)
-        run = Run.of(request, design, resources, [*specs.values(), *[spec] * permutations], len(splits))
+        audited = request.lineup(asked, design)
+        lineup, selecting = _with_references(audited, design)
+        title, spec = next(iter(lineup.specs.items()))
+        run = Run.of(
+            request, design, resources, [*lineup.bases.values(), *[spec] * permutations], len(splits)
+        )
         run.note_unused_options({title: spec} if spec.needs_counts else {})
         hashes.add(design.cohort, *request.inputs)
         training_sets = run.folds(splits)
-        experiment = run.experiment(request.lineup(specs, design))
+        experiment = run.experiment(lineup)
         predictions = experiment.cross_validate(splits, training_sets)
-        held_out = None
-        if scheme.folds != "batch":
-            crossed = Validation.of(design, splits, predictions, seed)
-            held_out = hold_out_batches(experiment, design, crossed)
-        try:
-            Shuffler.of(design)
-        except InputError:
-            test = None
-        else:
-            test = permutation_tests(
-                experiment.only(title), design, scheme, (splits, predictions), permutations
-            )[title]
-        equal_priors = request.methods.equal_priors
-        probes = Probes(run.design, run.whole(), training_sets, splits, SVM(equal_priors=equal_priors))
-        selecting = PanelMethod(GRA(filter), GP(equal_priors=equal_priors), top)
-        file_order = np.argsort(design.places)
-        probed = {
-            "batch_only": probes.batch_only(),
-            "depth_only": probes.depth_only(),
-            "selected_first": probes.selected_first(selecting),
-            **{
-                f"published_{name}": result
-                for name, result in probes.published(file_order, request.methods.dca, seed).items()
-            },
-        }
+        crossed = Validation.of(design, splits, predictions, seed)
+        held_out = None if scheme.folds == "batch" else hold_out_batches(experiment, design, crossed)
+        test = _permutation_test(experiment, design, scheme, (splits, predictions), permutations)
+        svm = SVM(equal_priors=request.methods.equal_priors)
+        probes = Probes(run.design, run.whole(), training_sets, splits, svm, seed)
+        probed = Validation.of(design, splits, _probed(probes, request.methods), seed)
         duplicates = _duplicates(probes)
-        signals = Signals.of(probes.whole.study, run.design, request.methods.dca)
-    predictions |= {name: result for name, result in probed.items() if result is not None}
-    metrics = Validation.of(design, splits, predictions, seed).metrics_table()
-    scores = {name: tuple(metrics.loc[name, "balanced_accuracy"]) for name in predictions}
+        signals = None
+        if design.outcome.kind == "classes":
+            signals = Signals.of(probes.whole.study, run.design, request.methods.dca)
+
+    metric = crossed.scoring.headline
+    metrics = nested(crossed.metrics_table()) | nested(probed.metrics_table())
+    scores = {name: bounds(metrics[name][metric]) for name in (*predictions, *probed.predictions)}
     if test is not None:
         scores["permuted"] = (test.permuted.mean(), *np.quantile(test.permuted, [0.025, 0.975]))
     if held_out is not None:
-        scores["batches_held_out"] = held_out.balanced_accuracy
-    chance = 1 / len(design.classes)
-    words = meanings(title, scores, test, held_out, chance=chance, confounded=design.confounded)
-    checks = pd.DataFrame(
-        [
-            (name, own, *scores.get(name, [np.nan] * 3), words[name])
-            for name, own in check_titles(title, with_batches=held_out is not None).items()
-        ],
-        columns=["check", "title", "balanced_accuracy", "low", "high", "meaning"],
-    )
-    answer = verdict(
-        title,
-        scores,
-        test,
-        chance=chance,
+        scores["batches_held_out"] = held_out.headline
+    findings = Findings(
+        metric=metric,
+        chance=crossed.scoring.chance,
+        entries=lineup.entries,
+        selecting=selecting,
+        scores=scores,
+        test=test,
+        held_out=held_out,
         confounded=design.confounded,
-        n_duplicates=int((duplicates["kept_together"] == 0).sum()),
+        n_duplicates=int((~duplicates["kept_together"]).sum()),
     )
+    about = run.describe(
+        method=title,
+        methods={own: each.name for own, each in lineup.specs.items()},
+        joined=audited.joined,
+        folds=folds,
+        repeats=splits[-1].repeat,
+        permutations=permutations,
+    )
+    about["chance"] = findings.chance
+    about["inputs"] = hashes.records()
+    sentences = [findings.verdict()]
+    if design.covariates is not None:
+        differences = crossed.differences_table().to_dict("records")
+        sentences.append(Parts(Wording(about), metrics, differences).answer())
     if held_out is not None and held_out.much_worse:
-        answer = f"{answer} {held_out.warning}"
-    result = Audit(
-        answer,
-        checks,
-        duplicates,
-        test,
-        run.describe(method=title, folds=folds, repeats=splits[-1].repeat, permutations=permutations)
-        | {"inputs": hashes.records()},
-        signals,
-        held_out,
-    )
+        sentences.append(held_out.warning)
+    result = Audit(" ".join(sentences), _checks_table(findings), duplicates, test, about, signals, held_out)
     if out is not None:
         result.save(out, report)
     return result

@@ -144,17 +144,25 @@ def dca(
     return study.engine.fill(study.source, lambda chunk: function(chunk.raw.astype(dtype, copy=False)), dtype)
 
 
+def group_codes(groups: Any, n_samples: int) -> np.ndarray:
+    """Without `groups`, each sample is a patient of its own."""
+    if groups is None:
+        return np.arange(n_samples)
+    if np.shape(groups) != (n_samples,):
+        raise InputError(f"groups must have one entry for each of the {n_samples} rows of X.")
+    return np.unique(to_host(groups), return_inverse=True)[1]
+
+
 def labelled(study: Study, y: Any, groups: Any = None) -> tuple[np.ndarray, Folds]:
     """The sorted classes in `y`, and all the study's samples as one training set."""
     n_samples = study.source.n_samples
     y = to_host(y)
-    if y.shape != (n_samples,) or (groups is not None and np.shape(groups) != y.shape):
-        raise InputError(f"y and groups must have one entry for each of the {n_samples} rows of X.")
+    if y.shape != (n_samples,):
+        raise InputError(f"y must have one entry for each of the {n_samples} rows of X.")
     if any(label is None or label != label for label in y.tolist()):
         raise InputError("y has missing labels. Leave those samples out.")
     classes, labels = np.unique(y, return_inverse=True)
-    codes = np.arange(n_samples) if groups is None else np.unique(to_host(groups), return_inverse=True)[1]
-    return classes, Folds.whole(new_samples(study), labels, codes)
+    return classes, Folds.whole(new_samples(study), labels, group_codes(groups, n_samples))
 
 
 def require_two_classes(classes: np.ndarray) -> None:
