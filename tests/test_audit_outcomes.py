@@ -56,7 +56,15 @@ def test_an_outcome_that_follows_the_batch_is_put_down_to_it(kind):
     result = audited(tables(genes=0, batch=1.2), kind, batch="run")
     assert "has not been shown to be above chance" in result.verdict
     assert "The batch alone predicts the outcome" in result.verdict
-    assert "batches_held_out" in scores(result)
+
+
+@pytest.mark.parametrize("kind", MEASURED)
+def test_batches_are_held_out_as_in_evaluate(kind):
+    data = tables()
+    evaluated = og.evaluate(cohort_of(data, kind, batch="run"), repeats=1).held_out_batches
+    result = audited(data, kind, 1, batch="run")
+    assert scores(result)["batches_held_out"] == pytest.approx(evaluated.headline[0])
+    assert "compatible with chance" in result.checks.set_index("check").loc["batch_only", "meaning"]
 
 
 @pytest.mark.parametrize("kind", MEASURED)

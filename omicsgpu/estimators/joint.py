@@ -1,5 +1,6 @@
 """What the estimators of `auto` and `panel` share: fitting each part of X alone, and joining the parts."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -155,8 +156,12 @@ class JointEstimator(Estimator):
         if self.clinical_ is not None:
             terms, _ = self.clinical_.coding.read(self.layout_.sheet_of(X))
             scores[CLINICAL] = self.clinical_.scores(terms)
-        total = sum(weight * scores[name] for name, weight in self.part_weights_.items())
-        return self.joining_.reading.prediction(total + self.joining_.offset)
+        return self.joining_.reading.prediction(self._joined(scores))
+
+    def _joined(self, scores: Mapping[str, np.ndarray]) -> np.ndarray:
+        """From each part's."""
+        offset = 0.0 if self.joining_ is None else self.joining_.offset
+        return offset + np.sum([weight * scores[name] for name, weight in self.part_weights_.items()], axis=0)
 
     @property
     def part_weights_(self) -> dict[str, float]:

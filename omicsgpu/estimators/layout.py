@@ -84,7 +84,7 @@ class Layout:
         named = np.concatenate([clinical, *(block.columns for block in blocks.values())])
         uses = np.bincount(named, minlength=X.shape[1])
         if uses.max() > 1:
-            twice = [_name(X, place) for place in np.flatnonzero(uses > 1)]
+            twice = [_name(X, place) for place in np.flatnonzero(uses > 1).tolist()]
             raise InputError(f"covariates and layers name these columns more than once: {listing(twice)}.")
         if uses.min() > 0:
             raise InputError(

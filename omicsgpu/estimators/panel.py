@@ -53,8 +53,7 @@ class _Panel(JointEstimator):
         if self.clinical_ is not None:
             model = self.clinical_.model
             parts[CLINICAL] = model.intercept - (model.centre * model.rises) @ model.weights
-        intercepts = sum(weight * parts[name] for name, weight in self.part_weights_.items())
-        intercepts += 0 if self.joining_ is None else self.joining_.offset
+        intercepts = self._joined(parts)
         if len(intercepts) == 1:
             return intercepts[0]
         return np.diff(intercepts) if len(intercepts) == 2 else intercepts - intercepts.mean()
