@@ -29,17 +29,21 @@ def _strata(study: Study, y: Any) -> np.ndarray:
     """The classes or, as in the commands, the two halves of a value or of survival. Any other target has one."""
     y = on_host(y)
     target = np.asarray(y)
+    unknown = np.zeros(study.source.n_samples, int)
     if target.ndim > 1 or target.dtype.names:
         try:
             return survival_in(y).strata
         except InputError:
-            return np.zeros(study.source.n_samples, int)
-    is_number = target.dtype.kind in "iuf"
-    if is_number and (
-        type_of_target(target) == "continuous" or looks_continuous(texts(map(text_of, target)))
+            return unknown
+    kind = type_of_target(target)
+    # To scikit-learn, whole numbers such as ages are classes.
+    if kind == "continuous" or (
+        target.dtype.kind in "iuf" and looks_continuous("y", texts(map(text_of, target)))
     ):
         return Values(target.astype(float)).strata
-    return labelled(study, y)[1].labels[0]
+    if kind in ("binary", "multiclass"):
+        return labelled(study, y)[1].labels[0]
+    return unknown
 
 
 class Voom(OneToOneFeatureMixin, TransformerMixin, Estimator):
