@@ -27,7 +27,7 @@ class Shuffler:
     Attributes:
         peers: patients × samples, for each set of patients with the same several classes and several batches.
             They also exchange their labels whole, which keeps each batch's count of each class. Patients with
-            several values are exchanged only so, with those who have as many samples in the same batches.
+            several values do so with those who have as many samples in the same batches.
     """
 
     unit_of: np.ndarray
@@ -51,12 +51,10 @@ class Shuffler:
             if len(set(outcomes[samples])) == 1:
                 units.append((frozenset(batches[samples]), samples))
                 continue
-            if not are_classes:
-                units += [(sample, [sample]) for sample in samples]
-                peers[tuple(batches[samples]), ()].append(samples)
-                continue
             units += [((group, batches[sample]), [sample]) for sample in samples]
-            if len(set(batches[samples])) > 1:
+            if not are_classes:
+                peers[tuple(batches[samples])].append(samples)
+            elif len(set(batches[samples])) > 1:
                 peers[tuple(batches[samples]), tuple(sorted(outcomes[samples]))].append(samples)
         # Units are numbered by their samples alone, so that the labels do not steer the random draws.
         units.sort(key=lambda unit: min(unit[1]))

@@ -142,7 +142,7 @@ class ClassScoring(Scoring[Classes]):
     def by_class(self, predictions: Sequence[Prediction], weights: np.ndarray) -> dict[Any, Interval]:
         """With more than two classes, each one against the rest, by class and metric."""
         labels = self.outcome.labels
-        rows = {}
+        rows: dict[Any, Interval] = {}
         for label, name in enumerate(self.outcome.names if self.outcome.positive is None else ()):
             resampled = metrics.class_metrics(labels, self.splits, predictions, weights, label)
             is_class = (labels[self.tested] == label).astype(int)
