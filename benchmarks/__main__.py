@@ -16,19 +16,35 @@ from pathlib import Path
 from benchmarks import (
     annotating,
     batches,
+    defaults,
     exon_usage,
     gpu,
     jobs,
     outcomes,
     pipelines,
     primitives,
+    ranking,
     reading,
     results,
     scale,
-    small_panel,
+    tuned,
+    validation,
     verifying,
 )
-from benchmarks.harness import EXONS, FIVE_CLASSES, GENES, MANY, MEDIUM, ODD_TALL, ODD_WIDE, SMALL, Case, Data
+from benchmarks.harness import (
+    EXONS,
+    FIVE_CLASSES,
+    GENES,
+    MANY,
+    MEDIUM,
+    ODD_TALL,
+    ODD_WIDE,
+    SMALL,
+    Case,
+    Data,
+    Shape,
+)
+from omicsgpu.device.arrays import Device
 from omicsgpu.device.choice import choose_device
 from omicsgpu.messages import OmicsgpuError
 
@@ -39,20 +55,21 @@ GPU_CASES = [
     Case(gpu.sweep, [EXONS]),
 ]
 CASES = [
+    Case(defaults.default_commands, [GENES], [EXONS], headline=True),
+    Case(validation.svm, [GENES, SMALL], [EXONS, MANY, *_ODD], headline=True),
+    Case(validation.dca_svm, [GENES, SMALL], [EXONS, MANY, *_ODD], headline=True),
+    Case(tuned.auto_and_panel, [GENES], [EXONS, SMALL], headline=True),
+    Case(ranking.feature_scores, [GENES, SMALL], [EXONS, MANY, *_ODD], headline=True),
+    Case(ranking.selection, [GENES], [EXONS, SMALL, ODD_WIDE], headline=True),
     Case(jobs.jobs, [MEDIUM, SMALL], [EXONS, FIVE_CLASSES, MANY]),
     Case(pipelines.start, [SMALL]),
-    Case(pipelines.dca_svm, [EXONS, SMALL], [GENES, MANY, *_ODD]),
-    Case(pipelines.svm, [EXONS, SMALL, GENES], [MANY, *_ODD]),
-    Case(small_panel.panel, [SMALL], [GENES, EXONS]),
+    Case(validation.one_method, [], [EXONS]),
     Case(outcomes.at_exon_scale, [SMALL], [GENES, EXONS]),
     Case(batches.batches, [MEDIUM], [EXONS]),
     Case(primitives.wavelets, [SMALL, GENES], [EXONS, *_ODD]),
     Case(primitives.dca, [SMALL, GENES], [EXONS, MANY, *_ODD]),
-    Case(primitives.feature_scores, [SMALL, GENES], [EXONS, MANY, *_ODD]),
-    Case(primitives.selection, [SMALL, GENES], [EXONS, ODD_WIDE]),
     Case(primitives.voom, [SMALL], [GENES, ODD_WIDE]),
     Case(primitives.gaussian_process, [(700, 10)], [(46, 10)]),
-    Case(pipelines.permutations, [SMALL], [EXONS]),
     Case(exon_usage.usage, [SMALL], [EXONS]),
     Case(pipelines.commands, [SMALL], [GENES, EXONS]),
     Case(pipelines.methods, [], [SMALL, GENES]),
@@ -78,7 +95,10 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--full", action="store_true", help="every case and size, not the quick five minutes")
     parser.add_argument(
-        "--only", default="", metavar="REGEX", help="of 'case SAMPLESxFEATURES', such as 'dca.*875x'"
+        "--only",
+        default="",
+        metavar="REGEX",
+        help="of 'case SAMPLESxFEATURES', such as 'dca.*875x'; 'headline' with --full gives the README's table",
     )
     parser.add_argument("--minutes", type=float, default=float("inf"), help="start no case after this long")
     parser.add_argument(
@@ -100,12 +120,33 @@ def _write(run: results.Record, folder: Path, device: str) -> None:
         json.dumps(run, ensure_ascii=False).replace('{"case"', '\n{"case"') + "\n", "utf-8"
     )
     heading = (
-        f"# Measurements: {device}\n\nBy `python -m benchmarks`; see [Performance](../performance.md).\n\n"
+        f"# Measurements: {device}\n\n"
+        "By `python -m benchmarks`. [Performance](../performance.md#method) explains the columns and the peers.\n\n"
     )
     if results.can_plot(run["rows"]):
         results.plot(run["rows"], folder / f"{device}.png")
         heading += f"![Time against size]({device}.png)\n\n"
     (folder / f"{device}.md").write_text(heading + results.markdown(run), "utf-8")
+
+
+def _replace_in_docs(run: results.Record, rows: list[results.Record], device: str) -> None:
+    path = _DOCS / "measurements" / f"{device}.json"
+    earlier = json.loads(path.read_text("utf-8"))["rows"] if path.exists() else []
+    redone = [(row["case"], row["shape"]) for row in rows]
+    kept = [row for row in earlier if (row["case"], row["shape"]) not in redone]
+    _write(run | {"rows": kept + rows}, path.parent, device)
+
+
+def _measure(case: Case, shape: Shape, device: Device, options: argparse.Namespace) -> list[results.Record]:
+    """All of a case's rows, or none if one of its answers is wrong."""
+    scratch = options.scratch.resolve()
+    data = Data(shape, scratch, device, not options.full, options.beside, case.is_headline(shape))
+    records = []
+    for row in case.run(data):
+        records.append(results.record(case, shape, row))
+        print("  " + " | ".join(results.cells(records[-1])), flush=True)
+        del row  # It holds the results, which may be gigabytes.
+    return records
 
 
 def main() -> int:
@@ -129,28 +170,19 @@ def main() -> int:
     failed: list[str] = []
     for case in cases:
         for shape in case.quick + case.full * options.full:
-            title = f"{case.run.__name__} {shape[0]}x{shape[1]}"
+            title = case.title(shape)
             if not re.search(options.only, title) or time.monotonic() - started > 60 * options.minutes:
                 continue
             print(f"[{time.monotonic() - started:4.0f} s] {title}", flush=True)
             try:
-                for row in case.run(
-                    Data(shape, options.scratch.resolve(), device, not options.full, options.beside)
-                ):
-                    rows.append(results.record(case.run.__name__, shape, row))
-                    print("  " + " | ".join(results.cells(rows[-1])), flush=True)
-                    del row
+                rows += _measure(case, shape, device, options)
             except Exception:
                 traceback.print_exc()
                 failed.append(title)
             gc.collect()
             _write(run | {"rows": rows, "failed": failed}, options.out, device.name)
-    if options.docs and not failed:
-        earlier = _DOCS / "measurements" / f"{device.name}.json"
-        redone = [(row["case"], row["shape"]) for row in rows]
-        kept = json.loads(earlier.read_text("utf-8"))["rows"] if earlier.exists() else []
-        kept = [row for row in kept if (row["case"], row["shape"]) not in redone]
-        _write(run | {"rows": kept + rows}, earlier.parent, device.name)
+            if options.docs:
+                _replace_in_docs(run, rows, device.name)
     print(f"Failed: {', '.join(failed)}" if failed else f"All answers agree. Results are in {options.out}.")
     return bool(failed)
 

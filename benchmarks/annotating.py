@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import EXONS, Data, Row, require, timed_once
+from benchmarks.alone import timed_alone
+from benchmarks.harness import EXONS, Data, Row, require, timed
 from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.names import texts
 from omicsgpu.io.annotation import annotated
@@ -79,11 +80,11 @@ def gencode(data: Data) -> Iterator[Row]:
     plain = data.path(".gtf", write_gtf)
     ids, symbols = exon_ids()
     for name, path in (("GTF", plain), ("gzipped GTF", data.path(".gtf.gz", partial(_compress, plain)))):
-        ours = timed_once(partial(annotated, FeatureNames(ids), path, print))
+        ours = timed_alone(partial(annotated, FeatureNames(ids), path, print))
         require(
             np.array_equal(ours.result.symbols, symbols), "The exons have other symbols than their genes."
         )
-        peer = timed_once(lambda path=path: len(pd.read_csv(path, sep="\t", header=None, skiprows=1)))  # type: ignore[misc]
+        peer = timed(lambda path=path: len(pd.read_csv(path, sep="\t", header=None, skiprows=1)))  # type: ignore[misc]
         yield Row(
             f"annotate {len(ids):,} exons from a {name}", ours, "pandas.read_csv alone", peer, seconds=10
         )

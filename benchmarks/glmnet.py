@@ -44,7 +44,7 @@ def _run(
         seconds = float(
             subprocess.check_output(["Rscript", Path(__file__).with_name(script), folder, *words])
         )
-        return Timing(np.loadtxt(folder / "scores.txt", ndmin=2), seconds, 0)
+        return Timing(np.loadtxt(folder / "scores.txt", ndmin=2), seconds)
 
 
 def cv_glmnet(logs: np.ndarray, labels: np.ndarray, groups: np.ndarray, trains: np.ndarray) -> Timing:

@@ -4,18 +4,16 @@ import os
 import statistics
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 from threadpoolctl import threadpool_limits
 
 import omicsgpu as og
@@ -30,25 +28,39 @@ MEDIUM, FIVE_CLASSES = (300, 20_000), (3_000, 20_000)
 ODD_WIDE, ODD_TALL = (131, 77_777), (1_201, 3_001)
 PAPERS_PROTOCOL: dict[str, Any] = {"filter": "none", "priors": "training"}
 """As in the peers. The cohorts here have no batches, and no replicates to be found."""
+WELL_ABOVE_CHANCE = 0.65
+"""For the methods that lose ten markers among all the other features of the smallest cohort."""
 _LEARNED = 0.8
 """The planted markers are strong, so a working method's balanced accuracy is above this."""
+_LONG_CALL = 8
+_LONG_PROCESS = 20
+"""Seconds beyond which a job is timed only once. A command's first run may spend several of them compiling."""
+_LAUNCHER = Path(__file__).with_name("launcher.py")
 
 
 @dataclass(frozen=True)
 class Timing:
-    """`megabytes` is a command's whole peak, or what a call added to its process."""
+    """What a job returned, and what it cost.
+
+    Attributes:
+        megabytes: the peak of the job's own process, children included. A call that shares a process has none.
+        caveat: how `seconds` was estimated, if it was not simply measured.
+    """
 
     result: Any
     seconds: float
-    megabytes: float
+    megabytes: float | None = None
+    caveat: str = ""
 
-    def times(self, factor: float) -> "Timing":
-        return Timing(self.result, self.seconds * factor, self.megabytes)
+    def scaled(self, n_run: int, n_folds: int) -> "Timing":
+        """This time of `n_run` folds, as an estimate for `n_folds`."""
+        caveat = "" if n_run == n_folds else f"scaled from {n_run} of {n_folds} folds"
+        return Timing(self.result, self.seconds * n_folds / n_run, caveat=caveat)
 
 
 @dataclass(frozen=True)
 class Row:
-    """One comparison. `floor` is the time of one copy or one Gram product. The last three fields are targets."""
+    """One comparison. `floor` is the time of one copy or one Gram product. The last four fields are targets."""
 
     name: str
     ours: Timing
@@ -58,56 +70,36 @@ class Row:
     ratio: float | None = None
     seconds: float | None = None
     megabytes: float | None = None
+    gram_products: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.megabytes is not None and self.ours.megabytes is None:
+            raise ValueError(f"{self.name} has a memory target, so it needs a process of its own")
 
 
-@contextmanager
-def _watching(process: psutil.Process, *, children: bool) -> Iterator[list[int]]:
-    """Sample the resident memory every 10 ms."""
-    sizes, done = [0], threading.Event()
-
-    def watch() -> None:
-        family = [process]
-        while True:
-            with suppress(psutil.Error):
-                # Listing children is slow. A command soon forks the one that does its work, so look often at first.
-                if children and len(sizes) % (5 if len(sizes) < 20 else 50) == 0:
-                    family = [process, *process.children(recursive=True)]
-                sizes.append(sum(member.memory_info().rss for member in family))
-            if done.wait(0.01):
-                return
-
-    thread = threading.Thread(target=watch)
-    thread.start()
-    try:
-        yield sizes
-    finally:
-        done.set()
-        thread.join()
-
-
-def _steady(once: Callable[[], Timing]) -> Timing:
+def _steady(once: Callable[[], Timing], long_seconds: float) -> Timing:
     """A long run is timed once. After a short one, which warms up, the median of up to five more counts."""
     first = once()
-    if first.seconds > 8:
+    if first.seconds > long_seconds:
         return first
-    seconds = [once().seconds]
-    while len(seconds) < 5 and sum(seconds) < 1.5:
-        seconds.append(once().seconds)
-    return Timing(first.result, statistics.median(seconds), first.megabytes)
+    runs: list[Timing] = []
+    while len(runs) < 5 and sum(run.seconds for run in runs) < 1.5:
+        runs.append(replace(once(), result=None))
+    return replace(
+        first,
+        seconds=statistics.median(run.seconds for run in runs),
+        megabytes=max((run.megabytes for run in runs if run.megabytes is not None), default=None),
+    )
 
 
 def timed_once(function: Callable[[], Any]) -> Timing:
-    process = psutil.Process()
-    before = process.memory_info().rss
-    with _watching(process, children=False) as sizes:
-        start = time.perf_counter()
-        result = function()
-        seconds = time.perf_counter() - start
-    return Timing(result, seconds, max(0, max(sizes) - before) / 1e6)
+    start = time.perf_counter()
+    result = function()
+    return Timing(result, time.perf_counter() - start)
 
 
 def timed(function: Callable[[], Any]) -> Timing:
-    return _steady(lambda: timed_once(function))
+    return _steady(lambda: timed_once(function), _LONG_CALL)
 
 
 def timed_at_best(function: Callable[[], Any]) -> Timing:
@@ -127,23 +119,18 @@ def command(*words: object, before: Callable[[], object] = tuple, checkout: Path
 
 def python_once(*words: object, before: Callable[[], object] = tuple, folder: Path | None = None) -> Timing:
     before()
-    getattr(os, "sync", tuple)()  # An earlier run's writes must not be flushed on this one's time.
-    start = time.perf_counter()
-    arguments = [sys.executable, *map(str, words)]
-    with (
-        subprocess.Popen(
-            arguments, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-        ) as child,
-        _watching(psutil.Process(child.pid), children=True) as sizes,
-    ):
-        output, errors = child.communicate()
-        seconds = time.perf_counter() - start
-    require(child.returncode == 0, errors)
-    return Timing(output, seconds, max(sizes) / 1e6)
+    os.sync()  # An earlier run's writes must not be flushed on this one's time.
+    with TemporaryDirectory() as scratch:
+        figures = Path(scratch) / "figures.txt"
+        arguments = [sys.executable, "-I", "-S", _LAUNCHER, figures, sys.executable, *words]
+        child = subprocess.run(list(map(str, arguments)), cwd=folder, capture_output=True, text=True)
+        require(child.returncode == 0, child.stderr)
+        seconds, peak_bytes = map(float, figures.read_text().split())
+    return Timing(child.stdout, seconds, peak_bytes / 1e6)
 
 
 def python(*words: object, before: Callable[[], object] = tuple, folder: Path | None = None) -> Timing:
-    return _steady(lambda: python_once(*words, before=before, folder=folder))
+    return _steady(lambda: python_once(*words, before=before, folder=folder), _LONG_PROCESS)
 
 
 def flags(options: Mapping[str, object]) -> list[object]:
@@ -181,13 +168,19 @@ def require_learned(predictions: pd.DataFrame, least: float = _LEARNED) -> None:
 
 @dataclass
 class Data:
-    """A simulated cohort, in each form that a case asks for. Files stay in `scratch` from run to run."""
+    """A simulated cohort, in each form that a case asks for. Files stay in `scratch` from run to run.
+
+    Attributes:
+        earlier: a checkout of release 0.1.0.
+        headline: whether the rows are for the headline table, which has the naive peers beside the strongest.
+    """
 
     shape: Shape
     scratch: Path
     device: Device
     quick: bool
     earlier: Path | None = None
+    headline: bool = False
 
     def path(self, suffix: str, make: Callable[[Path], object] | None = None) -> Path:
         path = self.scratch / f"{self.shape[0]}x{self.shape[1]}{suffix}"
@@ -264,8 +257,20 @@ class Data:
 
 @dataclass(frozen=True)
 class Case:
-    """`quick` shapes run in both modes, and `full` ones only in the full."""
+    """`quick` shapes run in both modes, and `full` ones only in the full.
+
+    The rows of a `headline` case, at the two shapes of real cohorts, make up the headline table.
+    """
 
     run: Callable[[Data], Iterable[Row]]
     quick: list[Shape]
     full: list[Shape] = field(default_factory=list)
+    headline: bool = False
+
+    def is_headline(self, shape: Shape) -> bool:
+        return self.headline and shape in (GENES, EXONS)
+
+    def title(self, shape: Shape) -> str:
+        """What `--only` is matched against."""
+        title = f"{self.run.__name__} {shape[0]}x{shape[1]}"
+        return f"headline {title}" if self.is_headline(shape) else title

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,7 @@ class Job:
         return getattr(og, self.command)(data, device=device, **self.options)
 
 
+_LARGE = (EXONS, FIVE_CLASSES)
 _PAPERS_MARKERS = {"normalize": "cpm", "methods": "gra-gp"}
 _PERMUTED_SVM = {"methods": "svm", "repeats": 1, "permutations": 1000}
 JOBS = [
@@ -73,6 +74,12 @@ JOBS = [
     Job("5 folds of five classes", FIVE_CLASSES, options={"repeats": 1}, gram_products=25),
     Job("dca-svm, 5 folds", MANY, options={"methods": "dca-svm", "repeats": 1}, on_cpu=False),
 ]
+
+
+def with_defaults(command: str, shape: Shape) -> Job:
+    """With its targets, if any were set at this shape."""
+    listed = (job for job in JOBS if (job.command, job.shape, job.options) == (command, shape, {}))
+    return next(listed, Job("defaults", shape, command))
 
 
 def _inputs(data: Data, store: Path) -> list[object]:
@@ -90,7 +97,7 @@ def _words(job: Job, data: Data, store: Path) -> list[object]:
         *_inputs(data, store),
         *flags(job.options),
         "--device",
-        "cpu",
+        data.device.name,
         "--out",
         data.path(".out"),
     ]
@@ -135,24 +142,26 @@ def _earlier_release(job: Job, data: Data) -> Timing:
     return command(*theirs, checkout=data.earlier)
 
 
-def _on_cpu(job: Job, data: Data) -> Iterator[Row]:
+def as_command(job: Job, data: Data) -> Iterator[Row]:
     name = f"`{job.command}` {job.name}"
     ours = command(*_words(job, data, data.store))
     if job.command == "markers":
         require(_panel_aucs(data).max() > 0.9, "no panel tells the classes apart")
+        features = pd.read_csv(data.path(".out") / "markers.tsv", sep="\t")["feature"]
+        require(features.str.startswith("marker").mean() >= 0.8, "the markers are not the planted ones")
     else:
         require_learned(data.predictions())
     if job.shape == MEDIUM:
         yield _expert_permutations(data, data.path(".out"), ours)
-    floor = data.gram_floor if job.shape == EXONS else None
-    if job.gram_products is not None:
-        product = Timing(None, data.gram_floor, 0)
-        yield Row(name, ours, "one float64 Gram product", product, data.gram_floor, 1 / job.gram_products)
-    elif data.earlier is None:
-        yield Row(name, ours, floor=floor, megabytes=job.megabytes)
-    else:
-        earlier = _earlier_release(job, data)
-        yield Row(name, ours, "release 0.1.0", earlier, floor, job.speed_up, megabytes=job.megabytes)
+    row = Row(name, ours, floor=data.gram_floor if data.headline or job.shape in _LARGE else None)
+    if not data.device.is_cuda:
+        row = replace(row, megabytes=job.megabytes, gram_products=job.gram_products)
+        if data.earlier is not None and job.speed_up is not None:
+            row = replace(
+                row, peer_name="release 0.1.0", peer=_earlier_release(job, data), ratio=job.speed_up
+            )
+    if job.shape != MEDIUM or row.peer is not None:
+        yield row
 
 
 def _on_gpu(job: Job, data: Data) -> Iterator[Row]:
@@ -165,8 +174,9 @@ def _on_gpu(job: Job, data: Data) -> Iterator[Row]:
 
 
 def jobs(data: Data) -> Iterator[Row]:
+    """On the CPU, the jobs with no options are left to the headline."""
     for job in JOBS:
         if job.shape == data.shape and data.device.is_cuda:
             yield from _on_gpu(job, data)
-        elif job.shape == data.shape and job.on_cpu:
-            yield from _on_cpu(job, data)
+        elif job.shape == data.shape and job.on_cpu and job.options:
+            yield from as_command(job, data)

@@ -1,6 +1,5 @@
 """What a user would write with the usual libraries."""
 
-import os
 import subprocess
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,8 @@ import pywt
 from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.svm import SVC, LinearSVC
+
+from omicsgpu.device.threads import core_count
 
 _VOOM = """
 suppressMessages(library(edgeR)); a <- commandArgs(TRUE); y <- scan(a[2], quiet = TRUE)
@@ -97,7 +98,7 @@ def two_sample_tests(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def two_sample_tests_in_blocks(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     blocks = np.array_split(X, 1 + X.size // 10**6, axis=1)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(core_count()) as pool:
         return np.hstack(list(pool.map(lambda block: two_sample_tests(np.asfortranarray(block), y), blocks)))
 
 

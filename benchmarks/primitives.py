@@ -11,15 +11,6 @@ from sklearn.gaussian_process import GaussianProcessClassifier, kernels
 import omicsgpu as og
 from benchmarks import peers
 from benchmarks.harness import Data, Row, Timing, require, require_close, timed, timed_at_best
-from omicsgpu.data.design import design_of
-from omicsgpu.device.threads import core_count
-from omicsgpu.engine.source import Source
-from omicsgpu.engine.stream import Engine
-from omicsgpu.methods.select.gra import GRA
-from omicsgpu.study.folds import Folds
-from omicsgpu.study.splits import repeated_folds
-from omicsgpu.study.study import Study
-from omicsgpu.transforms.normalisation import PerMillion
 
 
 def levels(data: Data) -> int:
@@ -56,51 +47,13 @@ def dca(data: Data) -> Iterator[Row]:
     yield Row("dca", ours, "PyWavelets + PCA", peer, data.gram_floor, ratio=data.target(5))
 
 
-def feature_scores(data: Data) -> Iterator[Row]:
-    ours = timed(partial(og.feature_scores, data.logs, data.tumor, device=data.device.name))
-    # In one call, SciPy needs about 80 bytes for each value.
-    whole = {"SciPy": peers.two_sample_tests} if data.logs.size < 2.5e8 else {}
-    for name, tests in {**whole, "SciPy in blocks, on all cores": peers.two_sample_tests_in_blocks}.items():
-        peer = timed(partial(tests, data.logs, data.tumor))
-        require_close(ours.result["ttest"], peer.result[0], 1e-4)
-        require_close(ours.result["roc"], peer.result[1], 1e-6)
-        yield Row("feature_scores", ours, name, peer, ratio=data.target(25) if name in whole else None)
-    if peers.installed("illico"):
-        peer = timed(lambda: peers.illico_auc(data.logs, data.tumor, core_count()))
-        require_close(ours.result["roc"], peer.result, 1e-6)
-        yield Row("feature_scores", ours, "illico", peer, ratio=data.target(2))
-
-
-def selection(data: Data) -> Iterator[Row]:
-    design = design_of(data.cohort)
-    splits = repeated_folds(design.labels, design.groups, n_folds=5, repeats=30, seed=0)
-
-    def select() -> np.ndarray:
-        study = Study(Source.of(design.cohort), Engine(data.device))
-        return GRA().select(Folds.of(study, PerMillion(), design.labels, design.groups, splits.train), 10)
-
-    ours, train = timed(select), splits[0].train
-    peer = timed(lambda: peers.two_sample_tests_in_blocks(data.logs[train], data.tumor[train]))
-    leaders = np.argsort(-peer.result[0])[:30], np.argsort(-peer.result[1])[:30]
-    require(np.isin(ours.result[0], np.concatenate(leaders)).mean() >= 0.8, "the top 10 are not SciPy's best")
-    name = "top 10 by GRA, 30 × 5 folds"
-    yield Row(
-        name,
-        ours,
-        "SciPy in blocks, on all cores, 1 fold × 150",
-        peer.times(150),
-        ratio=data.target(100),
-        megabytes=data.target(1000),
-    )
-
-
 def voom(data: Data) -> Iterator[Row]:
     counts = data.counts
     ours = timed(lambda: og.Voom("tmm", device=data.device.name).weights(counts, data.tumor))
     if peer := peers.r_voom(data.counts, data.tumor, data.scratch):
         require_close(ours.result, peer[0], 1e-6)
         target = 5 if data.counts.size > 10**7 else None
-        yield Row("voom with TMM and weights", ours, "edgeR + limma", Timing(None, peer[1], 0), ratio=target)
+        yield Row("voom with TMM and weights", ours, "edgeR + limma", Timing(None, peer[1]), ratio=target)
 
 
 def gaussian_process(data: Data) -> Iterator[Row]:

@@ -1,15 +1,15 @@
 """A run's rows as records, a Markdown table and a plot."""
 
+import os
 import platform
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import psutil
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_info
 
-from benchmarks.harness import Row, Shape
+from benchmarks.harness import Case, Row, Shape
 from omicsgpu.device.arrays import Device
 from omicsgpu.device.threads import core_count
 
@@ -38,11 +38,16 @@ _PACKAGES = (
     ),
 )
 _PLOTTED = {
-    "evaluate dca-svm": "dca_svm",
-    "evaluate svm": "svm",
-    "dca": "dca",
-    "feature_scores": "feature_scores",
+    "dca_svm": "PyWavelets + scikit-learn",
+    "svm": "NumPy Gram matrix + SVC",
+    "dca": "PyWavelets + PCA",
+    "feature_scores": "SciPy in blocks",
 }
+"""Each case, and how the name of its plotted peer begins."""
+_HEADING = (
+    "| Job | Samples × features | s | Peak MB | Peer | Speed-up | Over floor | Target |",
+    "|---|---|--:|--:|---|--:|--:|---|",
+)
 
 Record = dict[str, Any]
 
@@ -67,7 +72,7 @@ def machine(device: Device) -> Record:
     return {
         "cpu": next(iter(names), platform.processor()),
         "cores": core_count(),
-        "memory_gb": round(psutil.virtual_memory().total / 1e9),
+        "memory_gb": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9),
         "gpu": gpu,
         "blas": blas,
         "versions": {
@@ -77,25 +82,35 @@ def machine(device: Device) -> Record:
     }
 
 
-def record(case: str, shape: Shape, row: Row) -> Record:
-    ratio = None if row.peer is None else row.peer.seconds / row.ours.seconds
-    goals = {}
+def _verdicts(row: Row) -> dict[str, bool]:
+    """Whether each target was met. One that lacks its measurement was not."""
+    seconds = row.ours.seconds
+    met = {}
     if row.ratio is not None:
-        goals[f"{row.ratio:.3g}×"] = ratio is not None and ratio >= row.ratio
+        met[f"{row.ratio:.3g}×"] = row.peer is not None and row.peer.seconds >= row.ratio * seconds
     if row.seconds is not None:
-        goals[f"{row.seconds:g} s"] = row.ours.seconds <= row.seconds
+        met[f"{row.seconds:g} s"] = seconds <= row.seconds
     if row.megabytes is not None:
-        goals[f"{row.megabytes:g} MB"] = row.ours.megabytes <= row.megabytes
+        met[f"{row.megabytes:g} MB"] = row.ours.megabytes is not None and row.ours.megabytes <= row.megabytes
+    if row.gram_products is not None:
+        met[f"{row.gram_products:g} Gram products"] = (
+            row.floor is not None and seconds <= row.gram_products * row.floor
+        )
+    return {target: bool(verdict) for target, verdict in met.items()}
+
+
+def record(case: Case, shape: Shape, row: Row) -> Record:
     return {
-        "case": case,
+        "case": case.run.__name__,
+        "headline": case.is_headline(shape),
         "name": row.name,
         "shape": list(shape),
         "seconds": round(row.ours.seconds, 6),
-        "megabytes": round(row.ours.megabytes),
-        "peer": row.peer_name or None,
+        "megabytes": None if row.ours.megabytes is None else round(row.ours.megabytes),
+        "peer": None if row.peer is None else ", ".join(filter(None, [row.peer_name, row.peer.caveat])),
         "peer_seconds": None if row.peer is None else round(row.peer.seconds, 6),
         "floor_seconds": None if row.floor is None else round(row.floor, 6),
-        "targets": {goal: bool(met) for goal, met in goals.items()},
+        "targets": _verdicts(row),
     }
 
 
@@ -109,7 +124,7 @@ def cells(entry: Record) -> list[str]:
         entry["name"],
         "{:,} × {:,}".format(*entry["shape"]),
         _short(seconds),
-        f"{entry['megabytes']:,}",
+        "" if entry["megabytes"] is None else f"{entry['megabytes']:,}",
         "" if peer is None else f"{entry['peer']}: {_short(peer)} s",
         "" if peer is None else f"{_short(peer / seconds)}×",
         "" if floor is None else f"{seconds / floor:.1f}",
@@ -125,44 +140,43 @@ def markdown(run: Record) -> str:
         ", ".join(f"{name} {version}" for name, version in host["versions"].items()) + ".",
     ]
     rows = sorted(run["rows"], key=lambda entry: run["cases"].index(entry["case"]))
-    for title, chosen in (
-        ("With a target", [r for r in rows if r["targets"]]),
-        ("The rest", [r for r in rows if not r["targets"]]),
-    ):
-        lines += [
-            "",
-            f"### {title}",
-            "",
-            "| Job | Samples × features | s | MB | Peer | Speed-up | Over floor | Target |",
-            "|---|---|--:|--:|---|--:|--:|---|",
-        ]
-        lines += [f"| {' | '.join(cells(entry))} |" for entry in chosen]
+    headline = sorted((entry for entry in rows if entry["headline"]), key=lambda entry: -entry["shape"][1])
+    others = [entry for entry in rows if not entry["headline"]]
+    sections = {
+        "The headline": headline,
+        "With a target": [entry for entry in others if entry["targets"]],
+        "The rest": [entry for entry in others if not entry["targets"]],
+    }
+    for title, chosen in sections.items():
+        if chosen:
+            lines += ["", f"### {title}", "", *_HEADING]
+            lines += [f"| {' | '.join(cells(entry))} |" for entry in chosen]
     return "\n".join(lines) + "\n"
 
 
 def can_plot(rows: list[Record]) -> bool:
-    return any(entry["case"] in _PLOTTED.values() for entry in rows)
+    return any(entry["case"] in _PLOTTED for entry in rows)
 
 
 def plot(rows: list[Record], path: Path) -> None:
-    """Time against the matrix's size, for our function in Python and its first peer."""
+    """Time against the matrix's size, for our function in Python and one peer."""
     figure = Figure(figsize=(11, 3.2), layout="constrained")
-    for axes, (title, case) in zip(
+    for axes, (case, peer) in zip(
         figure.subplots(1, len(_PLOTTED), sharey=True), _PLOTTED.items(), strict=True
     ):
         points: dict[int, Record] = {}
         for entry in rows:
-            if entry["case"] == case and entry["name"].startswith(title):
+            if entry["case"] == case and (entry["peer"] or "").startswith(peer):
                 points.setdefault(entry["shape"][0] * entry["shape"][1], entry)
         for key, colour, marker in (
             (("peer_seconds", "#D55E00", "s"), ("seconds", "#0072B2", "o")) if points else ()
         ):
-            label = "omicsgpu" if key == "seconds" else next(iter(points.values()))["peer"].split(",")[0]
+            label = "omicsgpu" if key == "seconds" else peer
             axes.loglog(
                 list(points), [entry[key] for entry in points.values()], marker, color=colour, label=label
             )
             axes.legend(fontsize=8, loc="upper left")
-        axes.set(title=title, xlabel="samples × features")
+        axes.set(title=case, xlabel="samples × features")
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("seconds")
     figure.savefig(path, dpi=100)

@@ -41,7 +41,7 @@ def _scattered(cohort: Cohort) -> np.ndarray:
 def checksums(data: Data) -> Iterator[Row]:
     plain = _unverified(data)
     jobs: dict[str, Callable[[Cohort], Any]] = {
-        "`svm` on a store": partial(_one_pass, data.device.name),
+        "evaluate svm on a store": partial(_one_pass, data.device.name),
         "read a store, and do nothing with it": _bare_read,
         f"read {_SCATTERED} scattered features": _scattered,
     }

@@ -2,8 +2,11 @@
 
 import json
 import logging
+import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,13 +14,15 @@ import pytest
 
 import omicsgpu as og
 from benchmarks import __main__ as command
-from benchmarks import device_budget, glmnet, gpu, jobs, pipelines, small_panel
-from benchmarks.harness import SMALL, Data, WrongAnswerError, require_learned
+from benchmarks import device_budget, glmnet, gpu, harness, jobs, ranking, results, tuned, validation
+from benchmarks.alone import timed_alone
+from benchmarks.harness import SMALL, Case, Data, Row, Timing, WrongAnswerError, python_once, require_learned
 from omicsgpu.device.arrays import CPU, CUDA
 from omicsgpu.primitives.wavelets_cuda import launch_settings
 from omicsgpu.primitives.wavelets_plan import LaunchSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:Level value")
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture
@@ -84,22 +89,136 @@ def test_a_wrong_answer_gets_no_time(data, monkeypatch, case, name, spoil):
         list(case(data))
 
 
-def test_the_command_writes_json_a_table_and_a_plot(monkeypatch, tmp_path):
-    (case,) = (case for case in command.CASES if case.run.__name__ == "dca")
-    monkeypatch.setattr(command, "CASES", [replace(case, quick=case.quick[:1])])
-    monkeypatch.setattr(sys, "argv", ["benchmarks", "--out", str(tmp_path), "--scratch", str(tmp_path)])
+@pytest.fixture
+def run_cases(monkeypatch, tmp_path):
+    """Runs the command on some cases, and gives its exit code."""
     # The command changes these two for the whole process.
     monkeypatch.setenv("TQDM_DISABLE", "1")
     monkeypatch.setattr(logging.getLogger("omicsgpu"), "setLevel", lambda level: None)
+    monkeypatch.setattr(command, "_DOCS", tmp_path / "docs")
 
-    assert command.main() == 0
+    def run(cases, *words):
+        monkeypatch.setattr(command, "CASES", cases)
+        folders = ["--out", str(tmp_path), "--scratch", str(tmp_path)]
+        monkeypatch.setattr(sys, "argv", ["benchmarks", *folders, *words])
+        return command.main()
+
+    return run
+
+
+def test_the_command_writes_json_a_table_and_a_plot(run_cases, tmp_path):
+    (case,) = (case for case in command.CASES if case.run.__name__ == "dca")
+
+    assert run_cases([replace(case, quick=case.quick[:1])]) == 0
 
     run = json.loads((tmp_path / "cpu.json").read_text("utf-8"))
     assert [(row["case"], row["name"], row["shape"]) for row in run["rows"]] == [("dca", "dca", [58, 714])]
+    assert run["rows"][0]["megabytes"] is None
     assert run["failed"] == []
     assert run["machine"]["gpu"] is None
     assert "| dca | 58 × 714 |" in (tmp_path / "cpu.md").read_text("utf-8")
     assert (tmp_path / "cpu.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_failed_case_leaves_no_row_and_the_others_reach_the_docs(run_cases, tmp_path):
+    def wrong(data):
+        yield Row("before the check", Timing(None, 1))
+        raise WrongAnswerError("differs")
+
+    def right(data):
+        yield Row("in the headline" if data.headline else "elsewhere", Timing(None, 1))
+
+    cases = [Case(run, [SMALL, harness.GENES], headline=True) for run in (wrong, right)]
+
+    assert run_cases(cases, "--only", "headline", "--docs") == 1
+
+    table = (tmp_path / "docs" / "measurements" / "cpu.md").read_text("utf-8").split("### The headline")[1]
+    assert [line.split(" | ")[0] for line in table.strip().splitlines()[2:]] == ["| in the headline"]
+
+
+def test_the_headline_has_the_strongest_peer_and_then_the_naive_one(monkeypatch, tmp_path):
+    monkeypatch.setattr(harness, "_LONG_CALL", 0)
+    monkeypatch.setattr(
+        ranking, "timed_alone", lambda function: replace(harness.timed(function), megabytes=1)
+    )
+    monkeypatch.setattr(ranking.peers, "installed", lambda name: False)
+    data = Data(SMALL, tmp_path, CPU, quick=False, headline=True)
+    cases = [Case(run, []) for run in (validation.svm, validation.dca_svm, ranking.selection)]
+    assert [results.record(case, SMALL, row)["peer"] for case in cases for row in case.run(data)] == [
+        "NumPy Gram matrix + SVC",
+        "scikit-learn's LinearSVC on one core, scaled from 2 of 25 folds",
+        "NumPy Gram matrix + SVC, with no DCA",
+        "PyWavelets + scikit-learn, scaled from 2 of 25 folds",
+        "SciPy in blocks, on all cores, scaled from 1 of 150 folds",
+        "plain SciPy, scaled from 1 of 150 folds",
+    ]
+
+
+def test_a_scaled_time_is_in_proportion():
+    assert Timing(None, 3).scaled(2, 25) == Timing(None, 37.5, caveat="scaled from 2 of 25 folds")
+    assert Timing(None, 3).scaled(2, 2) == Timing(None, 3)
+
+
+def verdict(timing, megabytes):
+    row = Row("job", timing, megabytes=megabytes)
+    return results.record(Case(verdict, []), SMALL, row)["targets"][f"{megabytes} MB"]
+
+
+def test_a_greedy_job_misses_its_memory_target_however_large_the_benchmarks_are():
+    held_here = b"x" * 150_000_000
+    assert verdict(python_once("-c", "b'x' * 10_000_000"), 100)
+    assert not verdict(python_once("-c", "b'x' * 120_000_000"), 100)
+    del held_here
+
+
+def test_a_spike_in_a_child_is_counted_without_sampling(monkeypatch, tmp_path):
+    blind = tmp_path / "launcher.py"
+    source = harness._LAUNCHER.read_text()
+    assert "/proc/" in source
+    blind.write_text(source.replace("/proc/", f"{tmp_path}/"))
+    monkeypatch.setattr(harness, "_LAUNCHER", blind)
+    job = "import os; os.wait() if os.fork() else b'x' * 120_000_000"
+    assert 120 < python_once("-c", job).megabytes < 170
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists a process's children")
+def test_processes_that_run_together_are_added_up():
+    job = """
+import os, time
+reader, writer = os.pipe()
+child = os.fork()
+held = b'x' * 60_000_000
+if child:
+    os.read(reader, 1)
+    time.sleep(0.5)
+    os.kill(child, 9)
+    os.wait()
+else:
+    os.write(writer, b'!')
+    time.sleep(60)
+"""
+    assert 120 < python_once("-c", job).megabytes < 180
+
+
+def test_a_call_timed_alone_has_its_processes_peak():
+    timing = timed_alone(partial(eval, "len(b'x' * 300_000_000)"))
+    assert timing.result == 300_000_000
+    assert not verdict(timing, 300)
+
+
+def test_a_call_that_shares_its_process_can_have_no_memory_target():
+    with pytest.raises(ValueError, match="a process of its own"):
+        Row("job", harness.timed_once(tuple), megabytes=1000)
+
+
+def test_a_command_that_fails_gets_no_time():
+    with pytest.raises(WrongAnswerError, match="ZeroDivisionError"):
+        python_once("-c", "1 / 0")
+
+
+def test_the_benchmarks_start_without_psutil():
+    job = "import sys; sys.modules['psutil'] = None; import benchmarks.__main__"
+    subprocess.run([sys.executable, "-c", job], cwd=ROOT, check=True)
 
 
 def test_a_job_on_the_gpu_is_checked_against_the_cpu(data, monkeypatch):
@@ -113,11 +232,12 @@ def test_a_job_on_the_gpu_is_checked_against_the_cpu(data, monkeypatch):
         list(jobs.jobs(data))
 
 
-@pytest.mark.parametrize("case", [pipelines.svm, small_panel.panel])
+@pytest.mark.parametrize("case", [validation.svm, validation.dca_svm, tuned.auto_and_panel])
 def test_a_method_that_learns_nothing_gets_no_time(monkeypatch, tmp_path, case):
     def one_call(result):
         return replace(result, predictions=result.predictions.assign(predicted="tumor"))
 
+    monkeypatch.setattr(harness, "_LONG_CALL", 0)
     data = Data(SMALL, tmp_path, CPU, quick=True)
     assert next(case(data)).ours.seconds > 0
     plant(monkeypatch, "evaluate", one_call)
