@@ -54,7 +54,7 @@ def lapack_has_the_cores() -> AbstractContextManager[object]:
 def one_blas_thread() -> AbstractContextManager[object]:
     """Keep NumPy's and SciPy's BLAS to one thread, for work on small matrices.
 
-    Their threads spin while they wait for each other. On matrices of a hundred rows that gains nothing, and
+    Their threads spin while they wait for each other. On matrices of some hundred rows that gains little, and
     on a busy machine, where the other thread may not be running, it costs several times the work itself.
     """
     return _blas(len(sys.modules)).limit(limits=1)

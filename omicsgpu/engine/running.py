@@ -14,7 +14,8 @@ from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import InputError, notice, require_choice, require_whole
 from omicsgpu.options import DEVICES
 
-_SMALL_VALUES = 250_000
+_MANY_SAMPLES = 1500
+"""From here on, one product or factorisation of samples × samples is long enough to repay BLAS's own threads."""
 
 
 class EngineOptions(TypedDict, total=False):
@@ -56,10 +57,11 @@ class Resources:
     scheduler: Any
     workers: int | None
     _opened: ExitStack
+    _one_blas_thread: ExitStack
 
-    def engine(self, work: Work) -> Engine:
-        if work.n_values <= _SMALL_VALUES:
-            self._opened.enter_context(one_blas_thread())
+    def engine(self, work: Work, n_samples: int) -> Engine:
+        if n_samples >= _MANY_SAMPLES:
+            self._one_blas_thread.close()
         if self.scheduler is None and self.workers is None:
             return Engine(choose_device(self.device, work))
 
@@ -92,5 +94,7 @@ def running(
         notice(f"--memory bounds the arrays, but Python and its libraries take up to {libraries} themselves.")
     if device == "cuda" and scheduler is None:
         choose_device(device)  # A GPU that is missing is an error before any file is read.
-    with within(limits), ExitStack() as opened:
-        yield Resources(device, scheduler, workers, opened)
+    with within(limits), ExitStack() as blas, ExitStack() as opened:
+        # Chunks and batches have threads of their own. See `one_blas_thread` for the steps between them.
+        blas.enter_context(one_blas_thread())
+        yield Resources(device, scheduler, workers, opened, blas)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from omicsgpu.data.design import Design
 from omicsgpu.data.outcome import Classes, Outcome
+from omicsgpu.device.threads import one_blas_thread
 from omicsgpu.evaluation.metrics import patient_weights
 from omicsgpu.evaluation.scoring import SCORINGS, ClassScoring, Resampled, Scoring
 from omicsgpu.methods.base import Prediction
@@ -123,10 +124,11 @@ class Validation:
     @cached_property
     def resampled(self) -> dict[str, Resampled]:
         """Method, then metric: the estimate, then its value in each resample, the same ones for all methods."""
-        return {
-            name: self.scoring.resampled(predictions, self.weights)
-            for name, predictions in self._with_baseline.items()
-        }
+        with one_blas_thread():
+            return {
+                name: self.scoring.resampled(predictions, self.weights)
+                for name, predictions in self._with_baseline.items()
+            }
 
     def metrics_table(self) -> pd.DataFrame:
         """`mean`, `low` and `high`, indexed by method and metric."""

@@ -213,7 +213,9 @@ class Model:
             if self.assay is not None and cohort.scale != "log" and is_assumed:
                 intake.refuse_logs(self, cohort, rows)
             n_values = cohort.n_samples * len(rows)
-            engine = resources.engine(Work(n_values, visits=n_values * (2 + len(self.classes))))
+            engine = resources.engine(
+                Work(n_values, visits=n_values * (2 + len(self.classes))), cohort.n_samples
+            )
             yield self.runs(cohort, rows, engine.locally(), allow_missing, mix)
 
     def formula(self) -> pd.DataFrame | None:

@@ -50,7 +50,7 @@ def denoise(
     with running(**engine_options) as resources:
         cohort = read(data, **{**reading, "keep_missing": False})
         normalize = normalisation_for(cohort.scale, normalize)
-        engine = resources.engine(DENOISING.work(cohort.n_samples, cohort.n_features, 1))
+        engine = resources.engine(DENOISING.work(cohort.n_samples, cohort.n_features, 1), cohort.n_samples)
         engine.require_squares(cohort.n_samples)
         if normalize == "usage":
             cohort, study = usage_study(cohort, engine, cohort.n_samples // 2)

@@ -159,7 +159,9 @@ class Run:
             spec.require_input(cohort.scale, normalize)
             costs.append(spec.cost)
         n_features = sum(matrix.n_features for matrix in (cohort, *cohort.layers.values()))
-        engine = resources.engine(Cost.total(costs).work(cohort.n_samples, n_features, n_folds))
+        engine = resources.engine(
+            Cost.total(costs).work(cohort.n_samples, n_features, n_folds), cohort.n_samples
+        )
         engine.require_squares(cohort.n_samples)
         run = cls._on(engine, request, design, normalize)
         if cohort.scale == "counts":
