@@ -156,7 +156,7 @@ def test_names_have_other_spellings():
         ("relieff-gp", r"needs fast-select.*\.\[compare\]"),
         ([SVC], r"write SVC\(\)"),
         ([PCA()], "not PCA"),
-        (None, "not None"),
+        ([None], "not None"),
         ({"majority": "svm"}, "cannot be called 'majority'"),
         ({}, "No method"),
     ],

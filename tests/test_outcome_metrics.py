@@ -165,17 +165,17 @@ def test_a_patient_counts_once_in_the_group_that_most_repeats_gave():
     assert (groups.high.time.tolist(), groups.low.time.tolist()) == ([1, 2], [3, 4])
 
 
-def test_what_expression_adds_to_classes_allows_for_the_folds_training_each_other():
+@pytest.mark.parametrize(("titles", "sign"), [(["svm", "auto"], 1), (["auto+clinical", "clinical"], -1)])
+def test_a_difference_between_classifiers_allows_for_the_folds_training_each_other(titles, sign):
     rng = np.random.default_rng(3)
     splits = Splits.of(np.arange(60)[None] % 3)
-    both = [[Prediction(rng.random((20, 2))) for _ in splits] for _ in range(2)]
-    outcome = Classes(np.arange(60) % 2, ("a", "b"), 1)
-    plain, joint = (
-        validation_of(outcome, splits, dict(zip(titles, both, strict=True))).differences_table().iloc[-1]
-        for titles in (["svm", "auto"], ["auto+clinical", "clinical"])
-    )
-    assert joint["mean"] == -plain["mean"] != 0
-    assert joint["high"] - joint["low"] == pytest.approx(2**0.5 * (plain["high"] - plain["low"]))
+    predictions = {title: [Prediction(rng.random((20, 2))) for _ in splits] for title in titles}
+    validation = validation_of(Classes(np.arange(60) % 2, ("a", "b"), 1), splits, predictions)
+    earlier, later = (validation.resampled[title]["auc"] for title in titles)
+    mean, low, high = metrics.percentile_interval(later - earlier)
+    found = validation.differences_table().set_index("metric").loc["auc"]
+    assert found["mean"] == sign * mean != 0
+    assert found["high"] - found["low"] == pytest.approx(2**0.5 * (high - low))
 
 
 def _learned_from_noise(kind, seed):
