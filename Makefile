@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # There is a test process for each core, so the libraries' own threads would only wait for each other.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_NUM_THREADS=1
-PYTEST = pytest -n auto --maxprocesses 8 --dist loadgroup
+# A file's tests stay in one process, where they share their fixtures and compiled code.
+PYTEST = pytest -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 OLDEST_TESTS = tests/data $(addprefix tests/test_,$(addsuffix .py,\
 	cli damage estimators evaluate fixtures folds_and_metrics joint_estimators markers model outcome_markers \
 	outcome_metrics outcome_pages own_folds results store validation voom))

@@ -16,6 +16,26 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+SLOW = (
+    "tests/gpu/test_compile.py::test_kernels_compile_without_spills[wave",
+    "tests/gpu/test_emulator.py::test_kernels_pass_under_the_sanitizers",
+    "tests/gpu/test_emulator.py::test_the_sanitizers_catch",
+    "tests/gpu/test_gpu_check.py",
+    "tests/test_benchmarks.py",
+    "tests/test_device_budget.py::TestCounts::test_batches_keep_within_the_cards_memory",
+    "tests/test_device_budget.py::TestCounts::test_the_default_methods",
+    "tests/test_docs.py::test_the_examples_run[comparisons.md]",
+    "tests/test_docs.py::test_the_examples_run[tutorial.md]",
+)
+"""Tests whose IDs start so are slow, as are those that carry the mark themselves."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(SLOW):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def shared():

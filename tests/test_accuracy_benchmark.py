@@ -52,6 +52,7 @@ def test_a_run_replaces_only_its_own_rows(run):
     assert rows[rows["method"] == "svm"].reset_index(drop=True).equals(first)
 
 
+@pytest.mark.slow
 def test_glmnet_learns_the_effect_and_not_the_noise(run):
     if not glmnet.is_installed():
         pytest.skip(glmnet.ABSENT)

@@ -162,6 +162,7 @@ def uneven_batches(seed, *, tied):
     return values, sheet.assign(batch=np.where(batches, "x", "y"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "tied"), [("auto", True), ("gra-gp", True), ("gra-gp", False)])
 def test_a_batch_with_its_own_zeros_or_spreads_scores_chance(method, tied):
     nulls = (cohorts.read(*uneven_batches(seed, tied=tied)) for seed in range(20))

@@ -7,17 +7,19 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.ensemble import AdaBoostClassifier
 
 import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.device import memory
 from omicsgpu.evaluation.runner import held_out
 from omicsgpu.methods.catalogue import CATALOGUE, PANEL_CLASSIFIERS, SELECTORS, WHOLE_METHODS
+from omicsgpu.methods.classify import library
 from omicsgpu.methods.spec import MethodSettings
 from omicsgpu.options import NORMALIZATIONS
 from tests import cohorts
 
-pytestmark = pytest.mark.usefixtures("few_trees")
+pytestmark = pytest.mark.usefixtures("few_trees", "few_stumps")
 
 N_SAMPLES = 31
 TRAIN = np.arange(N_SAMPLES) % 4 != np.arange(3)[:, None]
@@ -27,12 +29,24 @@ SETTINGS = MethodSettings(top=4)
 # Every method meets a fitted normalisation. Those with code of their own meet them all, and three classes.
 CORE = [*WHOLE_METHODS, *(f"{selector}-gp" for selector in SELECTORS)]
 CASES = [(name, "tmm", 2) for name in CATALOGUE] + [
-    (name, normalize, 3 if normalize in ("cpm", "rank") else 2)
+    pytest.param(name, normalize, 3 if normalize in ("cpm", "rank") else 2, marks=pytest.mark.slow)
     for name in CORE
     for normalize in NORMALIZATIONS
     if normalize != "tmm" and not (CATALOGUE[name].needs_counts and normalize in ("rank", "usage"))
 ]
 each_case = pytest.mark.parametrize(("name", "normalize", "n_classes"), CASES)
+
+
+@pytest.fixture
+def few_stumps(monkeypatch):
+    """AdaBoost with few stumps. tests/test_comparisons.py runs it with them all."""
+    seeded_clone = library.seeded_clone
+
+    def smaller_clone(estimator, seed):
+        copy = seeded_clone(estimator, seed)
+        return copy.set_params(n_estimators=12) if isinstance(copy, AdaBoostClassifier) else copy
+
+    monkeypatch.setattr(library, "seeded_clone", smaller_clone)
 
 
 @cache
@@ -100,7 +114,9 @@ def test_file_order_chunks_and_batches_change_nothing(monkeypatch, name, normali
     assert_allclose(method(name).held_out(folds).scores, expected, rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize(("normalize", "n_classes"), [("cpm", 3), ("tmm", 2)])
+@pytest.mark.parametrize(
+    ("normalize", "n_classes"), [pytest.param("cpm", 3, marks=pytest.mark.slow), ("tmm", 2)]
+)
 @pytest.mark.parametrize("name", [*CORE, *(f"gra-{name}" for name in PANEL_CLASSIFIERS if name != "gp")])
 def test_cuda_gives_the_cpus_scores(cuda, name, normalize, n_classes):
     expected = held_out_scores(name, normalize, n_classes)

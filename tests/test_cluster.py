@@ -24,7 +24,6 @@ from tests import cohorts
 from tests.gpu import fake_cuda
 from tests.gpu.usage import device_usage
 
-pytestmark = pytest.mark.xdist_group("cluster")
 LOOPBACK = {
     "host": "127.0.0.1",
     "dashboard_address": None,
@@ -46,6 +45,7 @@ def store(tmp_path, monkeypatch):
     return og.simulate(n_samples=48, n_features=2000, fold_change=1.7, out=tmp_path / "s.h5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize", ["cpm", "tmm", "rank"])
 def test_evaluate_equals_the_local_run(client, store, normalize):
     settings = {"folds": 3, "repeats": 1, "normalize": normalize, "permutations": 2, "device": "cpu"}
@@ -59,6 +59,7 @@ def test_evaluate_equals_the_local_run(client, store, normalize):
         assert np.array_equal(remote.permutations[name].permuted, test.permuted)
 
 
+@pytest.mark.slow
 def test_the_other_commands_equal_their_local_runs(client, store, tmp_path):
     values, results = store.to_frame(), []
     for number, where in enumerate(({"scheduler": client.scheduler.address}, {})):
@@ -75,6 +76,7 @@ def test_the_other_commands_equal_their_local_runs(client, store, tmp_path):
         cohorts.assert_same_predictions(*pair)
 
 
+@pytest.mark.slow
 def test_a_result_that_is_slow_to_arrive_is_waited_for(client):
     class SlowToSend:
         def __reduce__(self):
@@ -91,6 +93,7 @@ def test_a_result_that_is_slow_to_arrive_is_waited_for(client):
     timer.cancel()
 
 
+@pytest.mark.slow
 def test_a_task_that_times_out_is_not_mistaken_for_a_slow_one(client):
     def task(_):
         raise TimeoutError("the disk does not answer")
@@ -132,12 +135,14 @@ def test_gpu_workers_keep_their_pool_and_their_part_of_the_matrix(stand_in, stor
     assert pool.used_bytes() == 0
 
 
+@pytest.mark.slow
 def test_a_store_that_workers_cannot_see(client, store, tmp_path):
     (tmp_path / "s.h5").rename(tmp_path / "moved.h5")
     with pytest.raises(og.InputError, match=r"worker cannot see .*s\.h5"):
         og.evaluate(store, scheduler=client)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_run_changes_nothing(client, store):
     victims, killed = list(client.run(os.getpid).values())[:1], []
 

@@ -84,6 +84,7 @@ def test_pls_that_runs_out_of_components_is_quiet_and_stable():
     cohorts.assert_same_predictions(given.predictions, turned.predictions)
 
 
+@pytest.mark.slow
 def test_full_size_rusboost_is_imbalanced_learns():
     values, sheet = cohorts.frames(40, 12, effect=0.8)
     train, test = cohorts.read(values[:32], sheet[:32]), cohorts.read(values[8:], sheet[8:])
@@ -123,6 +124,7 @@ def test_a_signal_is_found_in_another_cohort(n_classes):
     assert result.metrics["mean"].xs("balanced_accuracy", level="metric").drop("majority").min() > 0.8
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_predictions():
     cohort, methods = cohorts.cohort(30, 60, effect=0.5, counts=True), [*METHODS, RidgeClassifier()]
     apart, here = (og.evaluate(cohort, methods=methods, **where, **QUICK) for where in ({"workers": 1}, {}))

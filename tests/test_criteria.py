@@ -85,6 +85,7 @@ def test_sizes_around_those_of_the_tiles(on, n_samples):
     check_criteria(on, mixed_features(n_samples), random_contrasts(2, n_samples))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_samples", "n_contrasts"), [(46_340, 9), (70_001, 1), (70_001, 9)])
 def test_counters_do_not_overflow(on, n_samples, n_contrasts):
     membership = np.full((n_contrasts, n_samples), 2)

@@ -65,6 +65,7 @@ def test_the_papers_protocol_is_fooled():
     assert min(accuracies(*thinned(low_counts(0), 0.25, 0), filter="none")) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["montpick", "tcga_luad_vs_lusc", "cervical"])
 def test_real_samples_at_a_quarter_of_the_depth_score_chance(shared, name):
     counts = cohorts.real(shared, name).to_frame()

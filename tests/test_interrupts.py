@@ -119,10 +119,10 @@ def assert_all_end(family):
     ("work", "send", "name"),
     [
         ("holding_the_gil()", os.killpg, "SIGINT"),
-        ("beside_a_cluster(holding_the_gil)", os.kill, "SIGINT"),
+        pytest.param("beside_a_cluster(holding_the_gil)", os.kill, "SIGINT", marks=pytest.mark.slow),
         ("in_a_thread(fitting)", os.kill, "SIGTERM"),
-        ("on_a_cluster(holding_the_gil)", os.killpg, "SIGINT"),
-        ("on_a_cluster(fitting)", os.killpg, "SIGTERM"),
+        pytest.param("on_a_cluster(holding_the_gil)", os.killpg, "SIGINT", marks=pytest.mark.slow),
+        pytest.param("on_a_cluster(fitting)", os.killpg, "SIGTERM", marks=pytest.mark.slow),
         ("in_a_thread(fitting)", os.killpg, "SIGHUP"),
     ],
 )
@@ -161,6 +161,7 @@ def test_work_killed_by_the_system_is_explained_and_cleared_up(tmp_path):
     assert not list((tmp_path / "out").iterdir())
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("work", ["in_a_thread(fitting)", "on_a_cluster(fitting)"])
 def test_in_python_keyboard_interrupt_is_raised_promptly(tmp_path, work):

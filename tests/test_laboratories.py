@@ -161,6 +161,7 @@ def test_z_scores_with_long_tails_and_unequal_classes_keep_their_calls(skew):
         assert (calls["predicted"] == truth).groupby(truth).mean().min() >= 0.85
 
 
+@pytest.mark.slow
 def test_an_operating_point_holds_on_shifted_samples():
     cohort = og.simulate(n_samples=800, n_features=2000, fold_change=1.6, imbalance=1, seed=2)
     is_training = np.arange(800) % 4 == 0
@@ -235,6 +236,7 @@ def test_a_test_within_one_laboratory_has_one_result():
     assert result.predictions["method"].unique().tolist() == ["auto"]
 
 
+@pytest.mark.slow
 def test_the_real_pairs(shared):
     accuracies = []
     for about in sorted((shared / "hard-cohorts").glob("*/about.json")):

@@ -276,6 +276,7 @@ def test_a_score_that_cannot_be_taken_is_not_significant():
     assert PermutationTest(0.7, np.r_[np.full(18, 0.5), np.nan]).p == 0.1
 
 
+@pytest.mark.slow
 def test_intervals_hold_chance_on_noise():
     results = (og.evaluate(cohorts.cohort(60, 60, effect=0, seed=seed), methods="svm") for seed in range(100))
     bounds = np.array([result.metrics.loc[("svm", "auc"), ["low", "high"]] for result in results])

@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import omicsgpu as og
 
 ROOT = Path(__file__).parents[1]
@@ -63,36 +61,30 @@ def test_every_public_name_loads():
     assert all(getattr(og, name) for name in og.__all__)
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_the_installed_package_runs_the_demo_and_has_its_kernels(tmp_path, route):
-    def run(*words, **options):
-        return subprocess.check_output(list(map(str, words)), text=True, **options)
+def run(*words, **options):
+    return subprocess.check_output(list(map(str, words)), text=True, **options)
 
-    source, site = tmp_path / "source", tmp_path / "site"
+
+def installed(target, site):
+    """Install into a folder, and return the content of each of the package's files."""
+    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
+    run(sys.executable, "-m", "pip", "install", "-q", "--no-compile", *offline, "--target", site, target)
+    paths = (site / "omicsgpu").rglob("*")
+    return {path.relative_to(site): path.read_bytes() for path in paths if path.is_file()}
+
+
+def test_a_wheel_and_git_install_one_package_which_runs_the_demo_and_has_its_kernels(tmp_path):
+    source = tmp_path / "source"
+    site = tmp_path / "site"
     for name in ("omicsgpu", "kernels"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
-    if route == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", cwd=source)
-        [target] = source.glob("dist/*.whl")
-    else:
-        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Copy"]):
-            run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *words, cwd=source)
-        target = f"git+{source.as_uri()}"
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "-q",
-        "--no-index",
-        "--no-deps",
-        "--no-build-isolation",
-        "--target",
-        site,
-        target,
-    )
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Copy"]):
+        run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *words, cwd=source)
+    run(sys.executable, "-m", "build", "--no-isolation", cwd=source)
+    [wheel] = source.glob("dist/*.whl")
+    assert installed(wheel, site) == installed(f"git+{source.as_uri()}", tmp_path / "from_git")
     shutil.rmtree(source)
 
     code = "import omicsgpu.device.kernels as k; print(k.kernel_folder())"

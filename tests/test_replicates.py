@@ -86,6 +86,7 @@ def test_unrelated_samples_are_never_grouped():
         assert len(set(design_of(cohorts.read(values, sheet.assign(cage=mice))).groups)) == len(values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["cohorts", "hard-cohorts"])
 def test_real_cohorts_keep_their_groups(shared, folder):
     """Only the stem cells have replicates that their sheet does not name: one cell line, three times."""

@@ -267,6 +267,7 @@ def test_every_protocol_is_described_down_to_six_samples(tmp_path, settings, phr
     assert phrase in text and not re.search(r"\bnan\b|\bNone\b", text)
 
 
+@pytest.mark.slow
 def test_the_page_stays_small_with_many_samples_and_classes(tmp_path):
     values, sheet = frames(10_000, 20, n_classes=1)
     sheet["label"] = [f"class {place % 20}" for place in range(10_000)]

@@ -80,17 +80,20 @@ def test_the_forest_votes_as_scikit_learns(monkeypatch):
     assert abs(ours - theirs).mean() < 0.032
 
 
+@pytest.mark.slow
 @each_method
 def test_noise_scores_chance(method):
     nulls = [(*cohorts.frames(50, 2000, effect=0, seed=seed), {"scale": "log"}) for seed in range(6)]
     assert mean_over(method, nulls) == pytest.approx(0.5, abs=0.08)
 
 
+@pytest.mark.slow
 @each_method
 def test_a_thinned_class_scores_chance(method):
     assert mean_over(method, [(*thinned(low_counts(seed), 0.25, seed), {}) for seed in range(6)]) <= 0.58
 
 
+@pytest.mark.slow
 @each_method
 @pytest.mark.parametrize("design", [(40, 20, 4), (72, 4, 1)])
 def test_a_batch_that_goes_with_the_class_scores_chance(method, design):
@@ -98,6 +101,7 @@ def test_a_batch_that_goes_with_the_class_scores_chance(method, design):
     assert mean_over(method, nulls) == pytest.approx(0.5, abs=0.085)
 
 
+@pytest.mark.slow
 @each_method
 def test_at_ten_to_one_neither_class_is_given_up(method):
     results = [og.evaluate(cohorts.read(*unequal(seed)), methods=method, repeats=1) for seed in range(6)]
@@ -105,6 +109,7 @@ def test_at_ten_to_one_neither_class_is_given_up(method):
         assert np.mean([cohorts.mean(result, method, name) for result in results]) > 0.6
 
 
+@pytest.mark.slow
 @each_method
 def test_inner_folds_keep_patients_together_and_repeat_the_screen(method):
     """If either failed, noise would seem to be learned in training, and the probabilities would be sure of it."""

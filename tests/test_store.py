@@ -180,6 +180,7 @@ def command(*words):
     return [sys.executable, "-m", "omicsgpu", *map(str, words)]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 def test_a_kill_spoils_no_earlier_output(tmp_path, name):

@@ -3,7 +3,7 @@ import threading
 import time
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from omicsgpu.device import threads
 from omicsgpu.device.threads import one_blas_thread, ordered_map
@@ -56,5 +56,5 @@ def test_the_callers_own_event_interrupts(workers):
 
 
 def test_blas_can_be_kept_to_one_thread():
-    with one_blas_thread():
+    with threadpool_limits(2), one_blas_thread():
         assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} <= {1}

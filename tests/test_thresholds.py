@@ -21,6 +21,7 @@ def unequal(seed, n_new=0):
     return values, cohorts.sheet_of(values, np.where(tumor, "tumor", "normal"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", ["auto", "svm", "dca-svm", "gra-gp", "pca-svm", "ica-svm", "pls-lr", "snr-svm", "snr-knn"]
 )

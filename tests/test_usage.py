@@ -86,6 +86,7 @@ def test_a_change_of_level_or_depth_scores_chance(change):
     assert np.mean(scores, axis=0).max() <= 0.58
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [{"level": 100}, {"depth": 0.25}], ids=str)
 @pytest.mark.parametrize("unit", ["rpkm", "log2(cpm + 1)", "voom"])
 def test_they_score_chance_on_other_scales_too(change, unit):
@@ -163,6 +164,7 @@ def test_order_chunks_memory_and_device_change_nothing(monkeypatch, device):
     assert_frame_equal(again.genes, table.genes, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_answer():
     cohort = read(*exons(n_samples=30, n_genes=40, n_skipped=2))
     remote = og.evaluate(cohort, workers=1, **QUICK)

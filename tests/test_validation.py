@@ -53,6 +53,7 @@ def test_other_units_are_ranked_by_default():
         og.evaluate(values[::2], samples=sheet, **other)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("train", "test", "target"),
     [("tcga_brca_paired", "gse183947_breast", 0.95), ("tcga_coad_paired", "gse50760_colorectal", 0.85)],
