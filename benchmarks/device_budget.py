@@ -9,7 +9,8 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import Data, timed_once
+import omicsgpu as og
+from benchmarks.harness import EXONS, Data, timed_once
 from benchmarks.jobs import JOBS, Job
 from omicsgpu.device.arrays import CPU
 
@@ -20,13 +21,26 @@ _HEADING = (
 )
 
 
-def counted_jobs() -> list[Job]:
-    return [Job("defaults", TINY), Job("30 repeats", TINY, options={"repeats": 30}), *JOBS]
+def counted_jobs() -> Iterator[tuple[Job, str]]:
+    """Each with the outcome of its cohort."""
+    for job in (Job("defaults", TINY), Job("30 repeats", TINY, options={"repeats": 30}), *JOBS):
+        yield job, "classes"
+    for shape in (TINY, EXONS):
+        yield Job("a value", shape), "value"
+        yield Job("survival", shape), "survival"
+        yield Job("survival and covariates", shape, options={"covariates": "age,sex"}), "survival"
 
 
-def cells(job: Job, scratch: Path) -> Iterator[str]:
+def _store(data: Data, outcome: str) -> Path:
+    if outcome == "classes":
+        return data.store
+    simulate = partial(og.simulate, n_samples=data.shape[0], n_features=data.shape[1], outcome=outcome)
+    return data.path(f".{outcome}.h5", lambda path: simulate(out=path))
+
+
+def cells(job: Job, scratch: Path, outcome: str = "classes") -> Iterator[str]:
     stand_in = import_module("tests.gpu.usage")
-    store = Data(job.shape, scratch, CPU, quick=False).store
+    store = _store(Data(job.shape, scratch, CPU, quick=False), outcome)
     on_cpu = timed_once(partial(job.call, store, "cpu"))
     with stand_in.stand_in_installed(emulate_kernels=False), stand_in.device_usage() as usage:
         job.call(store, "cuda")
@@ -45,9 +59,9 @@ def main() -> None:
     options.scratch.mkdir(parents=True, exist_ok=True)
     logging.getLogger("omicsgpu").setLevel(logging.ERROR)
     print(_HEADING)
-    for job in counted_jobs():
+    for job, outcome in counted_jobs():
         if re.search(options.only, f"{job.command} {job.name} {job.shape[0]}x{job.shape[1]}"):
-            print(f"| {' | '.join(cells(job, options.scratch))} |", flush=True)
+            print(f"| {' | '.join(cells(job, options.scratch, outcome))} |", flush=True)
 
 
 if __name__ == "__main__":

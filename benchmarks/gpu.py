@@ -1,4 +1,7 @@
-"""On a GPU: compile, transfer and kernel time apart, the peers, and a sweep of the launch settings."""
+"""On a GPU: compile, transfer and kernel time apart, the peers, and a sweep of the launch settings.
+
+PyWavelets is imported where it is used, so that the criteria can be timed without it.
+"""
 
 import statistics
 from collections.abc import Callable, Iterator
@@ -10,12 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pywt
+from scipy import stats
 
 import omicsgpu as og
-from benchmarks import peers
 from benchmarks.harness import EXONS, Data, Row, Timing, require_close, timed_once
-from benchmarks.primitives import levels
 from omicsgpu.device.arrays import CUDA
 from omicsgpu.device.kernels import LaunchError
 from omicsgpu.primitives.criteria import CRITERIA, Contrasts, criteria
@@ -49,12 +50,18 @@ def first_and_steady(function: Callable[[], Any]) -> tuple[Timing, Timing]:
     return first, replace(first, seconds=seconds / batch)
 
 
+def _is_installed(module: str) -> bool:
+    return util.find_spec(module) is not None
+
+
 def _kernel(function: Callable[[], Any]) -> Timing:
     return first_and_steady(function)[1]
 
 
 def _require_pywavelets(bands: list[Any], host: np.ndarray, axis: int, level: int) -> None:
     """All bands on one scale: a small detail carries the rounding error of the large values that it came from."""
+    import pywt
+
     some = np.s_[:, -_CHECKED:] if axis == 0 else np.s_[-_CHECKED:]
     expected = pywt.wavedec(host[some].astype(np.float64), "db8", "periodization", level, axis)
     actual = [band[some].get() for band in bands]
@@ -69,7 +76,13 @@ def _require_restored(signal: Any, host: np.ndarray) -> None:
 
 
 def wavelet_kernels(data: Data) -> Iterator[Row]:
-    cupy, level, exons = CUDA.xp, levels(data), data.shape == EXONS
+    import pywt
+
+    from benchmarks.primitives import levels
+
+    cupy = CUDA.xp
+    level = levels(data)
+    exons = data.shape == EXONS
     yield Row("upload, from pageable memory", _kernel(lambda: cupy.asarray(data.logs)))
     for axis, host in ((0, data.logs), (1, np.ascontiguousarray(data.logs.T))):
         X = cupy.asarray(host)
@@ -90,7 +103,7 @@ def wavelet_kernels(data: Data) -> Iterator[Row]:
     yield Row(
         "wavedec, axis 1, on the device", ours, "plain CuPy: one product with the wavelet matrix", plain
     )
-    if peers.installed("ptwt"):
+    if _is_installed("ptwt"):
         import ptwt
         import torch
 
@@ -124,7 +137,9 @@ def _rapids_rank_sums(X: Any, y: np.ndarray) -> Callable[[], Any]:
 def criteria_kernels(data: Data) -> Iterator[Row]:
     X, y, exons = CUDA.xp.asarray(data.logs), data.tumor, data.shape == EXONS
     first, ours = first_and_steady(lambda: og.feature_scores(X, y))
-    require_close(ours.result["roc"][:_CHECKED], peers.two_sample_tests(data.logs[:, :_CHECKED], y)[1], 1e-6)
+    some = data.logs[:, :_CHECKED].astype(np.float64)
+    areas = stats.mannwhitneyu(some[y], some[~y]).statistic / y.sum() / (~y).sum()
+    require_close(ours.result["roc"][:_CHECKED], np.abs(areas - 0.5), 1e-6)
     yield Row("feature_scores: first call, with any compiling", first)
     sort = _kernel(lambda: CUDA.xp.argsort(X, axis=0)[0])
     yield Row(
@@ -138,7 +153,7 @@ def criteria_kernels(data: Data) -> Iterator[Row]:
     alone = _kernel(partial(criteria, values, contrasts))
     require_close(alone.result[CRITERIA.index("roc"), :, 0].get(), ours.result["roc"], 1e-12)
     yield Row("the criteria's kernels alone", alone)
-    if peers.installed("rapids_singlecell"):
+    if _is_installed("rapids_singlecell"):
         peer, ones = _kernel(_rapids_rank_sums(X, y)), y.sum()
         require_close(
             ours.result["roc"],
@@ -152,6 +167,8 @@ def criteria_kernels(data: Data) -> Iterator[Row]:
 
 def sweep(data: Data) -> Iterator[Row]:
     """The best launch settings for each axis and direction, beside the defaults."""
+    from benchmarks.primitives import levels
+
     for axis, choices in SWEEPS.items():
         host = np.ascontiguousarray(data.logs.T) if axis else data.logs
         X, seconds = CUDA.xp.asarray(host), dict[str, list[Timing]]()

@@ -3,8 +3,11 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-usage="Usage: $0 [tests] [memcheck] [racecheck] [benchmarks] [OPTIONS OF THE BENCHMARKS]
-With no part named, all four run. Each is stopped, and fails, after LIMIT (570s; 0 for no limit)."
+usage="Usage: $0 [--only REGEX] [--rehearse]
+The most telling checks, in eight minutes at most. The table goes to \$OUT, or else to results/.
+
+Or: $0 PART... [OPTIONS OF THE BENCHMARKS]
+The parts are tests, memcheck, racecheck and benchmarks. Each is stopped, and fails, after LIMIT (570s; 0 for none)."
 parts=()
 while [[ $# -gt 0 ]]; do
     case $1 in
@@ -14,9 +17,12 @@ while [[ $# -gt 0 ]]; do
         *) echo "Unknown part '$1'. $usage" >&2 && exit 2 ;;
     esac
 done
-[[ ${#parts[@]} -gt 0 ]] || parts=(tests memcheck racecheck benchmarks)
 
 python=${PYTHON:-python3}
+if [[ ${#parts[@]} -eq 0 ]]; then
+    # It keeps to its own time. This limit is for when it cannot.
+    exec timeout --foreground --kill-after 6 472 "$python" -m benchmarks.gpu_check "$@"
+fi
 export OMICSGPU_REAL_GPU=1
 
 "$python" -c '
@@ -31,11 +37,6 @@ fi
 # Only the files that use the GPU's fixtures, since the others import packages that these tests do not need.
 mapfile -t gpu_tests < <(grep -rlE --include='test_*.py' '[( ](cuda|cuml|device)[,)]' tests | sort)
 sanitized_tests=(tests/test_wavelets.py tests/test_criteria.py tests/test_transfer.py tests/gpu/test_small_checks.py)
-# CuPy's memory pool would hide an overrun inside one of its large allocations.
-pytest_without_pool='
-import sys, cupy, pytest
-cupy.cuda.set_allocator(None)
-sys.exit(pytest.main(sys.argv[1:]))'
 
 limited() { timeout --foreground --verbose --kill-after 10 "${LIMIT:-570s}" "$@"; }
 
@@ -45,10 +46,7 @@ for part in "${parts[@]}"; do
     case $part in
         tests) limited "$python" -m pytest -q -m kernel --continue-on-collection-errors "${gpu_tests[@]}" ;;
         benchmarks) limited "$python" -m benchmarks --device cuda --minutes 7 "$@" ;;
-        *)
-            limited compute-sanitizer --tool "$part" --error-exitcode 1 \
-                "$python" -c "$pytest_without_pool" -q -m kernel "${sanitized_tests[@]}"
-            ;;
+        *) limited scripts/sanitize.sh "$part" "$python" "${sanitized_tests[@]}" ;;
     esac || failed+=("$part")
 done
 if [[ ${#failed[@]} -gt 0 ]]; then

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Level value")
 def data(stand_in, monkeypatch, tmp_path):
     monkeypatch.setattr(gpu, "REPEATS", 1)
     monkeypatch.setattr(gpu, "SWEEPS", {0: {"column_threads": [64, 2048]}, 1: {"row_threads": [64]}})
-    monkeypatch.setattr(gpu.peers, "installed", lambda name: False)
+    monkeypatch.setattr(gpu, "_is_installed", lambda name: False)
     return Data((25, 60), tmp_path, CUDA, quick=True)
 
 

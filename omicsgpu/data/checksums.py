@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from xxhash import xxh3_64_intdigest as checksum
 
 from omicsgpu.data.files import PathLike
 from omicsgpu.messages import InputError, track
@@ -25,6 +24,12 @@ _LAYOUT = struct.Struct("<4Q")
 _ENDING = struct.Struct("<Q16s")
 """The checksum of the blocks' checksums and the layout, then the mark."""
 _SUM = np.dtype("<u8")
+
+
+def checksum(data: bytes | bytearray | memoryview) -> int:
+    import xxhash
+
+    return xxhash.xxh3_64_intdigest(data)
 
 
 def damaged(path: PathLike, cause: object) -> InputError:

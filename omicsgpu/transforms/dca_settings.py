@@ -7,20 +7,23 @@ from omicsgpu.messages import InputError, require_choice, require_whole
 from omicsgpu.primitives.wavelets import MODES, orthogonal_wavelet
 
 _DEFAULT_LEVEL = 7
+_DEFAULT_WAVELET = "db8"
 
 
 @dataclass(frozen=True)
 class DCASettings:
     """The paper's parameters: ψ, the boundary mode, J, τ and ρ."""
 
-    wavelet: str = "db8"
+    wavelet: str = _DEFAULT_WAVELET
     mode: str = "periodization"
     level: int | None = None
     cutoff: int = 2
     variance: float = 0.95
 
     def __post_init__(self) -> None:
-        orthogonal_wavelet(self.wavelet)
+        # Every run makes the default settings, and one without DCA should not load PyWavelets.
+        if self.wavelet != _DEFAULT_WAVELET:
+            orthogonal_wavelet(self.wavelet)
         require_choice("mode", self.mode, MODES)
         require_whole("cutoff", self.cutoff, 0)
         if self.level is not None:

@@ -4,7 +4,6 @@ import warnings
 from contextlib import contextmanager
 
 import numpy as np
-import pywt
 
 from omicsgpu.device.arrays import CUDA, device_of, to_host
 from omicsgpu.primitives.wavelets import wavedec, waverec
@@ -25,6 +24,8 @@ def assert_matches(actual, expected):
 
 def check_wavedec(device, values, wavelet, mode="symmetric", level=None, axis=-1):
     """Returns PyWavelets' bands."""
+    import pywt
+
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Level value")
         expected = pywt.wavedec(values, wavelet, mode, level, axis)
@@ -37,6 +38,8 @@ def check_wavedec(device, values, wavelet, mode="symmetric", level=None, axis=-1
 
 
 def check_waverec(device, bands, wavelet, mode="symmetric", axis=-1):
+    import pywt
+
     rebuilt = waverec([None if band is None else device.put(band) for band in bands], wavelet, mode, axis)
     assert device_of(rebuilt) == device
     assert_matches(rebuilt, pywt.waverec(bands, wavelet, mode, axis))

@@ -62,6 +62,8 @@ class ndarray:
             return getattr(self._values, name)
         if not callable(getattr(np.ndarray, name)):
             return _view(self, name)
+        if name in ("sort", "partition") and not self._values.flags.c_contiguous:
+            raise ValueError("CuPy sorts in place only what is C-contiguous.")
         method = getattr(operand(self), name)
         return strict(method, method_signature(real_cupy.ndarray, name), name)
 
@@ -73,7 +75,11 @@ class ndarray:
 
     @partial(counted, launches=1)
     def __setitem__(self, key, value):
-        operand(self)[_index(key)] = operand(value)
+        key = _index(key)
+        values = operand(self)
+        values[key] = operand(value)
+        if isinstance(value, ndarray) and any(np.ndim(part) for part in key):
+            _require_one_value_each(values[key], operand(value))
 
     def __len__(self):
         return len(self._values)
@@ -131,6 +137,14 @@ def operand(value):
     if isinstance(value, int | float | complex | np.generic):
         return value
     raise TypeError(f"Unsupported type {type(value)}: an operand must be a device array or a scalar.")
+
+
+def _require_one_value_each(written, given):
+    """Where an index repeats, NumPy keeps the last value, and a GPU any of them."""
+    expected = np.empty_like(written)
+    expected[...] = given
+    if not np.array_equal(written, expected, equal_nan=True):
+        raise ValueError("An assignment gives one place several values.")
 
 
 def on_device(result):

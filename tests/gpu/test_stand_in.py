@@ -54,6 +54,8 @@ MISTAKES = [
     "xp.linalg.solve(xp.stack([x @ x.T] * 2), x)",
     "xp.minimum.accumulate(x)",
     "xp.argsort(x, kind='quicksort')",
+    "x.T.sort()",
+    "x.__setitem__(xp.asarray([0, 0]), x[1:])",
     "xp.zeros((x > 0).sum())",
     "range((x > 0).sum())",
     "xp.errstate(divide='ignore')",
