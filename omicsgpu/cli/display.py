@@ -101,6 +101,7 @@ def _heading(about: dict[str, Any]) -> None:
         ),
         f"{words.outcome.title}: {_outcome(cohort)}",
         *([f"Clinical columns: {', '.join(words.covariates)}"] if words.covariates else []),
+        *([f"Test samples: {words.test_samples}"] if "test" in about and not words.are_classes else []),
         f"Device: {about['device']}{fallback}",
     )
     if cohort["confounded"]:
@@ -126,7 +127,7 @@ def _metric_tables(
     metrics: dict[str, Any], by_class: dict[str, Any], record: dict[str, Any], horizon: float | None
 ) -> None:
     """`record` is the outcome's own."""
-    from omicsgpu.report.metric_tables import bounds, forms
+    from omicsgpu.evaluation.metric_names import bounds, forms
     from omicsgpu.report.outcome_words import scoring_for
 
     baseline = scoring_for(record).baseline_title
@@ -155,6 +156,14 @@ def _metric_tables(
         _table([f"{methods[0]}, by class", "sensitivity", "specificity", "auc"], rows)
 
 
+def _added(about: dict[str, Any], metrics: dict[str, Any], differences: list[dict[str, Any]]) -> None:
+    if about["cohort"]["covariates"]:
+        from omicsgpu.report.parts import Parts
+        from omicsgpu.report.wording import Wording
+
+        _say("", Parts(Wording(about), metrics, differences).answer())
+
+
 def _held_out_batches(result: Any) -> None:
     if result is None:
         return
@@ -162,24 +171,21 @@ def _held_out_batches(result: Any) -> None:
     from omicsgpu.report.batch_table import held_out_rows
 
     rows = held_out_rows(result, _figure, _interval)
-    _say(
-        "",
-        f"{metric_title(result.metric)} and {metric_name(result.secondary)} of {result.method} with each batch held out",
-    )
+    metrics = f"{metric_title(result.metric)} and {metric_name(result.secondary)}"
+    _say("", f"{metrics} of {result.method} with each batch held out")
     _table(["batch", "samples", "cross-validated", "held out", f"{result.secondary}, held out", ""], rows)
 
 
 def _evaluation(result: Any) -> None:
     from omicsgpu.evaluation.results import nested
-    from omicsgpu.report.parts import Parts
     from omicsgpu.report.shift_wording import assumptions
     from omicsgpu.report.wording import Wording
 
     words = Wording(result.about)
     metrics = nested(result.metrics)
-    _metrics(result.about, metrics, nested(result.by_class))
-    added = Parts(words, metrics, result.differences.to_dict("records")).answer()
-    for sentence in filter(None, [added, *assumptions(result.about)]):
+    _metrics(result.about | result.exhibits.validation.scoring.record(), metrics, nested(result.by_class))
+    _added(result.about, metrics, result.differences.to_dict("records"))
+    for sentence in assumptions(result.about):
         _say("", sentence)
     if result.permutations:
         rows = (
@@ -197,10 +203,10 @@ def _evaluation(result: Any) -> None:
 def _audit(result: Any) -> None:
     _heading(result.about)
     rows = (
-        [row.title, _interval(row.balanced_accuracy, row.low, row.high), row.meaning]
-        for row in result.checks.itertuples()
+        [row["title"], _interval(row[result.metric], row["low"], row["high"]), row["meaning"]]
+        for row in result.checks.to_dict("records")
     )
-    _table(["", "balanced accuracy", ""], rows)
+    _table(["", result.metric.replace("_", " "), ""], rows)
     _held_out_batches(result.held_out_batches)
     pairs = [f"{row.sample} = {row.twin}" for row in result.duplicates.itertuples()]
     _say("", f"Duplicate samples: {listing(pairs) or 'none'}.", result.verdict)
@@ -232,24 +238,52 @@ def _predictions(table: Any) -> None:
         _metric_tables(known["metrics"], known["by_class"], known, known.get("horizon"))
 
 
+_MARKER_NUMBERS = {
+    "gra": "gra",
+    "log2_fold_change": "log2 FC",
+    "auc": "auc",
+    "slope": "slope",
+    "correlation": "correlation",
+    "hazard_ratio": "HR per unit",
+    "hazard_ratio_per_sd": "HR per SD",
+    "fdr": "fdr",
+    "selected": "selected",
+}
+
+
+def _panel_score(row: dict[str, Any], metric: str) -> str:
+    from omicsgpu.evaluation.metric_names import forms
+
+    return _interval(row[metric], row[f"{metric}_low"], row[f"{metric}_high"], *forms(metric, row[metric]))
+
+
 def _markers(result: Any) -> None:
+    from omicsgpu.evaluation.scoring import SCORINGS
+
     _heading(result.about)
+    if others := result.about["settings"]["model"][1:]:
+        _say(f"The tests allow for: {', '.join(others)}")
     markers = result.markers.head(20)
     names = [name for name in ("rank", "feature", "symbol", "class") if name in markers]
-    numbers = ["gra", "log2_fold_change", "auc", "fdr", "selected"]
-    header = [*names, *(name.replace("log2_fold_change", "log2 FC") for name in numbers)]
+    numbers = [name for name in _MARKER_NUMBERS if name in markers]
+    if "gra" in numbers and result.about["settings"]["criterion"] is None:
+        numbers.remove("gra")
     texts = markers[numbers].map(lambda value: "-" if math.isnan(value) else f"{value:.3g}")
+    if "hazard_ratio" in numbers:
+        ends = zip(markers["hazard_ratio_per_sd_low"], markers["hazard_ratio_per_sd_high"], strict=True)
+        texts["hazard_ratio_per_sd"] += [f" ({low:.3g}-{high:.3g})" for low, high in ends]
+    header = [*names, *(_MARKER_NUMBERS[name] for name in numbers)]
     _table(header, markers[names].join(texts).itertuples(index=False))
     if len(result.panels):
-        metrics = ("accuracy", "balanced_accuracy", "auc")
+        metrics = SCORINGS[result.about["cohort"]["outcome"]].compared
         rows = [
             [
                 row["size"],
-                *(_interval(row[name], row[f"{name}_low"], row[f"{name}_high"]) for name in metrics),
+                *(_panel_score(row, name) for name in metrics),
             ]
             for row in result.panels.to_dict("records")
         ]
-        _table(["panel size", "accuracy", "balanced accuracy", "auc"], rows)
+        _table(["panel size", *(name.replace("_", " ") for name in metrics)], rows)
         smallest = result.panels.loc[result.panels["smallest"], "size"].item()
         _say("", f"The smallest size within one standard error of the best is {smallest:,}.")
 
@@ -267,12 +301,10 @@ def _formula(formula: Any, outcome: str) -> None:
 
 
 def _model(model: Any) -> None:
-    from omicsgpu.report.parts import Parts
     from omicsgpu.report.wording import formula_call
 
     _metrics(model.about, model.about["metrics"], model.about["by_class"])
-    if added := Parts.of_model(model.about).answer():
-        _say("", added)
+    _added(model.about, model.about["metrics"], model.about["differences"])
     if (formula := model.formula()) is not None:
         _formula(formula, model.outcome)
         _say(*filter(None, [formula_call(model.formula_threshold())]))

@@ -33,7 +33,7 @@ class OutcomeWords:
     fitting: str
     scoring: str
     head: str
-    crossed: str
+    crossed: tuple[str, ...]
     bounded: str
     score: str
     rising: str
@@ -50,7 +50,7 @@ _WORDS = {
         fitting="",
         scoring="AUC was taken within each held-out set and averaged.",
         head="",
-        crossed="",
+        crossed=(),
         bounded="all metrics",
         score="A class's log odds are",
         rising="speaks for the class",
@@ -66,7 +66,7 @@ _WORDS = {
         scoring="R² was pooled over each repeat, against the mean of the held-out values, and the correlation was "
         "taken within held-out sets.",
         head="The width of the predictions' intervals",
-        crossed="R², of the correlation",
+        crossed=("R²", "the correlation"),
         bounded="coverage",
         score="The predicted value is",
         rising="raises the prediction",
@@ -83,7 +83,7 @@ _WORDS = {
         "and risk groups were cut at the median score, both from the training samples' scores in inner folds.",
         scoring="Concordance was taken from the pairs of samples within each held-out set.",
         head="The baseline hazard, and the cut between the risk groups",
-        crossed="concordance",
+        crossed=("concordance",),
         bounded="concordance",
         score="The log hazard ratio is",
         rising="raises the risk",
@@ -130,10 +130,10 @@ def class_sizes(classes: Mapping[str, int]) -> str:
 def outcome_summary(record: Mapping[str, Any]) -> str:
     """
     >>> outcome_summary({"outcome": "survival", "n_events": 40, "longest_time": 120.5})
-    '40 events, and follow-up to time 120.5'
+    '40 events and follow-up to time 120.5'
     """
     if kind_of(record) == "survival":
-        return f"{counted(record['n_events'], 'event')}, and follow-up to time {record['longest_time']:g}"
+        return f"{counted(record['n_events'], 'event')} and follow-up to time {record['longest_time']:g}"
     if kind_of(record) == "value":
         form = form_for(record["value"]["sd"] or record["value"]["mean"])
         value = {name: format(number, form) for name, number in record["value"].items()}
