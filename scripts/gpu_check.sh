@@ -44,7 +44,8 @@ failed=()
 for part in "${parts[@]}"; do
     echo "== $part"
     case $part in
-        tests) limited "$python" -m pytest -q -m kernel --continue-on-collection-errors "${gpu_tests[@]}" ;;
+        tests) limited "$python" -m pytest -q -m kernel -p tests.gpu.missing_packages \
+            --continue-on-collection-errors "${gpu_tests[@]}" ;;
         benchmarks) limited "$python" -m benchmarks --device cuda --minutes 7 "$@" ;;
         *) limited scripts/sanitize.sh "$part" "$python" "${sanitized_tests[@]}" ;;
     esac || failed+=("$part")

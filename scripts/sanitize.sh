@@ -9,4 +9,5 @@ import sys, cupy, pytest
 cupy.cuda.set_allocator(None)
 sys.exit(pytest.main(sys.argv[1:]))'
 
-exec compute-sanitizer --tool "$1" --error-exitcode 1 "$2" -c "$pytest_without_pool" -q -m kernel "${@:3}"
+exec compute-sanitizer --tool "$1" --error-exitcode 1 "$2" -c "$pytest_without_pool" \
+    -q -m kernel -p tests.gpu.missing_packages "${@:3}"

@@ -35,6 +35,19 @@ class TestCounts:
         for count in ("calls", "launches", "synchronisations", "allocations"):
             assert getattr(longer, count) <= 1.5 * getattr(usual, count)
 
+    @pytest.mark.parametrize(
+        ("outcome", "covariates", "most_calls"),
+        [("value", None, 800), ("survival", None, 1500), ("survival", "age,sex", 1500)],
+    )
+    def test_other_outcomes(self, outcome, covariates, most_calls):
+        cohort = og.simulate(n_samples=64, n_features=300, outcome=outcome)
+        usual = usage_of(cohort, covariates=covariates, repeats=1)
+        longer = usage_of(cohort, covariates=covariates, repeats=4)
+        assert usual.calls <= most_calls
+        assert usual.synchronisations <= 50
+        for count in ("calls", "launches", "synchronisations", "allocations"):
+            assert getattr(longer, count) <= 1.5 * getattr(usual, count)
+
     def test_permutations_are_more_rows_of_the_same_calls(self):
         cohort = og.simulate(n_samples=64, n_features=300)
         few, many = (usage_of(cohort, methods="svm", repeats=1, permutations=n) for n in (10, 300))

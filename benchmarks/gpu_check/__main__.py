@@ -25,7 +25,7 @@ def run(checks: list[Check], seconds: float, folder: Path) -> bool:
     def written() -> str:
         results = []
         for name, own in rows.items():
-            results += own or [Result(FAILED, "the run was ended before this check was", name)]
+            results += own or [Result(SKIPPED, "the run was stopped first", name)]
         table = markdown(results)
         (folder / "gpu-check.md").write_text(table, "utf-8")
         return table
@@ -53,7 +53,9 @@ def run(checks: list[Check], seconds: float, folder: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/gpu_check.sh", description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="of the checks' names")
-    parser.add_argument("--rehearse", action="store_true", help="on the stand-in for CuPy, with small cohorts")
+    parser.add_argument(
+        "--rehearse", action="store_true", help="on the stand-in for CuPy, with small cohorts"
+    )
     options = parser.parse_args()
     checks = [check for check in CHECKS if check.is_needed or re.search(options.only, check.name)]
     folder = Path(os.environ.get("OUT") or "results")

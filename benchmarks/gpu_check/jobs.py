@@ -68,7 +68,11 @@ def _predict(cohort: Cohort, *, device: str, memory: str, **options: Any) -> Tab
     return [predict(cohort), predict(shifted), predict(shifted, recentre=True)]
 
 
-_COMMANDS: dict[str, Callable[..., Tables]] = {"evaluate": _evaluate, "markers": _markers, "predict": _predict}
+_COMMANDS: dict[str, Callable[..., Tables]] = {
+    "evaluate": _evaluate,
+    "markers": _markers,
+    "predict": _predict,
+}
 
 
 def largest_difference(found: pd.DataFrame, expected: pd.DataFrame) -> float:

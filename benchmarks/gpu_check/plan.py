@@ -24,7 +24,7 @@ _JOBS = "benchmarks.gpu_check.jobs"
 _TOOLS = "benchmarks.gpu_check.tools"
 _VALUE = {"outcome": "value"}
 _SURVIVAL = {"outcome": "survival"}
-_CLINICAL = {"covariates": "age,sex"}
+_CLINICAL: dict[str, Any] = {"covariates": "age,sex"}
 _NEWEST_TESTS = ("outcomes", "depth", "batches", "thresholds", "panel", "normal_scores", "usage")
 
 
@@ -65,7 +65,9 @@ CHECKS = [
     _small("markers of classes", "markers"),
     _small("markers of a value", "markers", _VALUE),
     _small("markers of survival", "markers", _SURVIVAL),
-    Check("tests of the same parts", f"{_TOOLS}:tests", tuple(f"test_{name}.py" for name in _NEWEST_TESTS), 90),
+    Check(
+        "tests of the same parts", f"{_TOOLS}:tests", tuple(f"test_{name}.py" for name in _NEWEST_TESTS), 90
+    ),
     _large("evaluate", "evaluate", target=2),
     _large("svm, 1,000 permutations", "evaluate", target=2, methods="svm", repeats=1, permutations=1000),
     _large("markers", "markers"),

@@ -57,7 +57,9 @@ class _Worker:
         return self._process.returncode
 
 
-def supervised(checks: list[Check], seconds: float, log: IO[str]) -> Generator[tuple[Check, Result], None, None]:
+def supervised(
+    checks: list[Check], seconds: float, log: IO[str]
+) -> Generator[tuple[Check, Result], None, None]:
     """Each check's rows, within `seconds` in all. A check starts only if the whole of its limit is left."""
     deadline = time.monotonic() + seconds
     worker = None

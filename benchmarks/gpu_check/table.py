@@ -7,9 +7,7 @@ PASSED = "passed"
 FAILED = "failed"
 SKIPPED = "skipped"
 _LONGEST_NOTE = 160
-_HEADING = (
-    "| Check | Result | Why, or notes | s | Largest difference | GPU s | CPU s |\n|---|---|---|--:|--:|--:|--:|"
-)
+_HEADING = "| Check | Result | Why, or notes | s | Largest difference | GPU s | CPU s |\n|---|---|---|--:|--:|--:|--:|"
 
 
 @dataclass(frozen=True)

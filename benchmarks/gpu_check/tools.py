@@ -17,8 +17,7 @@ from omicsgpu.device.arrays import CUDA, cuda_problem
 if TYPE_CHECKING:
     from benchmarks.harness import Row
 
-_NEEDED_BY_TESTS = ("pytest", "hypothesis", "psutil", "xxhash")
-_PYTEST_OPTIONS = ["-q", "-m", "kernel", "-p", "no:cacheprovider"]
+_PYTEST_OPTIONS = ["-q", "-m", "kernel", "-p", "tests.gpu.missing_packages"]
 
 
 def card() -> Iterator[Result]:
@@ -26,7 +25,9 @@ def card() -> Iterator[Result]:
         if problem := cuda_problem():
             yield Result(FAILED, problem)
         elif is_rehearsal():
-            yield Result(PASSED, "a rehearsal on the stand-in, with small cohorts: no time here means anything")
+            yield Result(
+                PASSED, "a rehearsal on the stand-in, with small cohorts: no time here means anything"
+            )
         else:
             name = CUDA.xp.cuda.runtime.getDeviceProperties(0)["name"].decode()
             yield Result(PASSED, f"{name}, with CuPy {CUDA.xp.__version__}")
@@ -58,14 +59,18 @@ def kernels(case: str) -> Iterator[Result]:
 
 def _outcome(command: list[str]) -> Result:
     """The last line of pytest, or of the sanitizer, is its summary."""
-    for package in _NEEDED_BY_TESTS:
-        import_module(package)
+    import_module("pytest")
+    import_module("hypothesis")
     last_line = ""
+    any_passed = False
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         for line in process.stdout or ():
             print(line, end="")
             last_line = line.strip("= \n") or last_line
-    return Result(FAILED if process.returncode else PASSED, last_line)
+            any_passed = any_passed or " passed" in line
+    if process.returncode:
+        return Result(FAILED, last_line)
+    return Result(PASSED if any_passed else SKIPPED, last_line)
 
 
 def tests(*files: str) -> Iterator[Result]:

@@ -15,7 +15,7 @@ from benchmarks.gpu_check.plan import Check
 from benchmarks.gpu_check.table import FAILED, SKIPPED, Result
 
 
-def _missing_package(error: Exception) -> str:
+def missing_package(error: BaseException | None) -> str:
     """A module that is missing from a package that is there is a fault, and no reason to skip."""
     if not isinstance(error, ModuleNotFoundError) or error.name is None:
         return ""
@@ -30,11 +30,13 @@ def _results(check: Check) -> Iterator[Result]:
         yield from resolve_name(check.function)(*check.arguments)
     except Exception as error:
         traceback.print_exc()
-        if package := _missing_package(error):
+        if package := missing_package(error):
             yield Result(SKIPPED, f"{package} is not installed")
         else:
             place = traceback.extract_tb(error.__traceback__)[-1]
-            yield Result(FAILED, f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}. {error}")
+            yield Result(
+                FAILED, f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}. {error}"
+            )
     faulthandler.cancel_dump_traceback_later()
 
 
