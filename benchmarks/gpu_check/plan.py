@@ -25,7 +25,16 @@ _TOOLS = "benchmarks.gpu_check.tools"
 _VALUE = {"outcome": "value"}
 _SURVIVAL = {"outcome": "survival"}
 _CLINICAL: dict[str, Any] = {"covariates": "age,sex"}
-_NEWEST_TESTS = ("outcomes", "depth", "batches", "thresholds", "panel", "normal_scores", "usage")
+_NEWEST_TESTS = (
+    "test_outcomes.py",
+    "test_outcome_markers.py",
+    "test_depth.py",
+    "test_batches.py",
+    "test_thresholds.py",
+    "test_panel.py",
+    "test_normal_scores.py",
+    "test_usage.py",
+)
 
 
 def _small(
@@ -65,9 +74,7 @@ CHECKS = [
     _small("markers of classes", "markers"),
     _small("markers of a value", "markers", _VALUE),
     _small("markers of survival", "markers", _SURVIVAL),
-    Check(
-        "tests of the same parts", f"{_TOOLS}:tests", tuple(f"test_{name}.py" for name in _NEWEST_TESTS), 90
-    ),
+    Check("tests of the same parts", f"{_TOOLS}:tests", _NEWEST_TESTS, 120),
     _large("evaluate", "evaluate", target=2),
     _large("svm, 1,000 permutations", "evaluate", target=2, methods="svm", repeats=1, permutations=1000),
     _large("markers", "markers"),
