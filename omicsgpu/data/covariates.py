@@ -20,6 +20,24 @@ def measurements_in(cohort: Cohort, column: str) -> np.ndarray:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def usual_range(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Along the last axis, ignoring NaN: the limits beyond which a number is wild, such as an age of 999.
+
+    They lie as far outside the middle 80% as that is wide, or at the extremes if those are nearer or it has no width.
+
+    >>> [float(limit) for limit in usual_range(np.array([*range(50, 60), 999, np.nan]))]
+    [50.0, 67.0]
+    """
+    rising = np.sort(values, axis=-1)
+    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True) - 1, 0)
+    least, low, high, most = (
+        np.take_along_axis(rising, places, axis=-1)[..., 0]
+        for places in (0 * last, -(-last // 10), last * 9 // 10, last)
+    )
+    width = np.where(high > low, high - low, np.inf)
+    return np.maximum(least, low - width), np.minimum(most, high + width)
+
+
 @dataclass(frozen=True, eq=False)
 class Coding:
     """Which *terms* the columns become: one for a column of numbers, and one for each level of a column of categories.
