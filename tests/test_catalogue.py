@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.device import memory
-from omicsgpu.evaluation.runner import held_out
+from omicsgpu.evaluation.runner import in_order
 from omicsgpu.methods.catalogue import CATALOGUE, PANEL_CLASSIFIERS, SELECTORS, WHOLE_METHODS
 from omicsgpu.methods.spec import MethodSettings
 from omicsgpu.options import NORMALIZATIONS
@@ -64,9 +64,8 @@ def test_held_out_samples_change_nothing_that_is_learned(name, normalize, n_clas
         np.arange(60) % 7 > 0
     )
     sheet.loc[replaced, "label"] = "tumor"
-    scores = held_out({name: method(name)}, cohorts.sets_of(cohorts.read(values, sheet), TRAIN, normalize))[
-        name
-    ].scores
+    sets = cohorts.sets_of(cohorts.read(values, sheet), TRAIN, normalize)
+    scores = in_order(sets, [method(name).held_out(part) for part in sets.parts]).scores
     assert_allclose(scores[:2], held_out_scores(name, normalize, n_classes)[:2], rtol=0, atol=1e-6)
 
 

@@ -271,3 +271,22 @@ def test_a_small_breast_model_flags_colon_in_the_same_units(shared):
     sheet = breast.with_name("samples.tsv")
     trained = og.train(breast, samples=sheet, scale="linear", features=colon, method="svm")
     assert (trained.predict(colon, scale="linear", allow_missing=True)["flags"] != "").mean() >= 0.9
+
+
+def test_a_test_cohort_is_read_by_the_measure_of_training_as_predict_reads_it(tmp_path):
+    def written(name, seed):
+        """Only the FPKM columns tell the classes apart."""
+        logs, sheet = cohorts.frames(30, 60, seed=seed)
+        noise, _ = cohorts.frames(30, 60, effect=0, counts=True, seed=seed + 10)
+        measures = [noise.T.add_suffix("_count"), (2 ** (logs + 8)).T.add_suffix("_FPKM")]
+        pd.concat(measures, axis=1).to_csv(tmp_path / name, sep="\t", index_label="gene")
+        return tmp_path / name, sheet
+
+    training, sheet = written("training.tsv", 1)
+    test, _ = written("test.tsv", 2)
+    result = og.evaluate(
+        training, samples=sheet, measure="fpkm", test=test, test_samples=sheet, methods="auto"
+    )
+    tested = result.predictions.query("method == 'auto'")
+    assert_allclose(tested["p_tumor"], result.model.predict(test)["p_tumor"], rtol=0, atol=1e-9)
+    assert cohorts.mean(result, "auto") > 0.9

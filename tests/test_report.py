@@ -27,6 +27,7 @@ from omicsgpu.evaluation.permutation import PermutationTest
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.methods.base import Prediction
 from omicsgpu.report.curves import GRID, HeldOut
+from omicsgpu.report.wording import Wording
 from omicsgpu.study.splits import Split
 from tests.cohorts import cohort, files, frames, mean, read
 
@@ -377,3 +378,9 @@ assert "matplotlib" in sys.modules and "matplotlib.pyplot" not in sys.modules
     arguments = files(tmp_path / "in", *frames(20, 60, counts=True))
     subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, check=True)
     assert {path.suffix for path in (tmp_path / "out").iterdir()} == {".tsv", ".json"}
+
+
+def test_the_paragraph_says_that_cross_validated_intervals_of_classes_are_widened():
+    result = og.evaluate(cohort(20, 30), methods="svm", repeats=1)
+    sentences = Wording(result.about).validation()
+    assert "balanced accuracy, MCC, AUC and all differences were widened by a factor of √2" in sentences

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from omicsgpu.data.design import design_of
+from omicsgpu.data.outcome import HELD_OUT
 from omicsgpu.device.arrays import CPU, Device, device_of, to_host
 from omicsgpu.engine.source import Chunk, Source, depth_shift
 from omicsgpu.engine.stream import Engine
@@ -25,7 +26,7 @@ from omicsgpu.methods.select.low_counts import Candidates, candidates
 from omicsgpu.methods.select.neighbours import ReliefF, Simba
 from omicsgpu.methods.select.scoring import NFS, SNR
 from omicsgpu.primitives.moments import Subsets, moments
-from omicsgpu.study.folds import HELD_OUT, Folds
+from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Study
 from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.offsets import Offsets

@@ -12,7 +12,7 @@ import pandas as pd
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.evaluation.audit import Probes
 from omicsgpu.evaluation.metrics import weighted_metrics
-from omicsgpu.evaluation.runner import cross_validate
+from omicsgpu.evaluation.runner import by_split, in_order, of_part
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.io.read import read
 from omicsgpu.methods.base import Prediction
@@ -45,7 +45,10 @@ def predicted(probes: Probes, names: Sequence[str]) -> Predictions:
     methods = {
         name: CATALOGUE[name].build(MethodSettings(filter="none", priors="training")) for name in names
     }
-    return cross_validate(methods, probes.sets, probes.splits)
+    parts = [of_part(methods, part) for part in probes.sets.parts]
+    return {
+        name: by_split(in_order(probes.sets, [part[name] for part in parts]), probes.splits) for name in names
+    }
 
 
 def outcomes(probes: Probes, predictions: Mapping[Any, Sequence[Prediction]]) -> dict[Any, pd.DataFrame]:

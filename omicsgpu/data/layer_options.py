@@ -44,6 +44,12 @@ def layer_files(layer: Any) -> list[Any]:
     return [each.data for each in layers_in(layer).values()]
 
 
+def files_named(options: Mapping[str, Any]) -> list[Any]:
+    """All that the options of reading name beside the main matrix: the sheet, features, annotation and layers."""
+    named = [options.get(name) for name in ("samples", "features", "annotation")]
+    return [*named, *layer_files(options.get("layer"))]
+
+
 def refuse_layers(command: str, data: Any, layer: Any) -> None:
     """For a command that takes one matrix."""
     if layer or (isinstance(data, Cohort) and data.layers):

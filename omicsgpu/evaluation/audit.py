@@ -11,7 +11,7 @@ from omicsgpu.data.replicates import FEWEST_FEATURES, TWIN_SHARE
 from omicsgpu.device.arrays import to_host
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.source import Source
-from omicsgpu.evaluation.experiment import Experiment, Layer
+from omicsgpu.evaluation.experiment import Experiment, LayerStudy
 from omicsgpu.evaluation.runner import by_split, in_order
 from omicsgpu.methods.base import Blendable, Prediction
 from omicsgpu.methods.classify.panel import PanelMethod, held_out_on_panels
@@ -49,7 +49,9 @@ def noise(n_features: int, n_samples: int, rng: np.random.Generator) -> np.ndarr
 
 def published_dca(values: np.ndarray, order: np.ndarray, settings: DCASettings) -> np.ndarray:
     """Denoise all samples together, test samples included, with the wavelet running along `order`."""
-    series = values[:, order] - values.mean(axis=1, keepdims=True) * settings.gram.centred
+    series = values[:, order]
+    if settings.gram.centred:
+        series = series - values.mean(axis=1, keepdims=True)
     return denoising(series.T @ series, "given", settings)(series)[:, np.argsort(order)]
 
 
@@ -76,7 +78,7 @@ class Probes:
     def _entry_on(
         self, values: np.ndarray, entry: Entry, method: Blendable | None, clinical: Clinical | None
     ) -> list[Prediction]:
-        layers = {MAIN_LAYER: Layer(self._study_of(values), Preprocessing("none"))}
+        layers = {MAIN_LAYER: LayerStudy(self._study_of(values), Preprocessing("none"))}
         design = self.design
         experiment = Experiment(
             layers, clinical, design.outcome, design.groups, {entry.name: entry}, {entry.base: method}
@@ -99,7 +101,7 @@ class Probes:
             # A regression pays for each term, and one for a single sample would predict no other.
             batches = np.where(np.bincount(batches)[batches] > 1, batches, -1)
         codes = np.unique(batches)
-        return self._control(1.0 * (batches == codes[:, None]), codes.astype(str))
+        return self._control((batches == codes[:, None]).astype(np.float64), codes.astype(str))
 
     def depth_only(self) -> list[Prediction] | None:
         if self.design.cohort.scale != "counts":

@@ -22,7 +22,9 @@ from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.preprocessing import Preprocessing, TrainingSets
 
 
-class Layer(NamedTuple):
+class LayerStudy(NamedTuple):
+    """One matrix, and what each training set does to it before any method."""
+
     study: Study
     preprocessing: Preprocessing
 
@@ -50,14 +52,15 @@ class _Results(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """
+    """Some methods on one cohort's layers and clinical columns, ready to be fitted to any training sets.
+
     Attributes:
         entries: the rows of the results, by title.
         methods: by the titles that the entries name as their `base`.
         aim: the operating point, if one was asked for.
     """
 
-    layers: Mapping[str, Layer]
+    layers: Mapping[str, LayerStudy]
     clinical: Clinical | None
     outcome: Outcome
     groups: np.ndarray
@@ -105,9 +108,8 @@ class Experiment:
         scores = {base: np.empty((len(train), outcome.n_outputs, train.shape[1])) for base in bases.values()}
         for problems, part in zip(sets.problems, parts, strict=True):
             for key, base in bases.items():
-                scores[base][problems] = (
-                    part[key].scores.reshape(len(problems), train.shape[1], -1).swapaxes(1, 2)
-                )
+                by_sample = part[key].scores.reshape(len(problems), train.shape[1], -1)
+                scores[base][problems] = by_sample.swapaxes(1, 2)
         return {title: in_order(sets, [part[title] for part in parts]) for title in lone}, scores
 
     def _results(self, outcome: Outcome, train: np.ndarray, sets: TrainingSets | None = None) -> _Results:
@@ -140,10 +142,10 @@ class Experiment:
         """Each entry's as `Method.held_out` gives it. The outcome may have a row for each row of `train`."""
         folds, predictions, joint = self._results(outcome, train)
         for title, scores in joint.items():
-            is_cut = self.aim is not None
-            predictions[title] = (
-                Prediction.joined(self._by_problem(folds, scores)) if is_cut else final(folds, scores)
-            )
+            if self.aim is None:
+                predictions[title] = final(folds, scores)
+            else:
+                predictions[title] = Prediction.joined(self._by_problem(folds, scores))
         return {title: predictions[title] for title in self.entries}
 
     def cross_validate(self, splits: Splits, sets: TrainingSets | None = None) -> dict[str, list[Prediction]]:

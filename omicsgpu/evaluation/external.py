@@ -30,6 +30,10 @@ _DISTINCTIVE_FEATURES = 20
 """On fewer features, two samples can be equal by chance."""
 
 
+def _weighted_sums(cohort: Cohort, weights: np.ndarray) -> np.ndarray:
+    return np.sum([weights[span] @ cohort.values[span] for span in spans(cohort.values.shape)], axis=0)
+
+
 def _copies(training: Cohort, test: Cohort, rows: np.ndarray) -> np.ndarray:
     """Which test samples equal a training sample on the shared features, going by a randomly weighted sum."""
     if len(rows) < _DISTINCTIVE_FEATURES:
@@ -37,10 +41,8 @@ def _copies(training: Cohort, test: Cohort, rows: np.ndarray) -> np.ndarray:
     weights = np.random.default_rng(0).random(len(rows))
     placed = np.zeros(test.n_features + len(test.zero_features))
     placed[rows] = weights
-    ours, theirs = (
-        np.sum([each[span] @ cohort.values[span] for span in spans(cohort.values.shape)], axis=0)
-        for cohort, each in ((training, weights), (test, placed))
-    )
+    ours = _weighted_sums(training, weights)
+    theirs = _weighted_sums(test, placed)
     return np.array([np.isclose(ours, total, rtol=1e-13, atol=0).any() for total in theirs])
 
 
@@ -122,7 +124,8 @@ class External:
                 layers[name] = _on_shared_features(layer, test.layers[name], notify)[0]
         design = replace(design, cohort=replace(cohort, layers=layers))
 
-        own, theirs = (entries_for(cohort, "group")[1] for cohort in (design.cohort, test))
+        _, own = entries_for(design.cohort, "group")
+        _, theirs = entries_for(test, "group")
         both = set() if own is None or theirs is None else (set(own) & set(theirs)) - {""}
         # A TCGA barcode names one person everywhere. Any other name may be shared by chance.
         seen = _copies(design.cohort, test, rows)
@@ -139,9 +142,10 @@ class External:
         test = test.select(np.flatnonzero(~seen))
         outcome = outcome.take(np.flatnonzero(~seen))
         theirs = None if theirs is None else theirs[~seen]
-        if alike := (set(design.cohort.sample_ids) & set(test.sample_ids)) | (
-            both & set(() if theirs is None else theirs)
-        ):
+        alike = set(design.cohort.sample_ids) & set(test.sample_ids)
+        if theirs is not None:
+            alike |= both & set(theirs)
+        if alike:
             notify(
                 f"Both cohorts have samples or patients named {listing(sorted(alike))}. "
                 "If they are the same people, this is no external test."

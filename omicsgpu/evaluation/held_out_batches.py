@@ -10,7 +10,7 @@ from omicsgpu.data.design import Design
 from omicsgpu.data.outcome import Classes, Survival
 from omicsgpu.evaluation.experiment import Experiment
 from omicsgpu.evaluation.large_batches import large_batches, splits_of
-from omicsgpu.evaluation.metric_names import a_metric, amount, metric_name
+from omicsgpu.evaluation.metric_names import a_metric, amount, interval_in, metric_name
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.evaluation.scoring import Interval
 from omicsgpu.messages import InputError
@@ -33,11 +33,6 @@ class _MuchWorse:
 _OVERALL = _MuchWorse(fall=0.10, errors=2.5)
 _ONE_BATCH = _MuchWorse(fall=0.20, errors=3.5)
 """Stricter, because each batch is another chance of a false alarm."""
-
-
-def interval_in(row: Any, metric: str) -> Interval:
-    """From a row of `HeldOutBatches.table`."""
-    return row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +65,6 @@ class HeldOutBatches:
     def headline(self) -> Interval:
         """`metric` overall."""
         return interval_in(self.overall, self.metric)
-
-    @property
-    def balanced_accuracy(self) -> Interval:
-        """For classes."""
-        return interval_in(self.overall, "balanced_accuracy")
 
     @property
     def much_worse(self) -> bool:

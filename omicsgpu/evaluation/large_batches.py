@@ -21,7 +21,8 @@ LEAST_SHARE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class LargeBatch:
-    """
+    """A batch with enough samples to be scored by itself.
+
     Attributes:
         test: true for its samples.
         train: true for the other batches' samples, but for those of its own patients.

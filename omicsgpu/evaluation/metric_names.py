@@ -60,6 +60,11 @@ def forms(metric: str, size: float) -> tuple[str, str]:
     return (form_for(size), form_for(size)) if metric == "mae" else (".3f", ".2f")
 
 
+def interval_in(row: Any, metric: str) -> tuple[float, float, float]:
+    """From a table's row that has the columns `metric`, `metric_low` and `metric_high`."""
+    return row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
+
+
 def bounds(score: Mapping[str, Any]) -> tuple[float, float, float]:
     """The mean, low and high. JSON has null for NaN."""
     mean, low, high = (math.nan if score[part] is None else score[part] for part in ("mean", "low", "high"))

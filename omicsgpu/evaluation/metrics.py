@@ -1,4 +1,4 @@
-"""Metrics of held-out predictions, with intervals from resampling patients."""
+"""Metrics of predicted classes; and for every outcome, intervals from resampling patients."""
 
 from collections.abc import Sequence
 
@@ -40,7 +40,8 @@ def confusion_metrics(confusion: np.ndarray, positive: int | None) -> dict[str, 
     class of which there is no sample is NaN.
     """
     hits = np.diagonal(confusion, axis1=-2, axis2=-1)
-    actual, called = confusion.sum(axis=-1), confusion.sum(axis=-2)
+    actual = confusion.sum(axis=-1)
+    called = confusion.sum(axis=-2)
     total = actual.sum(axis=-1, keepdims=True)
     rejections = total - actual - called + hits
     by_class = {
@@ -136,6 +137,7 @@ def class_metrics(
     label: int,
 ) -> dict[str, np.ndarray]:
     """As `weighted_metrics`: one class's sensitivity, specificity and AUC against the rest."""
+    # (Right calls, all calls) × (the class, the rest) × repeats × columns of weights.
     rates = np.zeros((2, 2, splits[-1].repeat, weights.shape[1]))
     areas = []
     for split, prediction in zip(splits, predictions, strict=True):

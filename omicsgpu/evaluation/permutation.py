@@ -44,7 +44,8 @@ class Shuffler:
         batches = np.where(np.bincount(batches)[batches] > 1, batches, -1)
         members = defaultdict(list)
         peers: dict[object, list[list[int]]] = defaultdict(list)
-        for sample in np.lexsort((outcomes * are_classes, batches)).tolist():
+        order = np.lexsort((outcomes, batches)) if are_classes else np.argsort(batches, kind="stable")
+        for sample in order.tolist():
             members[design.groups[sample]].append(sample)
         units: list[tuple[object, list[int]]] = []
         for group, samples in members.items():
@@ -102,9 +103,8 @@ class PermutationTest:
     @property
     def p(self) -> float:
         """A score that could not be taken is no evidence."""
-        return (1 + int(np.count_nonzero(~(self.permuted < self.observed - 1e-12)))) / (
-            1 + len(self.permuted)
-        )
+        is_lower = self.permuted < self.observed - 1e-12
+        return (1 + int(np.count_nonzero(~is_lower))) / (1 + len(self.permuted))
 
     def record(self) -> dict[str, object]:
         return {

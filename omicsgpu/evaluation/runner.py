@@ -1,4 +1,4 @@
-"""Cross-validation of any methods, from one pass over the matrix."""
+"""Running methods on a batch of training sets, from one pass over the matrix. `Experiment` builds on this."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from omicsgpu.data.matrix import spans
-from omicsgpu.device.memory import pass_bytes
 from omicsgpu.messages import InputError, track
-from omicsgpu.methods.base import Method, Prediction
+from omicsgpu.methods.base import Prediction
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits
 from omicsgpu.study.study import Study
@@ -35,13 +33,10 @@ def bytes_per_fold(study: Study, n_classes: int, n_terms: int) -> int:
 
 def _in_passes(folds: Folds) -> Iterator[Folds]:
     """As many folds at a time as may share a pass. Later ones start from the summaries that the first left."""
-    step = max(
-        1, pass_bytes(folds.device) // bytes_per_fold(folds.study, folds.n_classes, folds.transform.n_terms)
-    )
-    if step >= len(folds):
+    cuts = folds.passes(bytes_per_fold(folds.study, folds.n_classes, folds.transform.n_terms))
+    if len(cuts) <= 1:
         yield folds
         return
-    cuts = spans((len(folds), 1), step)
     for span in track(cuts, "Cross-validating", len(cuts)):
         some = folds.take(span)
         yield some.apart() if span.start else some
@@ -54,6 +49,7 @@ def in_order(sets: TrainingSets, predictions: Sequence[Prediction]) -> Predictio
 
 
 def of_part(methods: Mapping[str, Any], folds: Folds) -> dict[str, Prediction]:
+    """Each method's `held_out` for one of the parts of `TrainingSets`."""
     passes: dict[str, list[Prediction]] = {name: [] for name in methods}
     for some in _in_passes(folds):
         some.study.prepare(summary for method in methods.values() for summary in method.summaries(some))
@@ -64,15 +60,3 @@ def of_part(methods: Mapping[str, Any], folds: Folds) -> dict[str, Prediction]:
                     f"{name} gave scores that are not finite. Check the values and their --scale."
                 )
     return {name: Prediction.joined(own) for name, own in passes.items()}
-
-
-def held_out(methods: Mapping[str, Method], sets: TrainingSets) -> dict[str, Prediction]:
-    parts = [of_part(methods, part) for part in sets.parts]
-    return {name: in_order(sets, [part[name] for part in parts]) for name in methods}
-
-
-def cross_validate(
-    methods: Mapping[str, Method], sets: TrainingSets, splits: Splits
-) -> dict[str, list[Prediction]]:
-    """Each method's prediction for each split's test samples."""
-    return {name: by_split(prediction, splits) for name, prediction in held_out(methods, sets).items()}

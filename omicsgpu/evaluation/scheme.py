@@ -23,7 +23,8 @@ def _too_few(design: Design, n_folds: int) -> str:
 
 @dataclass(frozen=True)
 class Scheme:
-    """
+    """How a cohort is split into training sets and held-out samples.
+
     Attributes:
         folds: a number; `halves`, for one half-and-half split per repeat; `batch`, to hold out each batch; or `own`.
         own: for `own`, the name of a column of the sheet, a scikit-learn splitter, or pairs of indices.

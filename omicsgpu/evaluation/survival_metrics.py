@@ -103,6 +103,7 @@ def weighted_survival_metrics(
     """Each metric under each column of weights, which are whole numbers: pooled over a repeat, then averaged."""
     outcome = follow_up.outcome
     factors = np.array([np.ones(len(outcome.time)), follow_up.weights(outcome.time) ** 2])
+    # Repeats × (numerator, denominator) × the three metrics × columns of weights.
     sums = np.zeros((splits[-1].repeat, 2, 3, weights.shape[1]))
     for split, prediction in zip(splits, predictions, strict=True):
         truth = outcome.take(split.test)

@@ -27,7 +27,7 @@ def _shown(title: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class AuditFindings:
     """An audit's results.
 
     Attributes:

@@ -21,7 +21,8 @@ class Prediction:
     """What a model says of some samples.
 
     Attributes:
-        scores: samples × classes, on the host; the largest in a row names the predicted class.
+        scores: samples × outputs, on the host. A value or survival has one output. Classes have one each, and the
+            largest in a row names the predicted class.
         probabilistic: whether the scores are probabilities.
         margins: the scores that those were calibrated from, where these were none.
         calls: the predicted classes, for a classifier whose largest score need not name them.
@@ -44,12 +45,13 @@ class Prediction:
         return cls(scores, parts[0].probabilistic, np.vstack(margins) if margins else None, calls)
 
     def take(self, rows: np.ndarray | slice) -> "Prediction":
-        margins, calls = (None if each is None else each[rows] for each in (self.margins, self.calls))
+        margins = None if self.margins is None else self.margins[rows]
+        calls = None if self.calls is None else self.calls[rows]
         return Prediction(self.scores[rows], self.probabilistic, margins, calls, self.head)
 
     @classmethod
     def held_out(cls, folds: Folds, scores: Array, *, probabilistic: bool) -> "Prediction":
-        """The held-out samples' rows, from problems × classes × samples on either device."""
+        """The held-out samples' rows, from problems × outputs × samples on either device."""
         problems, samples = device_of(scores).put(np.array(np.nonzero(~folds.train)))
         return cls(to_host(scores.transpose(0, 2, 1)[problems, samples]), probabilistic)
 
@@ -71,7 +73,7 @@ class Prediction:
 
 
 def least_probabilities(folds: Folds) -> np.ndarray:
-    """For each problem. However far out a score lies, n patients cannot rule a class out."""
+    """Each problem's floor: however far out a score lies, n patients cannot rule a class out."""
     n_patients = np.count_nonzero(compositions(folds.labels, folds.groups).sum(axis=2), axis=1)
     return 1 / (n_patients + folds.n_classes)
 
@@ -93,10 +95,17 @@ def final(folds: Folds, scores: Array) -> Prediction:
 
 
 class Classifier(Protocol):
-    """What a method learned from one training set: a plain dataclass of host arrays."""
+    """What a method learned from one training set, of any outcome: a plain dataclass of host arrays."""
 
     def predict(self, samples: Samples) -> Prediction:
         """The samples may be those of any study with the same features."""
+
+
+class Predictor(Classifier, Protocol):
+    """What a `Blendable` method learned."""
+
+    def scores(self, samples: Samples) -> np.ndarray:
+        """Samples × outputs: log odds, predicted values or log hazard ratios."""
 
 
 class Method(Protocol):
@@ -111,7 +120,7 @@ class Method(Protocol):
 
 
 class Blendable(Method, Protocol):
-    """A method that serves every outcome, and whose scores can be joined with others. Its fit has `scores`."""
+    """A method that serves every outcome, and whose scores can be joined with others. Its fit is a `Predictor`."""
 
     def cross_fitted(self, folds: Folds) -> np.ndarray:
         """Problems × outputs × samples, on the host: log odds, predicted values or log hazard ratios.

@@ -13,8 +13,7 @@ from omicsgpu.data.matrix import spans
 from omicsgpu.device.arrays import to_host
 from omicsgpu.methods.classify.ridge_models import CLIP, PanelModels
 from omicsgpu.methods.evidence import Evidence
-from omicsgpu.methods.thresholds import with_inner_folds
-from omicsgpu.methods.tuning import cross_fitted, tuned_blend
+from omicsgpu.methods.tuning import cross_fitted, tuned_blend, with_inner_folds
 from omicsgpu.primitives.likelihoods import maximised
 from omicsgpu.study.folds import Folds
 
@@ -87,7 +86,8 @@ class Clinical:
 
     def cross_fitted(self, folds: Folds) -> np.ndarray:
         """As `Blendable.cross_fitted`."""
-        return self._tuned(folds)[3]
+        *_, scores = self._tuned(folds)
+        return scores
 
     def fit(self, folds: Folds) -> ClinicalModel:
         fit, slopes, offsets, _ = self._tuned(folds)

@@ -1,8 +1,10 @@
-"""What each feature does to a fitted classifier's scores. Every classifier that can be saved has its `Effects`.
+"""What each feature does to a fitted model's scores. Every model that can be saved has its `Effects`.
 
-Scores here are log odds, or an SVM's margins, with a column for each class. Only their differences matter.
+For classes, scores are log odds or an SVM's margins, with a column for each class, and only their differences matter.
+A value or survival has one column.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, singledispatch
@@ -36,7 +38,7 @@ class Typical(NamedTuple):
     shares: np.ndarray | None = None
 
 
-class Parts(NamedTuple):
+class Breakdown(NamedTuple):
     """Some samples' scores, taken apart.
 
     Attributes:
@@ -50,17 +52,18 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """
+    """How a classifier's scores depend on its features.
+
     Attributes:
         features: the positions of those that the classifier reads.
         weights: those features × classes: a score's change for one unit of the normalised value.
-        parts: takes some samples apart.
+        breakdown: takes some samples apart.
         sizes: how far each feature moves the scores, where that is not its weight times its spread.
     """
 
     features: np.ndarray
     weights: np.ndarray
-    parts: Callable[[Samples, Typical], Parts]
+    breakdown: Callable[[Samples, Typical], Breakdown]
     sizes: np.ndarray | None = None
 
     def of_all(self, n_features: int) -> np.ndarray:
@@ -75,11 +78,11 @@ def effects_of(classifier: object) -> Effects:
     raise NotImplementedError(type(classifier).__name__)
 
 
-def _linear_parts(features: np.ndarray, model: FeatureMap, samples: Samples, typical: Typical) -> Parts:
+def _linear_parts(features: np.ndarray, model: FeatureMap, samples: Samples, typical: Typical) -> Breakdown:
     means = typical.means[features]
     deviations = samples.values(features) - means
     baselines = np.tile(model.intercept + means @ model.weights, (len(samples), 1))
-    return Parts(lambda classes: deviations * (model.weights @ classes), baselines)
+    return Breakdown(lambda classes: deviations * (model.weights @ classes), baselines)
 
 
 def _linear(model: FeatureMap, features: np.ndarray | None = None) -> Effects:
@@ -117,23 +120,23 @@ def _of_shifted(shifted: Shifted) -> Effects:
     )
     offsets = shifted.offsets / 2 if is_svm else shifted.offsets
 
-    def parts(samples: Samples, typical: Typical) -> Parts:
-        terms, baselines = effects.parts(samples, typical)
-        return Parts(terms, None if baselines is None else baselines + offsets)
+    def breakdown(samples: Samples, typical: Typical) -> Breakdown:
+        terms, baselines = effects.breakdown(samples, typical)
+        return Breakdown(terms, None if baselines is None else baselines + offsets)
 
-    return replace(effects, parts=parts)
+    return replace(effects, breakdown=breakdown)
 
 
 def curved(features: np.ndarray, panel: PanelModels | ScoredPanel) -> Effects:
     """Each feature acts along a curve, and its weight is the mean slope of that."""
 
-    def parts(samples: Samples, typical: Typical) -> Parts:
+    def breakdown(samples: Samples, typical: Typical) -> Breakdown:
         usual = typical.means[features]
         deviations = panel.standardised(samples.values(features)) - panel.standardised(usual)
         baselines = np.tile(panel.scores(usual), (len(samples), 1))
-        return Parts(lambda classes: deviations * (panel.weights @ classes), baselines)
+        return Breakdown(lambda classes: deviations * (panel.weights @ classes), baselines)
 
-    return Effects(features, panel.weights * panel.rises[:, None], parts)
+    return Effects(features, panel.weights * panel.rises[:, None], breakdown)
 
 
 @effects_of.register
@@ -143,8 +146,9 @@ def _of_blend(blend: Blend) -> Effects:
     weights = blend.dense.weights.copy()
     weights[panel.features] += panel.weights
 
-    def parts(samples: Samples, typical: Typical) -> Parts:
-        of_dense, of_panel = dense.parts(samples, typical), panel.parts(samples, typical)
+    def breakdown(samples: Samples, typical: Typical) -> Breakdown:
+        of_dense = dense.breakdown(samples, typical)
+        of_panel = panel.breakdown(samples, typical)
         assert of_dense.baselines is not None and of_panel.baselines is not None
 
         def terms(classes: np.ndarray) -> np.ndarray:
@@ -152,9 +156,9 @@ def _of_blend(blend: Blend) -> Effects:
             result[:, panel.features] += of_panel.terms(classes)
             return result
 
-        return Parts(terms, of_dense.baselines + of_panel.baselines)
+        return Breakdown(terms, of_dense.baselines + of_panel.baselines)
 
-    return Effects(dense.features, weights, parts)
+    return Effects(dense.features, weights, breakdown)
 
 
 @effects_of.register
@@ -163,15 +167,15 @@ def _of_poisson(model: PoissonModel) -> Effects:
     features = np.flatnonzero(model.log_ratios.any(axis=1))
     weights = model.slope * model.log_ratios[features]
 
-    def parts(samples: Samples, typical: Typical) -> Parts:
+    def breakdown(samples: Samples, typical: Typical) -> Breakdown:
         source = samples.study.source
         assert typical.shares is not None and source.library_size is not None
         usual = np.outer(source.library_size, typical.shares[features]) ** model.sizing.power
         deviations = powered(to_host(source.values[:])[features], model.sizing.power).T - usual
         expected = model.slope * np.outer(sizes_of(samples.study, [model.sizing]), model.expected)
-        return Parts(lambda classes: deviations * (weights @ classes), usual @ weights - expected)
+        return Breakdown(lambda classes: deviations * (weights @ classes), usual @ weights - expected)
 
-    return Effects(features, weights, parts)
+    return Effects(features, weights, breakdown)
 
 
 def _log_probabilities(head: GPHead, values: np.ndarray) -> np.ndarray:
@@ -193,14 +197,16 @@ def _of_process(features: np.ndarray, head: GPHead) -> Effects:
     """It is not additive. A weight is the mean slope at the training samples, and a term the effect of one feature."""
     process = head.process
     units = np.where(np.isfinite(process.scale), process.scale, 1.0)
-    points = process.centre + units * process.points[:: -(-len(process.points) // _MOST_POINTS)]
+    stride = math.ceil(len(process.points) / _MOST_POINTS)
+    points = process.centre + units * process.points[::stride]
     slopes = _changes(head, points, points - _STEP * units).mean(axis=0) / (_STEP * units[:, None])
     sizes = np.sqrt((_changes(head, points, process.centre) ** 2).sum(axis=2).mean(axis=0))
 
-    def parts(samples: Samples, typical: Typical) -> Parts:
-        return Parts(_changes(head, samples.values(features), typical.means[features]).__matmul__, None)
+    def breakdown(samples: Samples, typical: Typical) -> Breakdown:
+        changes = _changes(head, samples.values(features), typical.means[features])
+        return Breakdown(lambda classes: changes @ classes, None)
 
-    return Effects(features, slopes, parts, sizes)
+    return Effects(features, slopes, breakdown, sizes)
 
 
 @effects_of.register

@@ -52,8 +52,9 @@ class Truth:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """A score on the outcome's own scale is `centres + units * score`, for a score as `likelihood` takes it.
+    """The likelihood of each problem's training outcomes, by which scores are scaled and blended.
 
+    A score on the outcome's own scale is `centres + units * score`, for a score as `likelihood` takes it.
     It works on the host.
 
     Attributes:
@@ -74,12 +75,13 @@ class Evidence:
             centres = np.nanmean(outcome.values, axis=1)
             units = np.nanstd(outcome.values, axis=1)
             standardised = np.nan_to_num((outcome.values - centres[:, None]) / units[:, None])
-            return cls(Gaussian(standardised, 1.0 * folds.train), shares, centres, units)
+            return cls(Gaussian(standardised, folds.train.astype(np.float64)), shares, centres, units)
         likelihood: Likelihood
         if isinstance(outcome, Survival):
             likelihood = Cox(RiskSets(outcome.time, outcome.event))
         else:
-            truth = Truth(1.0 * (folds.labels[:, None] == np.arange(folds.n_classes)[:, None]))
+            is_member = folds.labels[:, None] == np.arange(folds.n_classes)[:, None]
+            truth = Truth(is_member.astype(np.float64))
             likelihood = Multinomial(truth.targets, truth.weights * truth.effective_size[:, None])
         return cls(likelihood, shares, np.zeros(len(folds)), np.ones(len(folds)))
 
@@ -92,7 +94,7 @@ class Evidence:
         sizes = np.sqrt(self.means(scores**2).mean(axis=1))
         is_some = sizes > NO_SCORE
         factors = np.where(is_some, 1 / np.maximum(sizes, NO_SCORE), 1.0)
-        terms = (scores * (factors * is_some)[:, None, None])[:, None]
+        terms = (scores * np.where(is_some, factors, 0.0)[:, None, None])[:, None]
         # The light penalty keeps the slope finite where a few samples happen to be in perfect order.
         return maximised(self.likelihood, terms, 0.1, _LEAST_SLOPE)[:, 0] * factors
 

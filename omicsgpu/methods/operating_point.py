@@ -8,8 +8,7 @@ import numpy as np
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import InputError
 from omicsgpu.methods.base import Classifier, Method, Prediction
-from omicsgpu.methods.thresholds import with_inner_folds
-from omicsgpu.methods.tuning import InnerFolds
+from omicsgpu.methods.tuning import InnerFolds, with_inner_folds
 from omicsgpu.study.folds import Folds
 
 

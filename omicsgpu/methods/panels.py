@@ -27,6 +27,7 @@ def _reads(folds: Folds, features: Array, start: int, stop: int) -> Iterator[_Re
     # The last place takes the padding, which is −1.
     needed = device.xp.zeros(source.n_features + 1, bool)
     needed[features[start:stop]] = True
+    # With nothing but padding, one feature is read all the same. An `if` would wait for the GPU.
     needed[0] |= ~needed[:-1].any()
     wanted = to_host(device.xp.flatnonzero(needed[:-1]))
     if stop - start > 1 and 12 * len(wanted) * source.n_samples > pass_bytes(device):

@@ -37,7 +37,8 @@ def stacked(folds: Folds, parts: list[np.ndarray]) -> Stack:
     evidence = Evidence.of(folds)
     scores = np.stack(parts, axis=1)
     terms = (scores - evidence.centres[:, None, None, None]) / evidence.units[:, None, None, None]
-    terms -= terms.mean(axis=2, keepdims=True) * (folds.n_outputs > 1)
+    if folds.n_outputs > 1:
+        terms -= terms.mean(axis=2, keepdims=True)
     terms *= folds.train[:, None, None, :]
     coefficients = maximised(evidence.likelihood, terms, _PENALTY, _LEAST_COEFFICIENT)
     coefficients *= evidence.slope(combined(coefficients, terms))[:, None]

@@ -37,9 +37,8 @@ def _residuals(folds: Folds) -> tuple[np.ndarray, np.ndarray]:
         hazards = RiskSets(outcome.time, outcome.event).cumulative_hazard(np.ones(folds.train.shape))
         return (outcome.event - hazards) * folds.train, hazards * folds.train
     assert isinstance(outcome, Values)
-    return np.nan_to_num(
-        outcome.values - np.nanmean(outcome.values, axis=1, keepdims=True)
-    ), 1.0 * folds.train
+    deviations = outcome.values - np.nanmean(outcome.values, axis=1, keepdims=True)
+    return np.nan_to_num(deviations), folds.train.astype(np.float64)
 
 
 def targets_of(folds: Folds) -> Targets:
@@ -52,7 +51,7 @@ def targets_of(folds: Folds) -> Targets:
     weights = np.where(is_blank, folds.train, variances)
     weights /= weights.sum(axis=1, keepdims=True)
     values = residuals / np.where(variances > 0, variances, 1)
-    values /= np.sqrt((weights * values**2).sum(axis=1, keepdims=True)) + is_blank
+    values /= np.where(is_blank, 1.0, np.sqrt((weights * values**2).sum(axis=1, keepdims=True)))
     members = np.stack([np.maximum(-residuals, 0), np.maximum(residuals, 0)], axis=1)
-    members += (is_blank * weights)[:, None]
+    members += np.where(is_blank, weights, 0.0)[:, None]
     return Targets(*map(folds.device.put, (values[:, None], weights, members)))

@@ -5,7 +5,7 @@ class, however the fit was weighted. The lean shows only in held-out scores, so 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from omicsgpu.engine.stream import Summary
 from omicsgpu.methods.base import Classifier, Method, Prediction
 from omicsgpu.methods.evidence import Truth
-from omicsgpu.methods.tuning import InnerFolds, fit_offsets, inner_folds
+from omicsgpu.methods.tuning import InnerFolds, fit_offsets, with_inner_folds
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples
 from omicsgpu.transforms.batch_centring import BatchCentring
@@ -44,17 +44,6 @@ def shifted(prediction: Prediction, offsets: np.ndarray) -> Prediction:
         return Prediction(prediction.scores + offsets)
     odds = prediction.scores * np.exp(offsets)
     return Prediction(odds / odds.sum(axis=1, keepdims=True), probabilistic=True)
-
-
-def with_inner_folds(folds: Folds, problems: np.ndarray, seed: int) -> tuple[InnerFolds, Folds]:
-    """The inner folds of some problems; and all the problems, followed by those inner folds, as one batch.
-
-    The commands put the samples in the order of their IDs, so their places do not depend on the file's order.
-    """
-    inner = inner_folds(folds.take(problems), np.arange(folds.n_samples)[None], seed)
-    inner = replace(inner, parents=problems[inner.parents])
-    parents = np.r_[np.arange(len(folds)), inner.parents]
-    return inner, folds.within(parents, np.vstack([folds.labels, inner.folds.labels])).apart()
 
 
 def _offsets(folds: Folds, inner: InnerFolds, prediction: Prediction) -> np.ndarray:

@@ -1,17 +1,18 @@
 """Inner folds, and what the methods that tune learn from the scores that those give.
 
-Scores are problems × models × classes × samples, on either device.
+Scores are problems × models × outputs × samples, on either device.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from omicsgpu.data.outcome import HELD_OUT
 from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.methods.evidence import NO_SCORE, Evidence, Truth
 from omicsgpu.primitives.batches import log_softmax, softmax
 from omicsgpu.primitives.platt import platt
-from omicsgpu.study.folds import HELD_OUT, Folds
+from omicsgpu.study.folds import Folds
 from omicsgpu.study.splits import Splits, assign_folds, compositions, has_every_class
 
 INNER_FOLDS = 5
@@ -38,9 +39,14 @@ class InnerFolds:
     parents: np.ndarray
     test: np.ndarray
 
+    def after(self, outer: Folds) -> tuple[Folds, np.ndarray]:
+        """The outer problems followed by these inner folds, as one batch; and the outer problem of each."""
+        parents = np.r_[np.arange(len(outer)), self.parents]
+        return outer.within(parents, np.vstack([outer.labels, self.folds.labels])), parents
+
 
 def inner_folds(folds: Folds, marks: np.ndarray, seed: int) -> InnerFolds:
-    """Five for each problem of classes: fewer if a class has few patients, and none if it has one.
+    """Five for each problem of classes, or else three: fewer if a stratum has few patients, and none if it has one.
 
     Patients are dealt in the order of their samples' `marks` (problems × samples), any numbers that the order of
     the samples does not affect, so that it does not affect the folds either.
@@ -61,6 +67,17 @@ def inner_folds(folds: Folds, marks: np.ndarray, seed: int) -> InnerFolds:
     kept = ~np.isin(parents, parents[lacking])
     labels = np.where(splits.train[kept], folds.labels[parents[kept]], HELD_OUT)
     return InnerFolds(folds.within(parents[kept], labels), parents[kept], splits.test[kept])
+
+
+def with_inner_folds(folds: Folds, problems: np.ndarray, seed: int) -> tuple[InnerFolds, Folds]:
+    """The inner folds of some problems; and all the problems, followed by those inner folds, as one batch.
+
+    The commands put the samples in the order of their IDs, so their places do not depend on the file's order.
+    """
+    inner = inner_folds(folds.take(problems), np.arange(folds.n_samples)[None], seed)
+    inner = replace(inner, parents=problems[inner.parents])
+    both, _ = inner.after(folds)
+    return inner, both.apart()
 
 
 def fit_slopes(scores: Array, truth: Truth) -> Array:
@@ -91,12 +108,10 @@ def fit_offsets(scores: Array, truth: Truth) -> Array:
     rows = (scores - scores.mean(axis=2, keepdims=True)).reshape(n_problems, -1, n_samples)
     means = rows @ (truth.members / truth.members.sum(axis=2, keepdims=True)).transpose(0, 2, 1)
     leans = means.mean(axis=2).reshape(n_problems, n_models, n_classes)
-    noise = (
-        ((rows - means @ truth.members) ** 2 @ truth.weights[:, :, None] ** 2)
-        .reshape(leans.shape)
-        .sum(axis=2)
-    )
-    return -leans * xp.maximum(1 - noise / ((leans**2).sum(axis=2) + NO_SCORE**2), 0.0)[:, :, None]
+    residuals = rows - means @ truth.members
+    noise = (residuals**2 @ truth.weights[:, :, None] ** 2).reshape(leans.shape).sum(axis=2)
+    kept = xp.maximum(1 - noise / ((leans**2).sum(axis=2) + NO_SCORE**2), 0.0)
+    return -leans * kept[:, :, None]
 
 
 def blended(coefficients: Array, models: Array) -> Array:
@@ -162,7 +177,5 @@ def cross_fitted(
     """As `Blendable.cross_fitted`. `scores` are those of the problems, followed by those of their inner folds."""
     inner_scores = _held_out_by_inner(folds, inner, scores[len(folds) :])
     trains = (folds.device_labels != HELD_OUT)[:, None, None, :]
-    return (
-        blended(coefficients, folds.device.xp.where(trains, inner_scores, scores[: len(folds)]))
-        + offsets[:, :, None]
-    )
+    unseen = folds.device.xp.where(trains, inner_scores, scores[: len(folds)])
+    return blended(coefficients, unseen) + offsets[:, :, None]

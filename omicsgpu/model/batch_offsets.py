@@ -9,10 +9,8 @@ from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.names import folded
 from omicsgpu.data.replicates import FEWEST_FEATURES
 from omicsgpu.data.roles import entries_for
-from omicsgpu.engine.source import Source
 from omicsgpu.messages import listing
-from omicsgpu.study.study import Samples, Study
-from omicsgpu.study.transform import Transform
+from omicsgpu.study.study import Samples
 from omicsgpu.transforms.batch_centring import BatchCentring, uncentred
 
 UNKNOWN = -1
@@ -89,4 +87,4 @@ class BatchOffsets:
             return samples
         values = samples.values(np.arange(len(self.offsets))).T
         values[:, known] -= self.offsets[:, places[known]]
-        return Samples(Study(Source(values), samples.study.engine), Transform())
+        return Samples.of_logs(values, samples.study.engine)

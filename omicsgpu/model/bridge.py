@@ -45,9 +45,10 @@ class Fallback:
 
 @dataclass(frozen=True, eq=False)
 class Bridge:
-    """
+    """Brings a shifted sample onto training's scale, by the ranks of its landmarks.
+
     Attributes:
-        means: features × classes, as the classifier saw them.
+        means: features × strata, as the classifier saw them. The strata are the classes, or two halves of the outcome.
         variances: each feature's in training, with a floor.
         spread: the landmarks' root mean square deviation in training.
         fallback: for shifted samples, where the model's own classifier does not serve them.
@@ -128,5 +129,5 @@ def tempered(prediction: Prediction, priors: np.ndarray, verdict: Verdict) -> Pr
     """With less certainty, since a laboratory moves the threshold by an unknown amount."""
     if not prediction.probabilistic:
         return prediction
-    doubts = np.where(verdict.far, _DOUBT_IF_FAR, _DOUBT * verdict.other_laboratory)[:, None]
+    doubts = np.select([verdict.far, verdict.other_laboratory], [_DOUBT_IF_FAR, _DOUBT], 0.0)[:, None]
     return replace(prediction, scores=(1 - doubts) * prediction.scores + doubts * priors)

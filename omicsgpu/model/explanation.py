@@ -39,7 +39,8 @@ class Explanation:
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    """
+    """Makes the tables of `explain` for one matrix's model, or for the clinical one.
+
     Attributes:
         novelty: it gives the features' spreads, which effects that have `sizes` do without.
         classes: the names of the scores. A value or survival has one.
@@ -124,9 +125,11 @@ class Explainer:
 
     def contributions_table(self, samples: Samples, sample_ids: np.ndarray, top: int) -> pd.DataFrame:
         """For each sample and scored class: the `top` largest terms, then what makes up the rest of its score."""
-        terms_of, baselines = self.effects.parts(samples, self.typical)
+        terms_of, baselines = self.effects.breakdown(samples, self.typical)
         n_shown = min(top, len(self.effects.features))
-        closing = [] if baselines is None else [OTHERS, BASELINE][n_shown == len(self.effects.features) :]
+        closing = []
+        if baselines is not None:
+            closing = [OTHERS, BASELINE] if n_shown < len(self.effects.features) else [BASELINE]
         shape = len(sample_ids), len(self.contrasts), n_shown + len(closing)
         features = np.zeros(shape, int)
         values = np.empty(shape)

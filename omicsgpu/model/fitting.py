@@ -24,7 +24,6 @@ from omicsgpu.model.preparation import ON_ITS_OWN, Preparation
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.genes import Genes
 from omicsgpu.study.study import Samples, Study
-from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.batch_centring import BatchCentring, uncentred
 from omicsgpu.transforms.preprocessing import Preprocessing
 from omicsgpu.transforms.scaling import Scaling
@@ -98,8 +97,7 @@ class WholeCohort:
         exons = np.flatnonzero(np.isin(genes, genes[panel.features]))
         study = self.folds.study
         samples = Samples(
-            Study(study.source.features(exons), study.engine, usage_pseudocount=study.usage_pseudocount),
-            Transform(),
+            Study(study.source.features(exons), study.engine, usage_pseudocount=study.usage_pseudocount)
         )
         preparation = Preparation.fit(samples, with_features(cohort, exons), self.normalize, None)
         classifier = replace(panel, features=np.searchsorted(exons, panel.features))
@@ -108,7 +106,7 @@ class WholeCohort:
     def on_its_own(self, signature: Signature) -> Model:
         """A model that knows of no feature but the signature's."""
         cohort = self.design.cohort
-        samples = signature.assay.read(Samples(self.folds.study, Transform()), signature.features)
+        samples = signature.assay.read(Samples(self.folds.study), signature.features)
         features = np.arange(len(signature.features))
         names = FeatureNames.of(cohort).take(signature.features)
         means = samples.values(features).mean(axis=0)

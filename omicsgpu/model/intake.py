@@ -9,7 +9,7 @@ import numpy as np
 
 from omicsgpu.data.alignment import MISSING, gather, locate
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.layer_options import layers_in
+from omicsgpu.data.layer_options import Layer, layers_in
 from omicsgpu.data.store import is_store
 from omicsgpu.io.layers import with_layers
 from omicsgpu.io.read import read
@@ -60,18 +60,22 @@ def _read_main(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
     reading = _options_for(model, data, reading)
     if needed := model.about["cohort"].get("covariates"):
         reading = with_own_columns(data, reading, {"covariates": needed})
-    if (
-        measure := not _knows_scale(data)
-        and not reading.get("measure")
-        and model.about["settings"]["measure"]
-    ):
-        # Files that offer the measure used in training are read by it. Others have only one to offer.
+    return read_by_measure(data, reading, model.about["settings"]["measure"])
+
+
+def read_by_measure(data: Any, reading: dict[str, Any], measure: str | None) -> Cohort:
+    """Files that offer training's `measure` are read by it, unless `reading` names another."""
+    if measure and not reading.get("measure") and not _knows_scale(data):
         with suppress(InputError):
             return read(data, **{**reading, "measure": measure})
     return read(data, **reading)
 
 
-def require_layers(needed: Collection[str], given: Collection[str], flag: str) -> None:
+def layers_to_read(data: Any, layer: Any, needed: Collection[str], flag: str) -> dict[str, Layer]:
+    """What `layer`, the value of the option `flag`, asks for. With those in `data`, they must be the `needed` ones."""
+    asked = layers_in(layer)
+    at_hand = [name for name in data.layers if name in needed] if isinstance(data, Cohort) else []
+    given = [*asked, *at_hand]
     if unknown := [name for name in given if name not in needed]:
         known = f"has the layers {listing(list(needed))}" if needed else "has one matrix"
         raise InputError(
@@ -79,14 +83,13 @@ def require_layers(needed: Collection[str], given: Collection[str], flag: str) -
         )
     if lacking := [name for name in needed if name not in given]:
         raise InputError(f"The model needs the layers {listing(lacking)} too. Give each as {flag} NAME=FILE.")
+    return asked
 
 
 def read_for(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
     """The main matrix, with the model's further layers."""
-    asked = layers_in(reading.get("layer"))
     further = {name: own for name, own in model.matrices.items() if name != MAIN_LAYER}
-    at_hand = [name for name in data.layers if name in further] if isinstance(data, Cohort) else []
-    require_layers(further, [*asked, *at_hand], "--layer")
+    asked = layers_to_read(data, reading.get("layer"), further, "--layer")
     cohort = _read_main(model, data, {**reading, "layer": None})
     layers: Any = {
         name: (own, _options_for(further[name], own, {"scale": scale, "decimal": reading.get("decimal")}))
@@ -138,11 +141,10 @@ def locate_features(model: "Model", cohort: Cohort, allow_missing: bool) -> np.n
         )
     if len(missing):
         require_enough(model, rows != MISSING, f"{lacking}: {listing(missing)}")
-    if len(missing) and not allow_missing:
-        raise InputError(
-            f"{lacking}: {listing(missing)}. Use --allow-missing to fill in their training means."
-        )
-    if len(missing):
+        if not allow_missing:
+            raise InputError(
+                f"{lacking}: {listing(missing)}. Use --allow-missing to fill in their training means."
+            )
         notice(f"{lacking}, which get their training means: {listing(missing)}.")
     return rows
 

@@ -3,19 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.feature_names import FeatureNames
-from omicsgpu.engine.source import Source
 from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import listing
+from omicsgpu.methods.base import Predictor
 from omicsgpu.methods.clinical import ClinicalModel
 from omicsgpu.methods.effects import Typical, curved
-from omicsgpu.methods.heads import SurvivalHead
+from omicsgpu.methods.heads import Head, SurvivalHead
 from omicsgpu.methods.stacking import Joining
 from omicsgpu.model import intake
 from omicsgpu.model.explanation import Explainer, lengths
@@ -25,8 +25,7 @@ from omicsgpu.model.model import Assessment, Model
 from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.model.runs import Runs
 from omicsgpu.options import CLINICAL, MAIN_LAYER
-from omicsgpu.study.study import Samples, Study
-from omicsgpu.study.transform import Transform
+from omicsgpu.study.study import Samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +51,18 @@ class JointRuns(Runs):
         )
 
 
-def _scored(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
-    """One matrix's samples × outputs of scores, and its flags: another laboratory, far, and filled in."""
-    scores = np.empty((runs.cohort.n_samples, len(runs.model.outputs)))
-    flags = np.empty((3, runs.cohort.n_samples), bool)
+def _scored(runs: Runs) -> tuple[np.ndarray, Verdict, np.ndarray]:
+    """One matrix's scores (samples × outputs), its verdict on the samples, and which had features filled in."""
+    n_samples = runs.cohort.n_samples
+    scores = np.empty((n_samples, len(runs.model.outputs)))
+    verdict = Verdict.clear(n_samples)
+    filled = np.zeros(n_samples, bool)
     for run in runs:
-        scores[run.places] = run.classifier.scores(run.samples)  # type: ignore[attr-defined]
-        flags[:, run.places] = *run.verdict, np.full(len(run.places), run.is_filled)
-    return scores, flags
+        scores[run.places] = cast(Predictor, run.classifier).scores(run.samples)
+        verdict.other_laboratory[run.places] = run.verdict.other_laboratory
+        verdict.far[run.places] = run.verdict.far
+        filled[run.places] = run.is_filled
+    return scores, verdict, filled
 
 
 def _part(about: dict[str, Any], name: str, parts: Sequence[Any]) -> Model:
@@ -88,8 +91,8 @@ class JointModel(Model):
         return {MAIN_LAYER: main} | {name: _part(self.about, name, parts) for name, parts in named}
 
     @property
-    def head(self) -> Any:
-        """See `methods/heads.py`. It is None for classes."""
+    def head(self) -> Head | None:
+        """What its scores mean, for a value or survival. It is None for classes."""
         return self.joining.reading.head
 
     @property
@@ -126,22 +129,25 @@ class JointModel(Model):
         assert isinstance(runs, JointRuns)
         coefficients = self.joining.by_part
         scores = np.full((runs.cohort.n_samples, len(self.outputs)), self.joining.offset)
-        flags = np.zeros((3, len(scores)), bool)
+        verdict = Verdict.clear(len(scores))
+        filled = np.zeros(len(scores), bool)
         is_judged = False
         for name, own in runs.matrices.items():
             if name in coefficients:
                 with intake.naming_layer(name):
-                    own_scores, own_flags = _scored(own)
+                    own_scores, own_verdict, own_filled = _scored(own)
                 scores += coefficients[name] * own_scores
-                flags |= own_flags
+                verdict = Verdict(
+                    verdict.other_laboratory | own_verdict.other_laboratory, verdict.far | own_verdict.far
+                )
+                filled |= own_filled
                 is_judged |= own.bridge is not None
         if CLINICAL in coefficients:
             assert self.clinical is not None and runs.covariates is not None
             scores += coefficients[CLINICAL] * self.clinical.scores(runs.covariates)
-        verdict = Verdict(flags[0], flags[1])
         prediction = self.joining.reading.prediction(scores)
         prediction = self._under_priors(prediction, prevalence, verdict if is_judged else None)
-        return Assessment(prediction, verdict, flags[2])
+        return Assessment(prediction, verdict, filled)
 
     def _columns(self, assessment: Assessment, times: Sequence[float] | None) -> dict[str, np.ndarray]:
         if not isinstance(self.head, SurvivalHead):
@@ -178,7 +184,7 @@ class JointModel(Model):
         assert isinstance(runs, JointRuns)
         tables = {name: own.model.contributions(own, top) for name, own in runs.matrices.items()}
         if self.clinical is not None and runs.covariates is not None:
-            samples = Samples(Study(Source(self.clinical.filled(runs.covariates)), runs.engine), Transform())
+            samples = Samples.of_logs(self.clinical.filled(runs.covariates), runs.engine)
             tables[CLINICAL] = self._clinical_explainer.contributions_table(
                 samples, runs.cohort.sample_ids, top
             )

@@ -4,6 +4,7 @@ A sample's values are replaced by the training values of the same rank, which ta
 left to tell it from training is biology, or a laboratory's way with single genes.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,6 +33,11 @@ class Verdict(NamedTuple):
 
     other_laboratory: np.ndarray
     far: np.ndarray
+
+    @classmethod
+    def clear(cls, n_samples: int) -> "Verdict":
+        """With nothing against any sample."""
+        return cls(np.zeros(n_samples, bool), np.zeros(n_samples, bool))
 
 
 def matched(values: np.ndarray, landmarks: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -79,7 +85,8 @@ def _unexplained(profiles: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """
+    """The landmarks, and the limits within which the training samples lay on them.
+
     Attributes:
         features: evenly spread over all, in the order of their means.
         reference: the training samples' mean value at each rank.
@@ -103,8 +110,8 @@ class Landmarks:
         """From the training samples, their features' `means` and `ids`, and their patients."""
         by_id = np.argsort(ids, kind="stable")
         by_mean = by_id[np.argsort(means[by_id].round(9), kind="stable")]
-        features = by_mean[:: -(-len(means) // MOST_LANDMARKS)]
-        some = slice(None, None, -(-len(samples) // _MOST_SAMPLES))
+        features = by_mean[:: math.ceil(len(means) / MOST_LANDMARKS)]
+        some = slice(None, None, math.ceil(len(samples) / _MOST_SAMPLES))
         values = samples.values(features)[some]
         reference = np.sort(values, axis=1).mean(axis=0)
         least = float(np.median(values.std(axis=0))) / 4 + 1e-9
@@ -136,8 +143,10 @@ class Landmarks:
         overshoots = _overshoots(values, self.lows[known], self.highs[known])
 
         has = known[self.variable]
-        unexplained = _unexplained(values[:, (known.cumsum() - 1)[self.variable[has]]], self.axes[has])
-        allowed = np.maximum(_MOST_UNEXPLAINED, other_units * _PLATFORM_ALLOWANCE * self.usual_unexplained)
+        columns = (known.cumsum() - 1)[self.variable[has]]
+        unexplained = _unexplained(values[:, columns], self.axes[has])
+        on_other_platform = max(_MOST_UNEXPLAINED, _PLATFORM_ALLOWANCE * self.usual_unexplained)
+        allowed = np.where(other_units, on_other_platform, _MOST_UNEXPLAINED)
         is_lit = overshoots > max(self.overshoot_limit, _LEAST_JUMP * self.reference.std())
         far = is_lit & (unexplained > allowed)
         return Verdict(other_units | ((overshoots > _PLAINLY * self.overshoot_limit) & ~far), far)

@@ -91,7 +91,7 @@ class Model:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """None for a value or survival."""
+        """Empty for a value or survival."""
         return tuple(self.about["cohort"].get("classes", ()))
 
     @property
@@ -233,7 +233,7 @@ class Model:
             return None
         assert isinstance(self.classifier, Panel) and isinstance(self.classifier.head, LinearHead)
         least = self.classifier.head.least
-        kept = 1 / (1 + np.exp(-self.cut.threshold))
+        kept = 1 / (1 + np.exp(-self.cut.threshold))  # The probability of the kept class at the threshold.
         log_odds = float(np.log(max(kept - least, 1e-300) / max(1 - least - kept, 1e-300)))
         return log_odds if self.classes[self.cut.kept] == self.about["cohort"]["positive"] else -log_odds
 

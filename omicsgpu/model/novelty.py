@@ -52,7 +52,7 @@ def _distances(novelty: "Novelty", span: slice, values: Array) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """`means` is features × classes; `variances` are pooled within classes."""
+    """`means` is features × strata: the classes, or two halves of the outcome. `variances` are pooled within those."""
 
     means: np.ndarray
     variances: np.ndarray

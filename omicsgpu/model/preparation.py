@@ -19,7 +19,6 @@ from omicsgpu.engine.thinning import thinning_rates, unlifted
 from omicsgpu.messages import InputError, listing
 from omicsgpu.study.genes import Genes
 from omicsgpu.study.study import Samples, Study
-from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.normalisation import new_samples
 from omicsgpu.transforms.ranks import ranked
 from omicsgpu.transforms.scaling import Scaling
@@ -93,10 +92,8 @@ class Preparation:
         means = samples.combine(np.full((len(samples), 1), 1 / len(samples)))[:, 0]
         shares = None
         if source.library_size is not None:
-            as_given = Study(replace(source, scale="log", library_size=None), samples.study.engine)
-            shares = Samples(as_given, Transform()).combine(
-                1 / (len(samples) * source.library_size[:, None])
-            )[:, 0]
+            weights = 1 / (len(samples) * source.library_size[:, None])
+            shares = Samples(samples.study.without_logs()).combine(weights)[:, 0]
         return cls(
             features=cohort.feature_ids,
             scale=cohort.scale,
@@ -157,6 +154,7 @@ class Preparation:
                 f"are taken for logs, but reach {values.max():,.6g}. Give --scale linear or --scale counts"
             )
         else:
+            # Logs are small and not whole. Only the small samples are searched for fractions.
             wrong = values.max(axis=0) < USUAL_LOG
             wrong[wrong] = (values[:, wrong] % 1 > 0).any(axis=0)
             wrong &= (

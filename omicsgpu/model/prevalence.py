@@ -1,7 +1,7 @@
 """Probabilities for a population in which the classes are not equally common."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,8 @@ def _named_shares(prevalence: Prevalence, positive: str | None) -> dict[str, obj
     if isinstance(prevalence, Mapping):
         return {str(name): share for name, share in prevalence.items()}
     if isinstance(prevalence, str) and "=" in prevalence:
-        return dict(part.rpartition("=")[::2] for part in prevalence.split(","))
+        parts = [part.rpartition("=") for part in prevalence.split(",")]
+        return {name: share for name, _, share in parts}
     if positive is None:
         raise InputError("With more than two classes, give --prevalence for each, as CLASS=P,CLASS=P,...")
     return {positive: prevalence}
@@ -45,9 +46,9 @@ def class_shares(prevalence: Prevalence, classes: Sequence[str], positive: str |
     return shares / shares.sum()
 
 
-def _share(given: object) -> float:
+def _share(given: Any) -> float:
     try:
-        share = float(given)  # type: ignore[arg-type]
+        share = float(given)
     except (TypeError, ValueError):
         share = np.nan
     if not 0 < share < 1:

@@ -9,7 +9,6 @@ import numpy as np
 
 from omicsgpu.data.alignment import MISSING
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.engine.source import Source
 from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import InputError, listing
 from omicsgpu.methods.base import Classifier
@@ -19,8 +18,7 @@ from omicsgpu.model.bridge import FEWEST_FEATURES, Bridge, Deviations, Fallback
 from omicsgpu.model.centring import Centring
 from omicsgpu.model.landmarks import Verdict
 from omicsgpu.model.preparation import Block
-from omicsgpu.study.study import Samples, Study
-from omicsgpu.study.transform import Transform
+from omicsgpu.study.study import Samples
 
 if TYPE_CHECKING:
     from omicsgpu.model.model import Model
@@ -50,7 +48,8 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """
+    """A cohort's samples, cut into runs that have the same features and reach the classifier by the same way.
+
     Attributes:
         rows: the model's features in the cohort.
         mix: the shares of the classes that recentring assumes; None scores each sample alone.
@@ -179,7 +178,7 @@ class Runs:
     def _moved(self, block: Block, verdict: Verdict, centre: np.ndarray, deviations: np.ndarray) -> Run:
         values = np.tile(centre[:, None], len(deviations))
         values[self._features] += deviations.T
-        samples = Samples(Study(Source(values), self.engine), Transform())
+        samples = Samples.of_logs(values, self.engine)
         if self.model.takes_counts:
             depth = self.bridge.depth if self.bridge else None
             depths = np.full(len(deviations), depth) if depth else block.values.sum(axis=0, dtype=np.float64)

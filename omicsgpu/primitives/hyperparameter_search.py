@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from omicsgpu.device.arrays import to_host
+from omicsgpu.messages import ConvergenceError
 from omicsgpu.primitives.expectation_propagation import (
     PRIOR_LOG_SD,
-    ConvergenceError,
     Problems,
     State,
     propagate,

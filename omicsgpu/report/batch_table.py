@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from omicsgpu.evaluation.held_out_batches import HeldOutBatches, interval_in
-from omicsgpu.evaluation.metric_names import metric_title
+from omicsgpu.evaluation.held_out_batches import HeldOutBatches
+from omicsgpu.evaluation.metric_names import interval_in, metric_title
 from omicsgpu.report.page import Cell, Table, interval, number
 
 _READINGS = {

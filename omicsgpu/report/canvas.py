@@ -1,6 +1,7 @@
 """The figures' common style, and layouts that are worked out in inches before anything is drawn."""
 
 import io
+import math
 import threading
 import unicodedata
 import warnings
@@ -14,11 +15,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-THIRD, HALF, FULL = 3.3, 5.05, 10.4
+THIRD = 3.3
+HALF = 5.05
+FULL = 10.4
 """Widths in inches, of which the page has room for three, two and one."""
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")
 """The Okabe-Ito palette, less its yellow. Shapes or dashes repeat what a colour says."""
-PALE, GREY, INK = "#aab3bd", "#6b7480", "#1c2430"
+PALE = "#aab3bd"
+GREY = "#6b7480"
+INK = "#1c2430"
 GUIDE: dict[str, Any] = {"color": GREY, "linestyle": (0, (4, 3)), "linewidth": 0.9}
 RING: dict[str, Any] = {"marker": "o", "linestyle": "none", "ms": 9, "mfc": "none", "mec": INK, "mew": 0.7}
 _SHAPES = "os^DvPX<>*h"
@@ -79,7 +84,9 @@ def line_style(index: int) -> dict[str, Any]:
 def _ems(character: str) -> float:
     if unicodedata.east_asian_width(character) in "WF" or character in "mwMW@%…":
         return 1.0
-    return 0.38 if character in "fijlrt .,:;-()" else 0.64 if character.islower() else 0.72
+    if character in "fijlrt .,:;-()":
+        return 0.38
+    return 0.64 if character.islower() else 0.72
 
 
 def width_of(texts: Iterable[str]) -> float:
@@ -123,9 +130,10 @@ def panels(
     **settings: Any,
 ) -> tuple[Figure, list[Axes]]:
     """A figure `width` wide with a grid of axes, each `height` high, over a `key` of names and their styles."""
-    key_columns = max(1, min(len(key), int((width - 0.3) / (width_of([" ", *(n for n, _ in key)]) + 0.62))))
-    key_height = -(-len(key) // key_columns) * _ROW + 0.08 * bool(key)
-    rows = -(-n_panels // columns)
+    entry_width = width_of([" ", *(name for name, _ in key)]) + 0.62
+    key_columns = max(1, min(len(key), int((width - 0.3) / entry_width)))
+    key_height = math.ceil(len(key) / key_columns) * _ROW + 0.08 if key else 0.0
+    rows = math.ceil(n_panels / columns)
     total = top + rows * (height + gap[1]) - gap[1] + bottom + key_height
     each = (width - left - right - (columns - 1) * gap[0]) / columns
     figure = Figure((width, total))

@@ -53,7 +53,8 @@ class HeldOut:
     @cached_property
     def curve_folds(self) -> list[int]:
         """The first folds that hold more than one class: enough for a steady average."""
-        labels, splits = self.validation.labels, self.validation.splits
+        labels = self.validation.labels
+        splits = self.validation.splits
         mixed = [fold for fold, split in enumerate(splits) if np.ptp(labels[split.test])]
         return mixed[: max(5, _MOST_CURVES // len(self._scored))]
 

@@ -87,17 +87,12 @@ class EvaluationPage:
         answer += "."
         if titles := both_results(self.about):
             alone, recentred = titles
-            other, way = (
-                (recentred, "Centred on its own mean")
-                if method == alone
-                else (alone, "With each sample alone")
-            )
-            own = (
-                "with each sample scored alone"
-                if method == alone
-                else "with the cohort centred on its own mean"
-            )
-            answer += f" That is {own}. {way}, it had {self._headline(other)}."
+            if method == alone:
+                answer += " That is with each sample scored alone."
+                answer += f" Centred on its own mean, it had {self._headline(recentred)}."
+            else:
+                answer += " That is with the cohort centred on its own mean."
+                answer += f" With each sample alone, it had {self._headline(alone)}."
         if added := self._parts.answer():
             answer += f" {added}"
         if self.held_out_batches is not None and self.held_out_batches.much_worse:
@@ -160,26 +155,27 @@ class EvaluationPage:
             words.permutation(words.settings["permutations"]) if self.permutations else "",
         ]
 
-    def page(self) -> Page:
-        words = self.words
-        cautions = [
-            (
+    def _cautions(self) -> list[str]:
+        cautions = []
+        if len(self._asked_for) > 1:
+            cautions.append(
                 "The answer is that of the first method. The best of several, picked by these very results, would "
                 "do worse on new samples."
-                if len(self._asked_for) > 1
-                else ""
-            ),
-            (
+            )
+        if not (self.permutations or self.words.external or self.about["cohort"]["confounded"]):
+            cautions.append(
                 "No permutation test was run, so these results have not been tested against chance."
-                if not (self.permutations or words.external or self.about["cohort"]["confounded"])
-                else ""
-            ),
-        ]
+            )
+        return cautions
+
+    def page(self) -> Page:
+        words = self.words
+        cautions = self._cautions()
         p_values = {method: test.p for method, test in self.permutations.items()}
         sections: dict[str, list[Block]] = {
             "Performance": [
                 *map(Prose, assumptions(self.about)),
-                Prose(" ".join(cautions).strip()) if any(cautions) else None,
+                Prose(" ".join(cautions)) if cautions else None,
                 self._intervals("methods", words.scoring.headline),
                 self._intervals(words.scoring.secondary, words.scoring.secondary),
                 *self._parts.tables(),

@@ -1,5 +1,6 @@
 """Figures of how single features differ between the classes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -88,8 +89,8 @@ def feature_grid(
     titles: np.ndarray, height: float, *, left: float, gap: float
 ) -> tuple[Figure, list[Axes], int]:
     """A titled panel for each feature, and how many make a row."""
-    n_rows = -(-len(titles) // _STRIP_COLUMNS)
-    columns = -(-len(titles) // n_rows)
+    n_rows = math.ceil(len(titles) / _STRIP_COLUMNS)
+    columns = math.ceil(len(titles) / n_rows)
     room = (FULL - left - 0.2) / columns - 0.15
     lines = [_on_two_lines(title, room) for title in titles]
     top = 0.45 if any("\n" in title for title in lines) else 0.3

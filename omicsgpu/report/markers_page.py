@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from omicsgpu.evaluation.exhibits import MarkerExhibits
-from omicsgpu.evaluation.metric_names import amount, forms, metric_name, metric_title
+from omicsgpu.evaluation.metric_names import amount, forms, interval_in, metric_name, metric_title
 from omicsgpu.messages import counted
 from omicsgpu.report import common, feature_figures, shared_charts
 from omicsgpu.report.common import MOST_ROWS
@@ -15,10 +15,6 @@ from omicsgpu.report.page import Block, Cell, Chart, Page, Prose, Table, cut_sho
 from omicsgpu.report.wording import About, Step, Wording
 
 
-def _scores(row: pd.Series, metric: str) -> tuple[float, float, float]:
-    return row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
-
-
 def _smallest(panels: pd.DataFrame) -> pd.Series:
     return panels[panels["smallest"]].iloc[0]
 
@@ -26,7 +22,7 @@ def _smallest(panels: pd.DataFrame) -> pd.Series:
 def _held_out(row: pd.Series, words: MarkerWording) -> str:
     """A panel's headline metric."""
     metric = words.scoring.headline
-    mean, low, high = (amount(metric, score) for score in _scores(row, metric))
+    mean, low, high = (amount(metric, score) for score in interval_in(row, metric))
     return f"{metric_name(metric)} of {mean} (95% interval {low} to {high})"
 
 
@@ -62,7 +58,7 @@ def _effects(shown: pd.DataFrame, words: MarkerWording) -> tuple[dict[str, list[
     if words.kind == "survival":
         ratios = {"Hazard ratio per unit": "hazard_ratio", "Per SD": "hazard_ratio_per_sd"}
         cells = {
-            title: [interval(*_scores(row, name), ".3g", ".3g") for _, row in shown.iterrows()]
+            title: [interval(*interval_in(row, name), ".3g", ".3g") for _, row in shown.iterrows()]
             for title, name in ratios.items()
         }
         return cells | {"z": _numbers(shown["z"], "+.2f")}, (
@@ -115,7 +111,7 @@ def _marker_table(markers: pd.DataFrame, words: MarkerWording) -> Table:
         + cut_short(len(shown), len(markers), "markers.tsv"),
         list(columns),
         list(zip(*columns.values(), strict=True)),
-        range(2 + ("Class" in columns), len(columns)),
+        range(3 if "Class" in columns else 2, len(columns)),
     )
 
 
@@ -159,7 +155,7 @@ def _panels(features: pd.DataFrame, panels: pd.DataFrame, words: MarkerWording) 
             [
                 [
                     f"{int(row['size']):,}",
-                    *(interval(*_scores(row, name), *forms(name, row[name])) for name in titles),
+                    *(interval(*interval_in(row, name), *forms(name, row[name])) for name in titles),
                 ]
                 for _, row in panels.iterrows()
             ],

@@ -116,9 +116,9 @@ def risk_groups(groups: Mapping[str, RiskGroups], name: str) -> Figure:
             if len(outcome.time):
                 _curve(axes, outcome, style)
         p = own.log_rank_p
-        axes.set_title(
-            title if np.isnan(p) else f"{title}, p = {p:.2g}" if p > 1e-99 else f"{title}, p < 1e-99"
-        )
+        if not np.isnan(p):
+            title += f", p = {p:.2g}" if p > 1e-99 else ", p < 1e-99"
+        axes.set_title(title)
         last = np.r_[own.low.time, own.high.time].max()
         _time_axes(axes, name, last, "" if place else "Share with no event")
         _numbers_at_risk(axes, outcomes, named=not place)

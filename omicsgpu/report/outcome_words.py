@@ -11,7 +11,8 @@ from omicsgpu.messages import counted
 
 @dataclass(frozen=True)
 class OutcomeWords:
-    """
+    """The words for one kind of outcome.
+
     Attributes:
         title: what the outcome is called among a page's facts.
         labels, verb: what the samples' outcomes are called, and what leads from that to `outcome_summary`.
@@ -50,7 +51,7 @@ _WORDS = {
         fitting="",
         scoring="AUC was taken within each held-out set and averaged.",
         head="",
-        crossed=(),
+        crossed=("accuracy", "balanced accuracy", "MCC", "AUC"),
         bounded="all metrics",
         score="A class's log odds are",
         rising="speaks for the class",

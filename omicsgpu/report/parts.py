@@ -56,7 +56,12 @@ class Parts:
         mean, low, high = self._gain(whole, CLINICAL)
         if math.isnan(mean):
             return f"{QUESTION} These held-out sets cannot tell: they leave the {name} undefined."
-        verdict = "Yes" if low > 0 else "No, not with this method" if high < 0 else "That has not been shown"
+        if low > 0:
+            verdict = "Yes"
+        elif high < 0:
+            verdict = "No, not with this method"
+        else:
+            verdict = "That has not been shown"
         added = "all the layers" if self.words.layers else "expression"
         return (
             f"{QUESTION} {verdict}: the {name} is {number(self._score(CLINICAL)[0])} with "

@@ -60,7 +60,8 @@ def _terms(titles: np.ndarray, moves: np.ndarray, sign: int) -> str:
 
 @dataclass(frozen=True, eq=False)
 class PredictionPage:
-    """
+    """What the page shows, from which `html` makes it.
+
     Attributes:
         contributions: of the `listed_samples`.
         priors: the shares of the classes that the probabilities assume.

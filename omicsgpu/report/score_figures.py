@@ -53,7 +53,8 @@ def intervals(
     guide = guide[0], max(guide[1], _LEAST)
     width = HALF if kinds is None else 0.66 * FULL
     names = shortened(names, (0.34 if kinds is None else 0.4) * width)
-    styles = [dot_style(place) for place in range(len(kinds or "."))]
+    n_styles = len(kinds) if kinds else 1
+    styles = [dot_style(place) for place in range(n_styles)]
     key = [*zip(kinds or (), styles, strict=False), (guide[0], GUIDE)]
     height = len(names) * (0.3 if len(names) < 12 else 0.22) + 0.1
     figure, (axes,) = panels(width, height, left=width_of(names) + 0.25, right=0.6, key=key)
@@ -118,6 +119,14 @@ def calibration(bins: Mapping[str, np.ndarray], order: Sequence[str]) -> Figure:
     return figure
 
 
+def _count_text(count: float) -> str:
+    """A mean count, with no more decimals than it needs."""
+    if count >= 100:
+        return f"{count:.0f}"
+    text = f"{count:.2f}" if count < 0.05 else f"{count:.1f}"
+    return text.removesuffix(".00").removesuffix(".0")
+
+
 def confusions(counts: Mapping[str, np.ndarray], classes: Sequence[str]) -> Figure:
     """A matrix for each method, shaded by the share of the true class."""
     names = shortened(classes, 1.7)
@@ -142,13 +151,15 @@ def confusions(counts: Mapping[str, np.ndarray], classes: Sequence[str]) -> Figu
     ):
         share = table / np.maximum(table.sum(axis=1, keepdims=True), 1e-9)
         axes.pcolormesh(share, cmap="Blues", vmin=-0.04, vmax=1.1, edgecolors="white", linewidth=1)
-        for row, column in zip(*np.nonzero(table + (len(classes) <= 4)), strict=True):
+        # Among many classes, empty cells stay blank.
+        is_written = (table > 0) | (len(classes) <= 4)
+        for row, column in np.argwhere(is_written):
             value = table[row, column]
             colour = "white" if share[row, column] > 0.6 else INK
-            text = f"{value:.0f}" if value >= 100 else f"{value:.2f}" if value < 0.05 else f"{value:.1f}"
-            text = text.removesuffix(".00").removesuffix(".0")
             size = 9 if len(classes) <= 8 else 7.5
-            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=size)
+            axes.text(
+                column + 0.5, row + 0.5, _count_text(value), ha="center", va="center", color=colour, size=size
+            )
         axes.set(title=title, xticks=[], yticks=[], ylim=(len(classes), 0), frame_on=False)
         axes.tick_params(length=0)
         middles = np.arange(len(classes)) + 0.5

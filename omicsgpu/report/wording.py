@@ -131,7 +131,8 @@ class Wording:
 
     @property
     def protocol(self) -> str:
-        folds, repeats = self.settings["folds"], self.settings["repeats"]
+        folds = self.settings["folds"]
+        repeats = self.settings["repeats"]
         named = {
             "halves": counted(repeats, "half-and-half split"),
             "batch": "each batch held out in turn",
@@ -211,7 +212,8 @@ class Wording:
         return " ".join(sentences)
 
     def cohort(self) -> str:
-        cohort, versions = self.about["cohort"], self.about["versions"]
+        cohort = self.about["cohort"]
+        versions = self.about["versions"]
         return (
             f"We analysed {counted(cohort['n_features'], 'feature')} in {counted(cohort['n_samples'], 'sample')}, "
             f"{with_outcome(cohort)}, with omicsgpu {versions['omicsgpu']} "
@@ -305,10 +307,8 @@ class Wording:
         crossed = (
             f". Where folds trained on each other, those of {joined(widened)} were widened by a factor of √2"
         )
-        if self.external or (self.are_classes and not (self.covariates or self.layers)):
+        if self.external:
             crossed = ""
-        if self.are_classes:
-            return f", and were widened to contain Wilson's interval{crossed}"
         return f"{crossed}. Those of {self.outcome.bounded} were made to contain Wilson's interval"
 
     def filtering(self, names: Iterable[str]) -> str:

@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from omicsgpu.data.matrix import spans
 from omicsgpu.data.outcome import HELD_OUT, Classes, Outcome, as_outcome
 from omicsgpu.device.arrays import Array, Device
+from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.messages import InputError
 from omicsgpu.primitives.products import InnerProducts
@@ -16,8 +18,6 @@ from omicsgpu.study.study import Samples, Study
 from omicsgpu.study.transform import Transform
 
 T = TypeVar("T")
-
-__all__ = ["HELD_OUT", "Folds"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +131,10 @@ class Folds:
         study = Study(self.study.source, self.study.engine, notices=self.study.notices)
         on_span = partial(_on_span, function, replace(self, study=study))
         return study.engine.batches(on_span, len(self), description, bytes_each=bytes_each, fewest=fewest)
+
+    def passes(self, bytes_each: int) -> list[slice]:
+        """The problems, cut into spans that are each small enough to share one pass over the matrix."""
+        return spans((len(self), bytes_each), pass_bytes(self.device))
 
     def take(self, problems: np.ndarray | slice) -> "Folds":
         measured = None if self.measured is None else self.measured.rows(problems)

@@ -38,8 +38,10 @@ class Splits(Sequence[Split]):
         tests = fold_of[:, None, :] == np.arange(fold_of.max() + 1)[:, None]
         used = tests.any(axis=2)
         repeats = np.nonzero(used)[0]
+        folds = used.cumsum(axis=1)[used]
         test = tests[used]
-        return cls(repeats + 1, used.cumsum(axis=1)[used], ~test & (fold_of != NO_FOLD)[repeats], test)
+        train = ~test & (fold_of != NO_FOLD)[repeats]
+        return cls(repeats + 1, folds, train, test)
 
     def take(self, chosen: np.ndarray | slice) -> "Splits":
         return Splits(self.repeats[chosen], self.folds[chosen], self.train[chosen], self.test[chosen])
@@ -61,8 +63,10 @@ def compositions(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
     `labels` are labellings × samples. `groups` are codes from 0, of the same shape or one row for all.
     """
-    shape = len(labels), int(groups.max()) + 1, int(labels.max()) + 1
-    cells = (np.arange(shape[0])[:, None] * shape[1] + groups) * shape[2] + labels
+    n_groups = int(groups.max()) + 1
+    n_classes = int(labels.max()) + 1
+    shape = len(labels), n_groups, n_classes
+    cells = (np.arange(len(labels))[:, None] * n_groups + groups) * n_classes + labels
     return np.bincount(cells[labels >= 0], minlength=np.prod(shape)).reshape(shape)
 
 
@@ -124,7 +128,8 @@ class _Dealer:
             taken = np.bincount(chosen, minlength=n_folds)[:, None]
             filled += taken * kind
             n_holders += taken * (kind > 0)
-        self._needs_repair = ((np.count_nonzero(filled, axis=0) == 1) & (n_holders.sum(axis=0) > 1)).any()
+        is_in_one_fold = np.count_nonzero(filled, axis=0) == 1
+        self._needs_repair = (is_in_one_fold & (n_holders.sum(axis=0) > 1)).any()
 
     def deal(self, rng: np.random.Generator) -> np.ndarray:
         """Each group's fold."""

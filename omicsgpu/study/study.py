@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Study:
-    """It holds no labels.
+    """A matrix, the engine that streams it, and the summaries made so far. It holds no outcomes.
 
     Attributes:
         unranked: the study of the input values, where `source` holds their ranks or their exon usage.
@@ -94,6 +94,10 @@ class Study:
             return replace(self, unranked=self.unranked.thinned(depth), _made={})
         return replace(self, source=self.source.thinned(depth), _made={})
 
+    def without_logs(self) -> "Study":
+        """A new study that gives the input values as they are, since it takes them for logs already."""
+        return Study(replace(self.source, scale="log", library_size=None), self.engine)
+
     def notify(self, message: str) -> None:
         if message not in self.notices:
             self.notices.append(notice(message))
@@ -109,10 +113,15 @@ def _weighted_sums(weights: np.ndarray, span: slice, values: Array) -> np.ndarra
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """All of a study's samples, as one fitted transform gives them."""
+    """All of a study's samples, as one fitted transform gives them. The default transform changes nothing."""
 
     study: Study
-    transform: Transform
+    transform: Transform = field(default_factory=Transform)
+
+    @classmethod
+    def of_logs(cls, logs: np.ndarray, engine: Engine) -> "Samples":
+        """From features × samples that are ready for a method."""
+        return cls(Study(Source(logs), engine))
 
     def __len__(self) -> int:
         return self.study.source.n_samples

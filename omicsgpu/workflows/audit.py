@@ -16,10 +16,11 @@ from omicsgpu.evaluation.exhibits import Signals
 from omicsgpu.evaluation.experiment import Experiment
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.held_out_batches import HeldOutBatches, hold_out_batches
+from omicsgpu.evaluation.metric_names import bounds
 from omicsgpu.evaluation.permutation import PermutationTest, Shuffler, permutation_tests
 from omicsgpu.evaluation.results import Validation, nested
 from omicsgpu.evaluation.scheme import Scheme
-from omicsgpu.evaluation.verdicts import REFERENCE_METHODS, Findings
+from omicsgpu.evaluation.verdicts import REFERENCE_METHODS, AuditFindings
 from omicsgpu.io.output import write_json, write_table
 from omicsgpu.messages import InputError, require_whole
 from omicsgpu.methods.base import Prediction
@@ -32,7 +33,6 @@ from omicsgpu.methods.select.gra import GRA
 from omicsgpu.methods.spec import MethodSettings, MethodSpec
 from omicsgpu.options import CLINICAL, MAIN_LAYER
 from omicsgpu.report.files import Reported, prepare_results
-from omicsgpu.report.metric_tables import bounds
 from omicsgpu.report.outcome_words import scoring_for
 from omicsgpu.report.parts import Parts
 from omicsgpu.report.wording import Wording
@@ -175,7 +175,7 @@ def _permutation_test(
     return permutation_tests(experiment.only(title), design, scheme, observed, n_permutations)[title]
 
 
-def _checks_table(findings: Findings) -> pd.DataFrame:
+def _checks_table(findings: AuditFindings) -> pd.DataFrame:
     meanings = findings.meanings()
     rows = [
         (name, title, *findings.scores.get(name, [np.nan] * 3), meanings[name])
@@ -230,13 +230,13 @@ def audit(
         crossed = Validation.of(design, splits, predictions, seed)
         held_out = None if scheme.folds == "batch" else hold_out_batches(experiment, design, crossed)
         test = _permutation_test(experiment, design, scheme, (splits, predictions), permutations)
-        svm = SVM(equal_priors=request.methods.equal_priors)
+        svm = SVM(equal_priors=request.settings.equal_priors)
         probes = Probes(run.design, run.whole(), training_sets, splits, svm, seed)
-        probed = Validation.of(design, splits, _probed(probes, request.methods), seed)
+        probed = Validation.of(design, splits, _probed(probes, request.settings), seed)
         duplicates = _duplicates(probes)
         signals = None
         if design.outcome.kind == "classes":
-            signals = Signals.of(probes.whole.study, run.design, request.methods.dca)
+            signals = Signals.of(probes.whole.study, run.design, request.settings.dca)
 
     metric = crossed.scoring.headline
     metrics = nested(crossed.metrics_table()) | nested(probed.metrics_table())
@@ -245,7 +245,7 @@ def audit(
         scores["permuted"] = (test.permuted.mean(), *np.quantile(test.permuted, [0.025, 0.975]))
     if held_out is not None:
         scores["batches_held_out"] = held_out.headline
-    findings = Findings(
+    findings = AuditFindings(
         metric=metric,
         chance=crossed.scoring.chance,
         entries=lineup.entries,

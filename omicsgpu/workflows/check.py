@@ -68,11 +68,8 @@ def check(data: Any, **options: Unpack[ReadOptions]) -> CheckResult:
                 _describe_design(replace(cohort, denoised=False), options, findings)
         _describe_genes(cohort, findings)
         _describe_depth(cohort, findings)
-        zeros = (
-            [f"{counted(len(cohort.zero_features), 'feature')} with nothing but zeros"]
-            if len(cohort.zero_features)
-            else []
-        )
+        n_zero = len(cohort.zero_features)
+        zeros = [f"{counted(n_zero, 'feature')} with nothing but zeros"] if n_zero else []
         findings.facts["dropped"] = "; ".join(findings.dropped or zeros) or "nothing"
     facts = {name: findings.facts.pop(name) for name in _FACTS if name in findings.facts} | findings.facts
     notices = tuple(notice(message) for message in dict.fromkeys(findings.notices))

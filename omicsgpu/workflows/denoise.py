@@ -8,7 +8,7 @@ import numpy as np
 
 from omicsgpu.data.cohort import DENOISED_MARK
 from omicsgpu.data.files import PathLike, is_stream, prepare_file
-from omicsgpu.data.layer_options import refuse_layers
+from omicsgpu.data.layer_options import files_named, refuse_layers
 from omicsgpu.data.store import write_store
 from omicsgpu.engine.running import Options, running, sorted_options
 from omicsgpu.engine.source import Source
@@ -46,7 +46,7 @@ def denoise(
         raise InputError(
             f"Cannot tell the format of {out}. End --out with .h5, .tsv or .csv (or .tsv.gz, .csv.gz)."
         )
-    prepare_file(out, [data, reading.get("samples"), reading.get("features"), reading.get("annotation")])
+    prepare_file(out, [data, *files_named(reading)])
     with running(**engine_options) as resources:
         cohort = read(data, **{**reading, "keep_missing": False})
         normalize = normalisation_for(cohort.scale, normalize)

@@ -12,7 +12,8 @@ from omicsgpu.device.arrays import CPU, Device, to_host
 from omicsgpu.device.choice import choose_device
 from omicsgpu.device.kernels import kernel_folder
 from omicsgpu.device.threads import core_count
-from omicsgpu.primitives.criteria import Contrasts, criteria, gra_grade
+from omicsgpu.primitives.contrasts import Contrasts
+from omicsgpu.primitives.criteria import criteria, gra_grade
 from omicsgpu.primitives.wavelets import wavedec, waverec
 from omicsgpu.version import __version__
 from omicsgpu.workflows.evaluate import evaluate
@@ -34,7 +35,8 @@ class Diagnosis:
         self, name: str, compute: Callable[[Device], np.ndarray], device: Device, tolerance: float
     ) -> None:
         try:
-            actual, expected = compute(device), compute(CPU)
+            actual = compute(device)
+            expected = compute(CPU)
             error = float(np.abs(actual - expected).max() / np.abs(expected).max())
         except Exception as fault:
             self.facts[name] = "failed"

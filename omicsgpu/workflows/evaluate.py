@@ -42,7 +42,7 @@ class Evaluation(Reported):
 
     Attributes:
         predictions: one row per method, repeat and held-out sample, as in `predictions.tsv`.
-        metrics: `mean`, `low` and `high`, indexed by method and metric. Method `majority` is the baseline.
+        metrics: `mean`, `low` and `high`, indexed by method and metric. The last method is the baseline.
         by_class: with more than two classes, likewise by method, class and metric, for each class against the rest.
         differences: likewise for each pair of methods, on the same folds and resamples.
         permutations: each method's permutation test, if one was asked for.
@@ -103,6 +103,28 @@ class Evaluation(Reported):
         elif recorded(Path(out) / "metrics.json", "model"):
             outdated.append(_MODEL)
         self._write(out, files, report, outdated)
+
+
+def _refuse_test_options(of_test: dict[str, Any], prevalence: Prevalence | None, recentre: bool) -> None:
+    """For a run with no test cohort."""
+    if stray := [f"--test-{name}" for name, value in of_test.items() if value is not None]:
+        raise InputError(f"Options such as {stray[0]} describe the cohort of --test. Give --test.")
+    if prevalence is not None:
+        raise InputError("--prevalence is that of new samples. Give it with --test, or to predict.")
+    if recentre:
+        raise InputError("--recentre centres a new cohort. Give it with --test, or to predict.")
+
+
+def _refuse_fold_options(scheme: Scheme, permutations: int) -> None:
+    """For a run with a test cohort."""
+    if permutations:
+        raise InputError(
+            "--permutations tests cross-validation, and does not go with --test. Run them apart."
+        )
+    if scheme.own is not None:
+        raise InputError(
+            "--test trains on all the samples, and does not go with folds of your own. Leave one out."
+        )
 
 
 def evaluate(
@@ -179,20 +201,10 @@ def evaluate(
         "value": test_value,
         "layer": test_layer,
     }
-    if test is None and (stray := [f"--test-{name}" for name, value in of_test.items() if value is not None]):
-        raise InputError(f"Options such as {stray[0]} describe the cohort of --test. Give --test.")
-    if test is None and prevalence is not None:
-        raise InputError("--prevalence is that of new samples. Give it with --test, or to predict.")
-    if test is None and recentre:
-        raise InputError("--recentre centres a new cohort. Give it with --test, or to predict.")
-    if test is not None and permutations:
-        raise InputError(
-            "--permutations tests cross-validation, and does not go with --test. Run them apart."
-        )
-    if test is not None and scheme.own is not None:
-        raise InputError(
-            "--test trains on all the samples, and does not go with folds of your own. Leave one out."
-        )
+    if test is None:
+        _refuse_test_options(of_test, prevalence, recentre)
+    else:
+        _refuse_fold_options(scheme, permutations)
     if out is not None:
         prepare_results(
             out,
@@ -209,12 +221,15 @@ def evaluate(
         lineup = request.lineup(asked or specs_of(default_methods(design)), design)
         specs = lineup.specs
         if test is not None:
-            cohort = read_test(test, design, normalize, **of_test)
+            cohort = read_test(test, design, request, **of_test)
             hashes.add(cohort, test, test_samples, prefix="test_")
             tested = on_test_cohort(
                 request, design, cohort, resources, lineup, prevalence=prevalence, recentre=recentre
             )
-            run, validation, specs, model = tested.run, tested.validation, tested.specs, tested.model
+            run = tested.run
+            validation = tested.validation
+            specs = tested.specs
+            model = tested.model
             studied = run.preprocessing.whole_study(run.study)
             about = run.describe(
                 methods=list(lineup.entries),
@@ -231,7 +246,7 @@ def evaluate(
             splits = scheme.splits(design, lambda message: notices.append(notice(message)))
             design = replace(design, notices=tuple(notices))
             if permutations:
-                Shuffler.of(design)
+                Shuffler.of(design)  # A design that cannot be permuted is refused before any work.
             run = Run.of(request, design, resources, lineup.bases.values(), len(splits) * (1 + permutations))
             run.note_unused_options(lineup.bases)
             experiment = run.experiment(lineup)

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from omicsgpu.data.files import PathLike, drafting, holding, prepare_folder
-from omicsgpu.data.layer_options import layer_files
+from omicsgpu.data.layer_options import files_named
 from omicsgpu.engine.running import Options
 from omicsgpu.io.output import write_table
 from omicsgpu.model.explanation import Explanation
@@ -45,7 +45,7 @@ def explain(
 ) -> Explanation:
     """`Model.explain`, for a model or its file. Writes the tables into the folder `out`, if that is given."""
     if out is not None:
-        prepare_folder(out, FILES, [model, data, *options.values(), *layer_files(options.get("layer"))])
+        prepare_folder(out, FILES, [model, data, *files_named(options)])
     loaded = model if isinstance(model, Model) else load_model(model)
     result = loaded.explain(
         None if isinstance(data, list) and not data else data, top=top, allow_missing=allow_missing, **options

@@ -5,18 +5,16 @@ from typing import Any
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.design import Design
-from omicsgpu.data.layer_options import layers_in
 from omicsgpu.data.roles import with_columns
 from omicsgpu.engine.running import Resources
 from omicsgpu.evaluation.external import External, in_test_cohort
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.io.layers import with_layers
-from omicsgpu.io.read import read
 from omicsgpu.messages import notice
 from omicsgpu.methods.base import Prediction
 from omicsgpu.methods.lineup import Lineup
 from omicsgpu.methods.spec import MethodSpec
-from omicsgpu.model.intake import expecting, require_layers, with_own_columns
+from omicsgpu.model.intake import expecting, layers_to_read, read_by_measure, with_own_columns
 from omicsgpu.model.model import Assessment, Model
 from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.model.runs import FEWEST_RECENTRED
@@ -35,12 +33,10 @@ def _options_for(training: Cohort, data: Any, reading: dict[str, Any], normalize
     return {**reading, "known_features": training.feature_ids}
 
 
-def read_test(data: Any, design: Design, normalize: str | None, layer: Any, **reading: Any) -> Cohort:
+def read_test(data: Any, design: Design, request: Request, layer: Any, **reading: Any) -> Cohort:
     """As `predict` reads it for a model of this design."""
     training = design.cohort
-    asked = layers_in(layer)
-    at_hand = [name for name in data.layers if name in training.layers] if isinstance(data, Cohort) else []
-    require_layers(training.layers, [*asked, *at_hand], "--test-layer")
+    asked = layers_to_read(data, layer, training.layers, "--test-layer")
     layers = {
         name: (own, _options_for(training.layers[name], own, {"scale": scale}, None))
         for name, (own, scale) in asked.items()
@@ -48,14 +44,17 @@ def read_test(data: Any, design: Design, normalize: str | None, layer: Any, **re
     columns = {role: design.columns.get(role) for role in ("value", "time", "event")}
     covariates = None if design.covariates is None else design.covariates.coding.column_names
     reading = with_own_columns(data, reading, columns | {"covariates": covariates})
+    reading = _options_for(training, data, reading, request.normalize)
     with in_test_cohort():
-        cohort = with_layers(read(data, **_options_for(training, data, reading, normalize)), layers, [])
+        main = read_by_measure(data, reading, request.reading.get("measure"))
+        cohort = with_layers(main, layers, [])
     return with_columns(cohort, design.columns)
 
 
 @dataclass(frozen=True, eq=False)
 class Tested:
-    """
+    """What came of training on one cohort and predicting another.
+
     Attributes:
         specs: of the validation's methods. If the first was scored in both ways, it is there twice.
         model: the first method's, if that can be saved.
@@ -105,10 +104,8 @@ def on_test_cohort(
     shown = {first: specs[first]}
     verdict = headline.verdict
     beside = None
-    if recentre or (
-        (verdict.other_laboratory | verdict.far).mean() > _SHIFTED_SHARE
-        and external.cohort.n_samples >= FEWEST_RECENTRED
-    ):
+    is_shifted = (verdict.other_laboratory | verdict.far).mean() > _SHIFTED_SHARE
+    if recentre or (is_shifted and external.cohort.n_samples >= FEWEST_RECENTRED):
         beside = f"{first} ({'alone' if recentre else 'recentred'})"
         predictions[beside] = assessed(first, recentre=not recentre, quiet=True).prediction
         shown[beside] = specs[first]
@@ -122,5 +119,5 @@ def on_test_cohort(
         "far_from_training": int(verdict.far.sum()),
         "beside": beside,
     }
-    validation = external.validation(predictions, request.methods.seed)
+    validation = external.validation(predictions, request.settings.seed)
     return Tested(run, external.cohort, validation, shown | dict(specs), saved, record)

@@ -18,7 +18,6 @@ from omicsgpu.methods.spec import Cost
 from omicsgpu.primitives import wavelets
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.study import Samples, Study
-from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.denoise import cohort_denoising
 from omicsgpu.transforms.normalisation import new_samples
@@ -139,7 +138,7 @@ def dca(
     settings = DCASettings(wavelet, mode, level, cutoff, variance)
     study = array_study(X, device, DENOISING)
     _require_finite(study)
-    function = cohort_denoising(Samples(study, Transform()), order, settings)
+    function = cohort_denoising(Samples(study), order, settings)
     dtype = np.float32 if getattr(X, "dtype", study.source.values.dtype) == np.float32 else np.float64
     return study.engine.fill(study.source, lambda chunk: function(chunk.raw.astype(dtype, copy=False)), dtype)
 

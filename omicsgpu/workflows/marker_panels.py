@@ -23,7 +23,7 @@ from omicsgpu.workflows.run import Run
 
 def ranking_shares(run: Run, sets: TrainingSets, ranking: SharedRanking) -> np.ndarray:
     """For each feature, the share of the training sets whose ranking had it in their top."""
-    tops = [ranking.select(part, run.request.methods.top) for part in sets.parts]
+    tops = [ranking.select(part, run.request.settings.top) for part in sets.parts]
     chosen = np.concatenate([own[own != NO_FEATURE] for own in tops])
     return np.bincount(chosen, minlength=run.design.cohort.n_features) / sum(map(len, tops))
 
@@ -38,7 +38,7 @@ def _most_candidates(run: Run, sets: TrainingSets) -> int:
     """The most features that a training set may choose from."""
     n_features = run.design.cohort.n_features
     return max(
-        len(candidates(part, run.request.methods.filter).of_fold(fold, n_features))
+        len(candidates(part, run.request.settings.filter).of_fold(fold, n_features))
         for part in sets.parts
         for fold in range(len(part))
     )
@@ -48,7 +48,7 @@ def validated_panels(
     run: Run, splits: Splits, sets: TrainingSets, method: str, ranking: SharedRanking, sizes: Sequence[int]
 ) -> pd.DataFrame:
     """panels.tsv. A panel has the main matrix's features alone, and no covariates."""
-    settings = run.request.methods
+    settings = run.request.settings
     kind = run.design.outcome.kind
     most = min(_most_candidates(run, sets), ranking.length)
     methods = {

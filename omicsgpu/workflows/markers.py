@@ -46,7 +46,7 @@ class Markers(Reported):
 
     Attributes:
         all_features: every feature that was tested, best first.
-        panels: the cross-validated accuracy of each panel size, with selection inside the folds, and the features that
+        panels: the cross-validated metrics of each panel size, with selection inside the folds, and the features that
             the whole cohort gives it.
         about: the cohort, settings, device, versions and notices.
         exhibits: what `figures` draws from.
@@ -111,7 +111,7 @@ def _test_shares(run: Run, whole: Folds, table: MarkerTable, splits: Splits) -> 
     training_sets = [split.train for split in splits]
     try:
         return top_shares(
-            run.design, tested_values(whole), np.sort(table.features), training_sets, run.request.methods.top
+            run.design, tested_values(whole), np.sort(table.features), training_sets, run.request.settings.top
         )
     except InputError:
         run.study.notify("A training fold has too few patients for the tests' model, so 'selected' is empty.")
@@ -127,7 +127,7 @@ def _in_folds(
     if not sizes and not by_selector:
         return panels, None
     sets = run.folds(splits)
-    ranking = SharedRanking(selector, max([run.request.methods.top, *sizes]))
+    ranking = SharedRanking(selector, max([run.request.settings.top, *sizes]))
     if sizes:
         panels = validated_panels(run, splits, sets, method, ranking, sizes)
     return panels, ranking_shares(run, sets, ranking) if by_selector else None
@@ -175,7 +175,7 @@ def markers(
     if out is not None:
         files = [*FILES, GENES_FILE] if normalize == "usage" else FILES
         prepare_results(out, files, request.files, report=report)
-    selector = MARKER_RANKINGS[ranker].build(request.methods)
+    selector = MARKER_RANKINGS[ranker].build(request.settings)
     classifiers = [CATALOGUE["panel"]] if method == "panel" else [PANEL_CLASSIFIERS["gp"]] * len(panel_sizes)
     specs = [MARKER_RANKINGS[ranker], *classifiers]
     hashes = InputHashes(large=report and out is not None)

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from omicsgpu.data.files import PathLike, prepare_file, replacing
-from omicsgpu.data.layer_options import layer_files
+from omicsgpu.data.layer_options import files_named
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.hashes import InputHashes
 from omicsgpu.evaluation.scored_calls import ScoredCalls
@@ -39,8 +39,7 @@ def predict(
         report: whether a page goes beside that file: calls.html for calls.tsv.
     """
     if out is not None:
-        named = [options.get(name) for name in ("samples", "features", "annotation")]
-        prepare_file(out, [model, data, *named, *layer_files(options.get("layer"))])
+        prepare_file(out, [model, data, *files_named(options)])
     loaded = model if isinstance(model, Model) else load_model(model)
     loaded = loaded.with_annotation(options.pop("annotation", None))
     priors = dict(zip(loaded.classes, loaded.priors(prevalence).tolist(), strict=True))

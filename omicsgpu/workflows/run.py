@@ -11,11 +11,11 @@ import numpy as np
 
 from omicsgpu.data.batches import batch_codes
 from omicsgpu.data.design import Design, design_of
-from omicsgpu.data.layer_options import layer_files
+from omicsgpu.data.layer_options import files_named
 from omicsgpu.engine.running import Options, Resources, running, sorted_options
 from omicsgpu.engine.source import Source
 from omicsgpu.engine.stream import Engine
-from omicsgpu.evaluation.experiment import Experiment, Layer
+from omicsgpu.evaluation.experiment import Experiment, LayerStudy
 from omicsgpu.io.read import read
 from omicsgpu.messages import InputError, listing
 from omicsgpu.methods.base import Method
@@ -56,7 +56,8 @@ def depth_gap(design: Design) -> str | None:
     """In words, if the classes' counts differ in sequencing depth by a fifth or more, and beyond chance."""
     if design.cohort.scale != "counts":
         return None
-    labels, classes = design.labels, design.classes
+    labels = design.labels
+    classes = design.classes
     logs = np.log(design.cohort.library_size)
     sizes = np.bincount(labels)
     means = np.bincount(labels, logs) / sizes
@@ -81,7 +82,7 @@ class Request:
     data: Any
     reading: dict[str, Any]
     resources: dict[str, Any]
-    methods: MethodSettings
+    settings: MethodSettings
     normalize: str | None
 
     @classmethod
@@ -98,19 +99,14 @@ class Request:
     @property
     def files(self) -> list[Any]:
         """All that is read, and must not be written over."""
-        return [
-            *self.inputs,
-            self.reading.get("features"),
-            self.reading.get("annotation"),
-            *layer_files(self.reading.get("layer")),
-        ]
+        return [self.data, *files_named(self.reading)]
 
     def built(self, specs: Mapping[str, MethodSpec]) -> dict[str, Method]:
-        return {title: spec.build(self.methods) for title, spec in specs.items()}
+        return {title: spec.build(self.settings) for title, spec in specs.items()}
 
     def aim(self, design: Design) -> Aim | None:
         """The operating point that was asked for."""
-        settings = self.methods
+        settings = self.settings
         share = settings.specificity or settings.sensitivity
         if share is None:
             return None
@@ -181,7 +177,7 @@ class Run:
             design = replace(design, cohort=cohort)
         else:
             study = prepared_study(Source.of(cohort), engine, normalize)
-        thins = cohort.scale == "counts" and normalize != "rank" and request.methods.filter != "none"
+        thins = cohort.scale == "counts" and normalize != "rank" and request.settings.filter != "none"
         batches = None if design.centred_batches is None else batch_codes(design.centred_batches)
         return cls(request, design, study, Preprocessing(normalize, thins, batches))
 
@@ -192,9 +188,9 @@ class Run:
 
     def experiment(self, lineup: Lineup) -> Experiment:
         design = self.design
-        settings = self.request.methods
+        settings = self.request.settings
         return Experiment(
-            {name: Layer(run.study, run.preprocessing) for name, run in self.matrices.items()},
+            {name: LayerStudy(run.study, run.preprocessing) for name, run in self.matrices.items()},
             None if design.covariates is None else Clinical(design.covariates, settings.seed),
             design.outcome,
             design.groups,
@@ -218,7 +214,7 @@ class Run:
 
     def note_unused_options(self, specs: Mapping[str, MethodSpec]) -> None:
         self.on_raw_counts.extend(title for title, spec in specs.items() if spec.needs_counts)
-        for message in unused_options(specs, self.request.methods, self.request.normalize, self.design):
+        for message in unused_options(specs, self.request.settings, self.request.normalize, self.design):
             self.study.notify(message)
         if self.on_raw_counts and depth_gap(self.design) is not None:
             self.study.notify(
@@ -242,7 +238,7 @@ class Run:
             "settings": {
                 **settings,
                 "normalize": self.preprocessing.normalize,
-                **asdict(self.request.methods),
+                **asdict(self.request.settings),
                 "on_raw_counts": self.on_raw_counts,
             },
             "cohort": {

@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.files import PathLike, is_stream, prepare_file
-from omicsgpu.data.layer_options import refuse_layers
+from omicsgpu.data.layer_options import files_named, refuse_layers
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.simulate import simulated_cohort
 from omicsgpu.data.store import open_store, write_store
@@ -32,7 +32,7 @@ def convert(
 ) -> Cohort:
     """Write a matrix, with its sheet and scale, as a store that opens at once. Returns the stored cohort."""
     refuse_layers("convert", data, options.get("layer"))
-    _prepare(out, [data, options.get("samples"), options.get("features"), options.get("annotation")])
+    _prepare(out, [data, *files_named(options)])
     options["keep_missing"] = False
     with within(Budget.of(memory)):
         return _stored(read(data, **options), out)

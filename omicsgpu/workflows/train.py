@@ -58,7 +58,7 @@ def _priors(run: Run, spec: MethodSpec) -> dict[str, float]:
     """The shares of the classes that a model's probabilities assume."""
     if run.design.outcome.kind != "classes":
         return {}
-    are_equal = bool(spec.name) and (run.request.methods.equal_priors or spec.calibrated)
+    are_equal = bool(spec.name) and (run.request.settings.equal_priors or spec.calibrated)
     sizes = np.ones(len(run.design.classes)) if are_equal else np.bincount(run.design.labels)
     return dict(zip(run.design.classes, (sizes / sizes.sum()).tolist(), strict=True))
 
@@ -98,7 +98,7 @@ def trained_models(
         models[title] = replace(model, about=_about(run, specs[title]))
     raw = [title for title, spec in specs.items() if _needs_calibration(spec)]
     if raw and groups_per_class(design.labels, design.groups).min() > 1:
-        splits = _training_splits(design, run.request.methods.seed)
+        splits = _training_splits(design, run.request.settings.seed)
         validated = dict(validated or {})
         if left := [title for title in raw if title not in validated]:
             validated |= experiment.only(*left).cross_validate(splits)
@@ -111,14 +111,14 @@ def validated_models(run: Run, lineup: Lineup) -> tuple[dict[str, Model], Valida
     """As `trained_models`. The first is also cross-validated, and knows all that a saved model must."""
     title, spec = next(iter(lineup.specs.items()))
     design = run.design
-    seed = run.request.methods.seed
+    seed = run.request.settings.seed
     splits = _training_splits(design, seed)
     own = lineup.of_first()
     predictions = run.experiment(own).cross_validate(splits)
     models = trained_models(run, lineup, predictions)
-    names = {each: spec.name + each.removeprefix(own.entries[each].base) for each in own.entries} | {
-        CLINICAL: CLINICAL
-    }
+    # A saved model knows its results by the catalogue's spelling of its method, whatever title the user gave it.
+    names = {each: spec.name + each.removeprefix(entry.base) for each, entry in own.entries.items()}
+    names[CLINICAL] = CLINICAL
     validation = Validation.of(design, splits, {names[each]: predictions[each] for each in own.entries}, seed)
     metrics = nested(validation.metrics_table())
     _note_chance(run, metrics[names[title]])

@@ -13,7 +13,7 @@ from omicsgpu.data.columns import is_identifier, named
 from omicsgpu.data.matrix import Spool, spans
 from omicsgpu.data.names import bare, text_of, texts
 from omicsgpu.data.read_options import ReadOptions
-from omicsgpu.data.store import open_hdf5
+from omicsgpu.data.versioned import open_hdf5
 from omicsgpu.io.gene_columns import heads_genes, heads_places
 from omicsgpu.io.readers.lines import reading
 from omicsgpu.io.table import Axis, Table, numbered, require_within_limits

@@ -43,9 +43,13 @@ class FeatureMap:
 class GramMethod(ABC):
     """A method that needs only the samples' inner products, and whose outputs are affine in a sample."""
 
-    gram = GramSummary()
     probabilistic = False
     description: str
+
+    @property
+    def gram(self) -> GramSummary:
+        """The inner products that it is fitted from."""
+        return GramSummary()
 
     @abstractmethod
     def solve(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:

@@ -9,16 +9,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from omicsgpu.data.matrix import spans
 from omicsgpu.data.outcome import Survival
 from omicsgpu.device.arrays import Array, device_of, to_host
-from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.gram import GramSummary
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import require_whole, track
 from omicsgpu.methods.base import Prediction, final, hedged, least_probabilities
 from omicsgpu.methods.classify.affine import FeatureMap
-from omicsgpu.methods.classify.ridge_models import Linear, PanelModels, Ridges, ScoredPanel
+from omicsgpu.methods.classify.ridge_models import PanelModels, Ridges, RidgeWeights, ScoredPanel
 from omicsgpu.methods.panels import each_on_panels
 from omicsgpu.methods.select.base import NO_FEATURE
 from omicsgpu.methods.select.low_counts import candidates, eligibility_summaries
@@ -74,13 +72,13 @@ class Blend:
 
 
 class _Models(NamedTuple):
-    """A batch's models. `scores` are problems × models × classes × samples, those on the panel first."""
+    """A batch's models. `scores` are problems × models × outputs × samples, those on the panel first."""
 
     scores: Array
     knots: Array
     slopes: Array
-    on_panel: Linear
-    on_all: Linear
+    on_panel: RidgeWeights
+    on_all: RidgeWeights
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +131,7 @@ class _Fitter(Generic[R]):
         return self.keep(_Models(device.xp.concatenate(scores, axis=1), knots, slopes, on_panel, on_all))
 
 
-def _on_panel(ridges: Ridges, trained: Array, used: Array, penalties: _Penalties) -> Linear:
+def _on_panel(ridges: Ridges, trained: Array, used: Array, penalties: _Penalties) -> RidgeWeights:
     """A model under weights that follow the features' t statistics, and some under weights that it refines.
 
     A t statistic judges each feature alone. The refinement multiplies a feature's weight by the size of its
@@ -144,7 +142,7 @@ def _on_panel(ridges: Ridges, trained: Array, used: Array, penalties: _Penalties
     first = ridges.on_panel(trained, importance, ridges.penalties(penalties.first))
     importance = xp.sqrt((first.weights[:, 0] ** 2).sum(axis=1))
     refined = ridges.on_panel(trained, importance, ridges.penalties(*penalties.refined))
-    return Linear(*(xp.concatenate(parts, axis=1) for parts in zip(first, refined, strict=True)))
+    return RidgeWeights(*(xp.concatenate(parts, axis=1) for parts in zip(first, refined, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -166,9 +164,8 @@ class Auto:
         squares = to_host(outer.products(_GRAM).squared_distances(outer.shares()))
         inner = inner_folds(outer, squares, self.seed)
         variances = squares.mean(axis=1, where=outer.train) / folds.study.source.n_features
-        parents = np.r_[np.arange(len(outer)), inner.parents]
+        sets, parents = inner.after(outer)
         floors = _FLOOR_SHARE * np.maximum(variances[parents], 0) + 1e-12
-        sets = outer.within(parents, np.vstack([outer.labels, inner.folds.labels]))
         panels = weighted_panels(sets, span.start + parents, floors, candidates(folds, self.filter))
         return inner, PanelSets(sets, *panels, floors)
 
@@ -176,7 +173,8 @@ class Auto:
         outer = folds.take(span)
         inner, sets = self.plan(folds, span)
         scores = folds.device.put(joined(sets.fit(lambda models: models.scores)))
-        return to_host(cross_fitted(outer, inner, scores, *tuned_blend(outer, inner, scores[len(outer) :])))
+        coefficients, offsets = tuned_blend(outer, inner, scores[len(outer) :])
+        return to_host(cross_fitted(outer, inner, scores, coefficients, offsets))
 
     def cross_fitted(self, folds: Folds) -> np.ndarray:
         folds.study.prepare(self.summaries(folds))
@@ -184,8 +182,7 @@ class Auto:
             LIST_BYTES
             + 8 * (3 * _MOST_MODELS * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
         )
-        step = max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes))
-        cuts = spans((len(folds), 1), step)
+        cuts = folds.passes((1 + INNER_FOLDS) * set_bytes)
         return joined([self._cross_fitted(folds, span) for span in track(cuts, "Tuning auto", len(cuts))])
 
     def held_out(self, folds: Folds) -> Prediction:
@@ -200,7 +197,7 @@ class Auto:
         own = batches[0]
         n_on_panel = own.on_panel.weights.shape[1]
 
-        def blend(models: Linear, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def blend(models: RidgeWeights, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return np.tensordot(shares, to_host(models.weights[0]), 1), shares @ to_host(models.intercepts[0])
 
         weights, intercept = blend(own.on_panel, coefficients[0, :n_on_panel])

@@ -29,7 +29,7 @@ _NO_SPREAD = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class NetWeights:
     """`weights` are features × classes."""
 
     weights: np.ndarray
@@ -41,14 +41,15 @@ class Linear:
     def classifier(self, features: np.ndarray, calibrated: Calibrated) -> Panel:
         """On the features that have a weight, or on the first if none has."""
         kept = np.count_nonzero(self.weights, axis=1) > 0
-        kept[0] |= not kept.any()
+        if not kept.any():
+            kept[0] = True
         intercepts = calibrated.slope * self.intercepts + calibrated.offsets
         return Panel(
             features[kept], LinearHead(calibrated.slope * self.weights[kept], intercepts, calibrated.least)
         )
 
 
-def _newton_step(training: Training, fit: Linear, label: int, penalty: float) -> None:
+def _newton_step(training: Training, fit: NetWeights, label: int, penalty: float) -> None:
     """Update one class's weights and intercept, in place."""
     from sklearn.linear_model import enet_path
 
@@ -76,7 +77,7 @@ def _newton_step(training: Training, fit: Linear, label: int, penalty: float) ->
     fit.intercepts[label] = mean_target - centres @ path[:, 0]
 
 
-def _settle(training: Training, fit: Linear, penalty: float) -> None:
+def _settle(training: Training, fit: NetWeights, penalty: float) -> None:
     for _ in range(_MOST_SWEEPS):
         before = softmax(fit.scores(training.values), axis=1)
         for label in contrast_classes(training.n_classes):
@@ -91,7 +92,7 @@ class ElasticNet:
 
     n_settings = len(PENALTY_SHARES)
 
-    def trials(self, training: Training) -> Iterator[Linear]:
+    def trials(self, training: Training) -> Iterator[NetWeights]:
         """From the heaviest penalty down. Each fit starts from the one before."""
         centres = training.weights @ training.values
         spreads = np.sqrt(training.weights @ (training.values - centres) ** 2)
@@ -99,16 +100,16 @@ class ElasticNet:
         standardised = training._replace(values=np.asfortranarray((training.values - centres) / spreads))
         members = np.eye(training.n_classes)[training.labels]
         heaviest = abs((training.weights * members.T) @ standardised.values).max() / L1_RATIO
-        fit = Linear(np.zeros((len(centres), training.n_classes)), np.zeros(training.n_classes))
+        fit = NetWeights(np.zeros((len(centres), training.n_classes)), np.zeros(training.n_classes))
         for share in PENALTY_SHARES:
             if heaviest > _NO_SPREAD:
                 _settle(standardised, fit, share * heaviest)
             weights = fit.weights / spreads[:, None]
-            yield Linear(weights, fit.intercepts - centres @ weights)
+            yield NetWeights(weights, fit.intercepts - centres @ weights)
 
     def losses(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Half the deviance."""
         return -log_softmax(scores, axis=2)[:, np.arange(len(labels)), labels]
 
-    def fit(self, training: Training, setting: int) -> Linear:
+    def fit(self, training: Training, setting: int) -> NetWeights:
         return next(islice(self.trials(training), setting, None))

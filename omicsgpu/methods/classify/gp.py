@@ -13,6 +13,7 @@ With more than two classes, each has a *latent function* against the rest, with 
 Above `MAX_EXACT_SAMPLES` training samples, the kernel is approximated through `N_INDUCING` of them.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ from omicsgpu.methods.classify.gp_fit import (
     MAX_COLD_SAMPLES,
     MAX_EXACT_SAMPLES,
     N_INDUCING,
-    Fit,
+    LatentFit,
     class_probabilities,
     fit_and_predict,
     fit_latents,
@@ -178,7 +179,7 @@ def fit_gp(
     return model(centre=centre[0, 0], scale=scale[0, 0], **fields)
 
 
-def _fields(fit: Fit) -> dict[str, np.ndarray]:
+def _fields(fit: LatentFit) -> dict[str, np.ndarray]:
     """What a model keeps of a batch of its latent functions."""
     problems, state, basis = fit
     scales, sites, _ = problems.match(state)
@@ -219,12 +220,13 @@ def _batches(
         problems = np.repeat(members, n_latent)
         latents = np.tile(np.arange(n_latent), len(members))
         each = bytes_per_problem(sizes[members].max(), 2) + 4 * 8 * n_samples * n_features
-        n_batches = -(-len(problems) // max(1, room // each))
+        n_batches = math.ceil(len(problems) / max(1, room // each))
         yield from zip(np.array_split(problems, n_batches), np.array_split(latents, n_batches), strict=True)
 
 
 def _signs(labels: np.ndarray, positives: np.ndarray) -> np.ndarray:
-    return np.where(labels == positives[:, None], 1, -1) * (labels >= 0)
+    """+1 for each row's positive class, −1 for the others, and 0 where a sample is held out."""
+    return np.where(labels >= 0, np.where(labels == positives[:, None], 1, -1), 0)
 
 
 def _one_pool_of_threads(device: Device) -> AbstractContextManager[object]:

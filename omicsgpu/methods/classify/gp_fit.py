@@ -36,7 +36,7 @@ _ROUGH_TOLERANCE = 1e-4
 _ROUGH_SWEEPS = 30
 
 
-class Fit(NamedTuple):
+class LatentFit(NamedTuple):
     """A batch at its fixed point. `basis` holds the points that its posterior refers to."""
 
     problems: Problems
@@ -90,8 +90,8 @@ def fit_latents(
     length_scale: float | None,
     signal_sd: float | None,
     batches: np.ndarray | None = None,
-) -> Fit:
-    """Fit to standardised points, problems × samples × features.
+) -> LatentFit:
+    """LatentFit to standardised points, problems × samples × features.
 
     `signs`, problems × samples on the host, is +1 or −1, and then 0 for padding, whose points are zero.
     The problems must not straddle `MAX_COLD_SAMPLES` or `MAX_EXACT_SAMPLES`.
@@ -121,7 +121,7 @@ def fit_latents(
     if sizes.max() > MAX_COLD_SAMPLES:
         rough = replace(problems, kernel=_through(choose_basis(points, sizes, _ROUGH_INDUCING), points))
         state, _ = propagate(rough, state, _ROUGH_TOLERANCE, _ROUGH_SWEEPS)
-    return Fit(problems, optimise(problems, state), basis)
+    return LatentFit(problems, optimise(problems, state), basis)
 
 
 def _through(basis: Array, points: Array) -> Inducing:

@@ -19,7 +19,7 @@ from omicsgpu.study.study import Samples
 from omicsgpu.transforms.batch_centring import BatchCentring
 
 
-class Head(Protocol):
+class PanelHead(Protocol):
     """A classifier fitted on a panel."""
 
     def predict(self, values: np.ndarray) -> Prediction:
@@ -32,7 +32,7 @@ class PanelClassifier(Protocol):
     def held_out(self, folds: Folds, values: Array, used: np.ndarray) -> Prediction:
         """`values` are problems × samples × features. `used` (problems × features) is false for padding."""
 
-    def fit(self, folds: Folds, values: np.ndarray) -> Head:
+    def fit(self, folds: Folds, values: np.ndarray) -> PanelHead:
         """For a batch of one problem, from its training samples × features."""
 
 
@@ -69,7 +69,8 @@ class GP:
     equal_priors: bool = True
 
     def _offsets(self, folds: Folds) -> np.ndarray:
-        return -np.log(folds.class_sizes) * (are_unequal(folds)[:, None] & self.equal_priors)
+        is_shifted = are_unequal(folds) & self.equal_priors
+        return np.where(is_shifted[:, None], -np.log(folds.class_sizes), 0.0)
 
     def _settings(self, folds: Folds, samples: np.ndarray | slice) -> dict[str, Any]:
         transform = folds.transform
@@ -99,9 +100,11 @@ class GP:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
+    """A few features, and the model that reads their values."""
+
     features: np.ndarray
     head: Any
-    """A `Head`."""
+    """A `PanelHead`."""
 
     def scores(self, samples: Samples) -> np.ndarray:
         """Only where the head has them, as those of `Blendable` methods do."""

@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from omicsgpu.data.matrix import spans
 from omicsgpu.device.arrays import Array, device_of, to_host
-from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.source import Chunk
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import InputError, checkpoint, require_choice, require_whole, track
@@ -223,9 +221,11 @@ class PLDA:
         choices = []
         for problem, task in enumerate(outer):
             own = slice(*np.searchsorted(inner.parents, [problem, problem + 1]))
-            rho, slope = (
-                _tuned(folds.labels[problem], tasks[own], scores[own]) if tasks[own] else (given[0], 1.0)
-            )
+            if tasks[own]:
+                rho, slope = _tuned(folds.labels[problem], tasks[own], scores[own])
+            else:
+                rho = given[0]
+                slope = 1.0
             total_size = sizes[problem, folds.train[problem]].sum() or 1
             choices.append(_Choice(sizings[problem], total_size, replace(task, rhos=np.array([rho])), slope))
         return choices
@@ -235,8 +235,7 @@ class PLDA:
         # For each class, a fold holds copies of its inner folds' scores under every rho, and of its sums in a chunk.
         chunk = folds.study.engine.spans(folds.study.source)[0].stop
         fold_bytes = 8 * folds.n_classes * (4 * len(_RHO_SHARES) * folds.n_samples + 2 * INNER_FOLDS * chunk)
-        step = max(1, pass_bytes(folds.device) // fold_bytes)
-        cuts = spans((len(folds), 1), step)
+        cuts = folds.passes(fold_bytes)
         for span in track(cuts, "Tuning plda", len(cuts)):
             choices = self._choose(folds.take(span))
             scores = _EachTask([choice.task for choice in choices], _scores, np.add).over(folds.study)

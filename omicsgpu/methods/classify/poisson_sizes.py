@@ -78,6 +78,7 @@ def best_powers(batch: Folds) -> np.ndarray:
     """
     study = batch.study
     masks = batch.train.T.astype(np.float64)
+    # Row 0 is each fold's highest step known to give too little dispersion, and row 1 its lowest with too much.
     steps = np.repeat([[-1], [len(POWERS)]], len(batch), axis=1)
     misfits = np.full(steps.shape, np.inf)
     while len(folds := np.flatnonzero(steps[1] - steps[0] > 1)):

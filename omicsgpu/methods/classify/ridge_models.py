@@ -24,7 +24,7 @@ class PanelModels:
     """A linear model on standardised features, clipped so that no one wild value decides a sample.
 
     Attributes:
-        weights: features × classes.
+        weights: features × outputs.
     """
 
     features: np.ndarray
@@ -71,19 +71,19 @@ class ScoredPanel:
         return self.standardised(values) @ self.weights + self.intercept
 
 
-class Linear(NamedTuple):
-    """Problems × models × classes × inputs of `weights`, and their `intercepts`."""
+class RidgeWeights(NamedTuple):
+    """Problems × models × outputs × inputs of `weights`, and their `intercepts`."""
 
     weights: Array
     intercepts: Array
 
     @property
     def rows(self) -> Array:
-        """The weights with models and classes on one axis."""
+        """The weights with models and outputs on one axis."""
         return self.weights.reshape(len(self.weights), -1, self.weights.shape[3])
 
     def scores(self, sums: Array) -> Array:
-        """Problems × models × classes × samples, from the products of `rows` with the samples' inputs."""
+        """Problems × models × outputs × samples, from the products of `rows` with the samples' inputs."""
         return sums.reshape(*self.intercepts.shape, -1) + self.intercepts[..., None]
 
 
@@ -107,20 +107,20 @@ class Ridges:
             columns.append(per_sample * self._sizes)
         return self._device.put(np.stack(columns, axis=1))
 
-    def _fit(self, kernels: Array, penalties: Array) -> Linear:
-        return Linear(*kernel_ridge(kernels, self._targets, self.weights, penalties))
+    def _fit(self, kernels: Array, penalties: Array) -> RidgeWeights:
+        return RidgeWeights(*kernel_ridge(kernels, self._targets, self.weights, penalties))
 
-    def on_products(self, products: InnerProducts, penalties: Array) -> Linear:
+    def on_products(self, products: InnerProducts, penalties: Array) -> RidgeWeights:
         """Models whose inputs are a sample's inner products with all samples."""
         duals = self._fit(products.among(self._samples), penalties)
         weights = scattered(duals.rows, self._samples, len(products.shared))
-        return Linear(weights.reshape(*duals.intercepts.shape, -1), duals.intercepts)
+        return RidgeWeights(weights.reshape(*duals.intercepts.shape, -1), duals.intercepts)
 
-    def on_panel(self, trained: Array, importance: Array, penalties: Array) -> Linear:
+    def on_panel(self, trained: Array, importance: Array, penalties: Array) -> RidgeWeights:
         """Models on problems × features × training samples, in which a feature counts by its `importance`."""
         roots = self._device.xp.sqrt(importance)
         scaled = trained * roots[:, :, None]
         turned = scaled.transpose(0, 2, 1)
         duals = self._fit(turned @ scaled, penalties)
         weights = (duals.rows @ turned * roots[:, None, :]).reshape(*duals.intercepts.shape, -1)
-        return Linear(weights, duals.intercepts)
+        return RidgeWeights(weights, duals.intercepts)

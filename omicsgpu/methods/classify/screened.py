@@ -11,17 +11,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from omicsgpu.data.matrix import spans
 from omicsgpu.device.arrays import Array, to_host
-from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.stream import Summary
 from omicsgpu.methods.base import Classifier, Prediction, hedged, least_probabilities
 from omicsgpu.methods.evidence import balancing_weights
 from omicsgpu.methods.panels import each_on_panels
 from omicsgpu.methods.select.base import NO_FEATURE
 from omicsgpu.methods.select.scoring import SNR
-from omicsgpu.methods.thresholds import with_inner_folds
-from omicsgpu.methods.tuning import INNER_FOLDS, InnerFolds, tuned_blend
+from omicsgpu.methods.tuning import INNER_FOLDS, InnerFolds, tuned_blend, with_inner_folds
 from omicsgpu.study.folds import Folds
 
 SCREENED = 1000
@@ -47,7 +44,9 @@ class Calibrated(NamedTuple):
     least: float
 
 
-class Fit(Protocol):
+class Learned(Protocol):
+    """What a `Learner` makes of one training set under one setting."""
+
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Samples × classes, from samples × features."""
 
@@ -58,13 +57,13 @@ class Learner(Protocol):
     @property
     def n_settings(self) -> int: ...
 
-    def trials(self, training: Training) -> Iterator[Fit]:
+    def trials(self, training: Training) -> Iterator[Learned]:
         """A fit for each setting."""
 
     def losses(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Settings × samples, from settings × samples × classes."""
 
-    def fit(self, training: Training, setting: int) -> Fit: ...
+    def fit(self, training: Training, setting: int) -> Learned: ...
 
 
 def _problems(used: np.ndarray, batch: Folds, values: Array) -> Iterator[tuple[Training, np.ndarray]]:
@@ -73,10 +72,10 @@ def _problems(used: np.ndarray, batch: Folds, values: Array) -> Iterator[tuple[T
     for problem, panel in enumerate(to_host(values)):
         own = panel[used[problem]].T
         train = batch.train[problem]
-        yield (
-            Training(own[train], batch.labels[problem, train], weights[problem, train], batch.n_classes),
-            own,
+        training = Training(
+            own[train], batch.labels[problem, train], weights[problem, train], batch.n_classes
         )
+        yield training, own
 
 
 def _trial_scores(learner: Learner, used: np.ndarray, batch: Folds, span: slice, values: Array) -> np.ndarray:
@@ -151,7 +150,7 @@ class Screened:
 
     def held_out(self, folds: Folds) -> Prediction:
         set_bytes = folds.n_classes * (_LIST_BYTES + 16 * self.learner.n_settings * folds.n_samples)
-        cuts = spans((len(folds), 1), max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes)))
+        cuts = folds.passes((1 + INNER_FOLDS) * set_bytes)
         log_odds = np.vstack([self._held_out_log_odds(folds.take(span)) for span in cuts])
         return hedged(log_odds, folds.for_held_out(least_probabilities(folds)))
 

@@ -3,15 +3,13 @@
 Its weights sum to zero, so whatever multiplies all of a sample's values cancels in their logs.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of, to_host
-from omicsgpu.engine.source import Source
 from omicsgpu.methods.base import Prediction, hedged
-from omicsgpu.study.study import Samples, Study
-from omicsgpu.study.transform import Transform
+from omicsgpu.study.study import Samples
 
 NO_FLOOR = -1e100
 
@@ -27,9 +25,8 @@ def relative_logs(raw: Array, scale: str, typical: Array, floors: Array, used: A
     logs = raw if scale == "log" else xp.log2(xp.where(is_seen, raw, 1.0))
     rising = xp.sort(xp.where(is_seen, logs - typical[:, :, None], np.inf), axis=1)
     n_seen = is_seen.sum(axis=1, keepdims=True)
-    lower, upper = (
-        xp.take_along_axis(rising, places, axis=1) for places in (xp.maximum(n_seen - 1, 0) // 2, n_seen // 2)
-    )
+    lower = xp.take_along_axis(rising, xp.maximum(n_seen - 1, 0) // 2, axis=1)
+    upper = xp.take_along_axis(rising, n_seen // 2, axis=1)
     levels = xp.where(n_seen > 0, (lower + upper) / 2, 0.0)
     lowest = floors[:, None, None]
     return xp.where(is_seen, xp.maximum(logs - levels, lowest), lowest) * used[:, :, None]
@@ -60,9 +57,8 @@ class Assay:
     def read(self, samples: Samples, features: np.ndarray | None = None) -> Samples:
         """The relative logs of some features, or of all."""
         source = samples.study.source
-        as_given = Study(replace(source, scale="log", library_size=None), samples.study.engine)
         features = np.arange(source.n_features) if features is None else features
-        raw = Samples(as_given, Transform()).values(features).T[None]
+        raw = Samples(samples.study.without_logs()).values(features).T[None]
         floor = self.floor
         if floor == NO_FLOOR and source.scale != "log":
             # A model of log values has met no zero, and takes one for a thousandth of its lowest typical value.
@@ -70,7 +66,7 @@ class Assay:
         logs = relative_logs(
             raw, source.scale, self.typical[None], np.array([floor]), np.ones(raw.shape[:2], bool)
         )
-        return Samples(Study(Source(to_host(logs)[0]), samples.study.engine.locally()), Transform())
+        return Samples.of_logs(to_host(logs)[0], samples.study.engine.locally())
 
 
 @dataclass(frozen=True, eq=False)

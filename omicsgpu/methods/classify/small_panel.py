@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from omicsgpu.data.matrix import spans
 from omicsgpu.device.arrays import Array, to_host
-from omicsgpu.device.memory import pass_bytes
 from omicsgpu.engine.source import Source, depth_shift
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import require_whole, track
@@ -28,7 +26,6 @@ from omicsgpu.methods.tuning import INNER_FOLDS, InnerFolds, cross_fitted, inner
 from omicsgpu.primitives.batches import gathered, joined
 from omicsgpu.primitives.forward_selection import centred_moments, forward_selection, ridge_weights
 from omicsgpu.study.folds import Folds
-from omicsgpu.study.study import Study
 from omicsgpu.study.transform import Transform
 from omicsgpu.transforms.batch_centring import BatchCentring
 
@@ -50,7 +47,7 @@ class _Choice(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    """`weights` are sets × classes × features, and `scores` sets × classes × samples."""
+    """`weights` are sets × outputs × features, and `scores` sets × outputs × samples."""
 
     weights: Array
     intercepts: Array
@@ -127,7 +124,8 @@ class _Fitter:
 
 @dataclass(frozen=True)
 class SmallPanel:
-    """
+    """A ridge model on `top` features, for any outcome.
+
     Attributes:
         longest: the largest `top` in the run. Each panel is the start of the next, so they share one selection.
     """
@@ -152,9 +150,8 @@ class SmallPanel:
         outer = folds.take(span)
         squares, variances = _spreads(outer)
         inner = inner_folds(outer, squares, self.seed)
-        parents = np.r_[np.arange(len(outer)), inner.parents]
+        sets, parents = inner.after(outer)
         floors = _FLOOR_SHARE * variances[parents] + 1e-12
-        sets = outer.within(parents, np.vstack([outer.labels, inner.folds.labels]))
         listed = max(_SHORTLISTED, 4 * length)
         shortlists, _ = weighted_panels(
             sets, span.start + parents, floors, candidates(folds, self.filter), listed
@@ -189,8 +186,7 @@ class SmallPanel:
             panels != NO_FEATURE, choice.typical[:, : self.top], choice.floors, scale, lowest, centring
         )
         if scale is not None:
-            as_given = Study(replace(source, scale="log", library_size=None), sets.study.engine)
-            sets = replace(sets, study=as_given, transform=Transform())
+            sets = replace(sets, study=sets.study.without_logs(), transform=Transform())
         bytes_each = 8 * 8 * panels.shape[1] * (sets.n_samples + panels.shape[1])
         fits = each_on_panels(sets, panels, fitter, "Fitting panels", bytes_each=bytes_each)
         weights, intercepts, scores = (outer.device.put(joined(parts)) for parts in zip(*fits, strict=True))
@@ -204,7 +200,7 @@ class SmallPanel:
 
     def cross_fitted(self, folds: Folds) -> np.ndarray:
         set_bytes = LIST_BYTES + 8 * (6 * folds.n_classes + 4 * folds.transform.n_terms) * folds.n_samples
-        cuts = spans((len(folds), 1), max(1, pass_bytes(folds.device) // ((1 + INNER_FOLDS) * set_bytes)))
+        cuts = folds.passes((1 + INNER_FOLDS) * set_bytes)
         fits = (self._fit(folds.take(span), self._choice(folds, span)) for span in cuts)
         return joined([to_host(fit.scores) for fit in track(fits, "Tuning panel", len(cuts))])
 

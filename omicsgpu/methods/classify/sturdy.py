@@ -16,7 +16,7 @@ from omicsgpu.engine.source import Source
 from omicsgpu.methods.base import Prediction, hedged, least_probabilities
 from omicsgpu.methods.classify.auto import Auto
 from omicsgpu.methods.classify.panel import Panel
-from omicsgpu.methods.classify.ridge_models import CLIP, Linear, PanelModels, Ridges
+from omicsgpu.methods.classify.ridge_models import CLIP, PanelModels, Ridges
 from omicsgpu.methods.panels import each_on_panels
 from omicsgpu.methods.select.base import NO_FEATURE
 from omicsgpu.methods.tuning import InnerFolds, tuned_blend
@@ -53,7 +53,7 @@ def _fit(importance: Array, floor: float, batch: Folds, span: slice, values: Arr
     scales = device.xp.sqrt(ridges.trained(values) ** 2 @ shares + floor)
     values = (values / scales).clip(-CLIP, CLIP)
     in_log_units = device.xp.sqrt(device.put(importance[span])) * scales[:, :, 0] ** 2
-    model: Linear = ridges.on_panel(
+    model = ridges.on_panel(
         ridges.trained(values), in_log_units, ridges.penalties(per_sample=_PENALTY_PER_SAMPLE)
     )
     return [model.scores(model.rows @ values), *model, centres[:, :, 0], scales[:, :, 0]]

@@ -1,5 +1,6 @@
 """The linear SVM, on all features or on a subspace that is learned from the training fold."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -84,7 +85,7 @@ class SVM(GramMethod):
         """A batch inverts the shared kernel, which takes as long as a problem for every 50 samples."""
         n_pairs = len(pair_sides(folds.n_classes))
         n_vectors = n_pairs * (16 + 6 * folds.transform.n_terms)
-        return 8 * n_vectors * folds.n_samples, -(-folds.n_samples // (50 * n_pairs))
+        return 8 * n_vectors * folds.n_samples, math.ceil(folds.n_samples / (50 * n_pairs))
 
     def _fit(self, folds: Folds, products: InnerProducts, *, single: bool) -> tuple[Array, Array]:
         owners, limits = self.limits(folds)
@@ -114,9 +115,8 @@ class SVM(GramMethod):
         duals, intercepts = self._fit(folds, products, single=single)
         leaning = are_unequal(folds) & ~are_centred(folds)
         if self.equal_priors and leaning.any():
-            intercepts = intercepts - self._leans(folds, products, duals, intercepts) * folds.device.put(
-                leaning[:, None]
-            )
+            leans = self._leans(folds, products, duals, intercepts)
+            intercepts = intercepts - folds.device.xp.where(folds.device.put(leaning[:, None]), leans, 0.0)
         return duals, intercepts
 
     def class_scores(self, outputs: Array, n_classes: int) -> Array:
@@ -160,7 +160,7 @@ class DenoisedSVM(SubspaceSVM):
     description = "Fitting dca-svm"
 
     @property
-    def gram(self) -> GramSummary:  # type: ignore[override]
+    def gram(self) -> GramSummary:
         return self.dca.gram
 
     def summaries(self, folds: Folds) -> list[Summary[Any]]:

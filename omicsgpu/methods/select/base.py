@@ -7,13 +7,14 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from omicsgpu.data.matrix import spans
+from omicsgpu.data.outcome import HELD_OUT
 from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.device.memory import allowance, budget
 from omicsgpu.engine.source import Chunk
 from omicsgpu.engine.stream import Summary
 from omicsgpu.messages import checkpoint
 from omicsgpu.primitives.contrasts import CLASS, REST
-from omicsgpu.study.folds import HELD_OUT, Folds
+from omicsgpu.study.folds import Folds
 from omicsgpu.study.transform import Transform
 
 T = TypeVar("T")
@@ -86,17 +87,17 @@ def pieces(chunk: Chunk, scores_per_feature: int) -> Iterator[Chunk]:
 
 
 @dataclass(frozen=True, eq=False)
-class Runs(Generic[T]):
-    """Runs of problems that have the same values: each one's transform, and what was made for its problems."""
+class AlikeProblems(Generic[T]):
+    """A batch, cut into runs of problems that have the same values: each run's transform, and what was made for it."""
 
     transforms: list[Transform]
     parts: list[T]
 
     @staticmethod
-    def of(folds: Folds, make_part: Callable[[slice], T]) -> "Runs[T]":
+    def of(folds: Folds, make_part: Callable[[slice], T]) -> "AlikeProblems[T]":
         runs = folds.transform.runs(len(folds))
         transforms = [folds.transform.take(slice(run.start, run.start + 1)) for run in runs]
-        return Runs(transforms, [make_part(run) for run in runs])
+        return AlikeProblems(transforms, [make_part(run) for run in runs])
 
     def map(self, function: Callable[[Array, T], Array], chunk: Chunk, *, axis: int) -> Array:
         """`function(values, part)` of each run, joined along an axis. It may overwrite the values."""

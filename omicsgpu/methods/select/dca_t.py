@@ -17,10 +17,11 @@ from omicsgpu.messages import checkpoint
 from omicsgpu.methods.select.base import contrast_membership, padded
 from omicsgpu.methods.select.gra import ranked_in_turn
 from omicsgpu.methods.select.low_counts import candidates, eligibility_summaries
-from omicsgpu.primitives.criteria import CRITERIA, Contrasts, criteria
+from omicsgpu.primitives.contrasts import Contrasts
+from omicsgpu.primitives.criteria import CRITERIA, criteria
 from omicsgpu.study.folds import Folds
 from omicsgpu.study.transform import Transform
-from omicsgpu.transforms.dca import DCASettings
+from omicsgpu.transforms.dca_settings import DCASettings
 from omicsgpu.transforms.denoise import denoising
 
 

@@ -7,7 +7,7 @@ and only features whose bound can reach a top list are read again.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -45,7 +45,7 @@ class GRA:
     """The selector: the weighted mean over five criteria of coefficient / (1 − rescaled criterion + coefficient)."""
 
     filter: str = "expressed"
-    weights: tuple[float, ...] = field(default=(1.0,) * len(CRITERIA))
+    weights: tuple[float, ...] = (1.0,) * len(CRITERIA)
     coefficient: float = 0.5
 
     def __post_init__(self) -> None:

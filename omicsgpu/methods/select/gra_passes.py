@@ -8,9 +8,10 @@ import numpy as np
 
 from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.engine.source import Chunk
-from omicsgpu.methods.select.base import Runs, contrast_classes, contrast_membership, pieces
+from omicsgpu.methods.select.base import AlikeProblems, contrast_classes, contrast_membership, pieces
 from omicsgpu.methods.select.low_counts import Candidates, Mask
-from omicsgpu.primitives.criteria import CRITERIA, Contrasts, criteria
+from omicsgpu.primitives.contrasts import Contrasts
+from omicsgpu.primitives.criteria import CRITERIA, criteria
 from omicsgpu.study.folds import Folds
 
 
@@ -47,7 +48,7 @@ class Extremes:
 class Scorer:
     """Scores the chunks of `features`. The contrasts of one run share one sort of each feature."""
 
-    runs: Runs[Contrasts]
+    runs: AlikeProblems[Contrasts]
     n_contrasts: int
     features: np.ndarray
     ranked: Mask | None
@@ -56,7 +57,9 @@ class Scorer:
     @classmethod
     def of(cls, folds: Folds, problems: slice, allowed: Candidates, features: np.ndarray) -> "Scorer":
         batch = folds.take(problems)
-        runs = Runs.of(batch, lambda run: Contrasts(contrast_membership(batch.labels[run], batch.n_classes)))
+        runs = AlikeProblems.of(
+            batch, lambda run: Contrasts(contrast_membership(batch.labels[run], batch.n_classes))
+        )
         problem_of = np.arange(len(folds))[problems].repeat(len(contrast_classes(folds.n_classes)))
         ranked, varying = (
             None if bits is None else Mask.of(bits, problem_of).among(features)

@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 
 from omicsgpu.data.matrix import spans
+from omicsgpu.data.outcome import HELD_OUT
 from omicsgpu.device.arrays import Array, device_of, to_host
 from omicsgpu.messages import checkpoint
-from omicsgpu.methods.select.base import Runs
+from omicsgpu.methods.select.base import AlikeProblems
 from omicsgpu.methods.select.scoring import Statistic, Streamed
-from omicsgpu.study.folds import HELD_OUT, Folds
+from omicsgpu.study.folds import Folds
 
 _PIECE_VALUES = 1 << 17
 
@@ -37,8 +38,11 @@ def information_gain(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     def model_bits(counts: np.ndarray) -> np.ndarray:
         return np.count_nonzero(counts, axis=0) * bits(counts) / np.maximum(counts.sum(axis=0), 1)
 
-    gains, rows = np.zeros(n_features), np.arange(n_features)
-    start, stop = np.zeros(n_features, int), np.full(n_features, n_samples)
+    gains = np.zeros(n_features)
+    # The intervals that may still be cut: each one's feature, and its ends in that feature's sorted values.
+    rows = np.arange(n_features)
+    start = np.zeros(n_features, int)
+    stop = np.full(n_features, n_samples)
     while len(rows):
         left = below[:, rows] - below[:, rows, start, None]
         whole = below[:, rows, stop] - below[:, rows, start]
@@ -72,4 +76,4 @@ def _gains(values: Array, labels: np.ndarray) -> Array:
 
 class InformationGain(Streamed):
     def statistic(self, folds: Folds) -> Statistic:
-        return partial(Runs.of(folds, lambda run: folds.labels[run]).map, _gains, axis=0)
+        return partial(AlikeProblems.of(folds, lambda run: folds.labels[run]).map, _gains, axis=0)

@@ -129,7 +129,8 @@ class Candidates:
         """The features that one problem ranks."""
         if self.ranked is None:
             return np.arange(n_features)
-        return np.flatnonzero(to_host(self.ranked[fold // 8]) & (1 << (fold % 8)))
+        byte, bit = divmod(fold, 8)
+        return np.flatnonzero(to_host(self.ranked[byte]) & (1 << bit))
 
     def of_any(self, n_features: int) -> np.ndarray:
         """The features that some problem ranks."""

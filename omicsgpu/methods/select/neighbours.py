@@ -8,14 +8,14 @@ import numpy as np
 
 from omicsgpu.messages import checkpoint, track
 from omicsgpu.methods.select.base import padded
-from omicsgpu.methods.select.scoring import DECIMALS, Scoring
+from omicsgpu.methods.select.scoring import DECIMALS, ScoringSelector
 from omicsgpu.study.folds import Folds
 
 _NEIGHBOURS = 10
 _COPIES = 3
 
 
-class _InMemory(Scoring):
+class _InMemory(ScoringSelector):
     @abstractmethod
     def weights(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """One per feature, from samples × features."""

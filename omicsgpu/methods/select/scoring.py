@@ -11,7 +11,13 @@ import numpy as np
 from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.engine.source import Chunk
 from omicsgpu.engine.stream import Summary
-from omicsgpu.methods.select.base import NO_FEATURE, Runs, contrast_classes, contrast_membership, pieces
+from omicsgpu.methods.select.base import (
+    NO_FEATURE,
+    AlikeProblems,
+    contrast_classes,
+    contrast_membership,
+    pieces,
+)
 from omicsgpu.methods.select.leaders import EXCLUDED, LeadersSummary, Race, in_turn
 from omicsgpu.methods.select.low_counts import (
     Candidates,
@@ -35,7 +41,7 @@ _ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
-class Scoring(ABC):
+class ScoringSelector(ABC):
     """A selector that leaves out a problem's constant features, unless it has no others."""
 
     filter: str = "expressed"
@@ -66,7 +72,7 @@ def _allowed_scores(
         yield piece.span, scores
 
 
-class Streamed(Scoring):
+class Streamed(ScoringSelector):
     """Scores each feature on its own, so that all problems share one pass over the matrix.
 
     With several lists for a problem, it takes from each in turn. Ties break on feature ID.
@@ -142,4 +148,4 @@ class SNR(Streamed):
         return len(contrast_classes(n_classes))
 
     def statistic(self, folds: Folds) -> Statistic:
-        return partial(Runs.of(folds, partial(_sides, folds)).map, _signal_to_noise, axis=0)
+        return partial(AlikeProblems.of(folds, partial(_sides, folds)).map, _signal_to_noise, axis=0)

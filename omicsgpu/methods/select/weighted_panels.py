@@ -72,8 +72,8 @@ def _statistics(means: Array, squares: Array, floors: Array) -> Array:
     return distances.astype(np.float32).view(np.int32).astype(np.int64)
 
 
-def _list_length(n_classes: int, listed: int | None = None) -> int:
-    return max(_SHORTEST_LIST, (listed or _LISTED) // n_classes)
+def _list_length(n_classes: int, listed: int = _LISTED) -> int:
+    return max(_SHORTEST_LIST, listed // n_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,8 @@ def _summed_over_lists(rows: Array, weights: Array) -> tuple[Array, Array]:
     """From sets × lists × entries to sets × entries, where a row's first entry has all its weight."""
     xp = device_of(rows).xp
     n_sets, n_lists, _ = rows.shape
-    rows, weights = rows.reshape(n_sets, -1), weights.reshape(n_sets, -1)
+    rows = rows.reshape(n_sets, -1)
+    weights = weights.reshape(n_sets, -1)
     if n_lists == 1:
         return rows, weights
     rows = xp.where(weights > 0, rows, NO_FEATURE)
@@ -171,7 +172,7 @@ def _without_gaps(features: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def weighted_panels(
-    sets: Folds, parents: np.ndarray, floors: np.ndarray, allowed: Candidates, listed: int | None = None
+    sets: Folds, parents: np.ndarray, floors: np.ndarray, allowed: Candidates, listed: int = _LISTED
 ) -> tuple[Array, Array]:
     """Each training set's features and their weights. With more than two classes it sums a list per class.
 
