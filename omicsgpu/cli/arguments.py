@@ -284,10 +284,10 @@ def parser() -> ArgumentParser:
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, own, shared) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, argument_default=SUPPRESS)
-        for group, flags in [
-            (command, own),
-            *((command.add_argument_group(t), f) for t, f in shared.items()),
-        ]:
+        for flag, settings in own.items():
+            command.add_argument(flag, **settings)
+        for title, flags in shared.items():
+            group = command.add_argument_group(title)
             for flag, settings in flags.items():
                 group.add_argument(flag, **settings)
     return root

@@ -1,12 +1,15 @@
-"""Notices and progress on stderr, and results on stdout."""
+"""Notices and progress on stderr, and results on stdout.
+
+Each view imports what it needs when it is called, so that no command loads another's libraries.
+"""
 
 import logging
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -14,6 +17,19 @@ from rich.table import Table
 
 from omicsgpu.cli.progress import showing_progress
 from omicsgpu.messages import counted, listing, logger
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from omicsgpu.data.cohort import Cohort
+    from omicsgpu.evaluation.held_out_batches import HeldOutBatches
+    from omicsgpu.model.explanation import Explanation
+    from omicsgpu.model.model import Model
+    from omicsgpu.workflows.audit import Audit
+    from omicsgpu.workflows.check import CheckResult
+    from omicsgpu.workflows.doctor import Diagnosis
+    from omicsgpu.workflows.evaluate import Evaluation
+    from omicsgpu.workflows.markers import Markers
 
 
 def _printable(text: object) -> str:
@@ -112,7 +128,8 @@ def _heading(about: dict[str, Any]) -> None:
 def _metrics(about: dict[str, Any], metrics: dict[str, Any], by_class: dict[str, Any]) -> None:
     """`about` may have the `horizon`."""
     _heading(about)
-    folds, repeats = about["settings"]["folds"], about["settings"]["repeats"]
+    folds = about["settings"]["folds"]
+    repeats = about["settings"]["repeats"]
     protocols = {
         "halves": counted(repeats, "half-and-half split"),
         "batch": "Each batch held out in turn",
@@ -164,7 +181,7 @@ def _added(about: dict[str, Any], metrics: dict[str, Any], differences: list[dic
         _say("", Parts(Wording(about), metrics, differences).answer())
 
 
-def _held_out_batches(result: Any) -> None:
+def _held_out_batches(result: "HeldOutBatches | None") -> None:
     if result is None:
         return
     from omicsgpu.evaluation.metric_names import metric_name, metric_title
@@ -176,7 +193,7 @@ def _held_out_batches(result: Any) -> None:
     _table(["batch", "samples", "cross-validated", "held out", f"{result.secondary}, held out", ""], rows)
 
 
-def _evaluation(result: Any) -> None:
+def _evaluation(result: "Evaluation") -> None:
     from omicsgpu.evaluation.results import nested
     from omicsgpu.report.shift_wording import assumptions
     from omicsgpu.report.wording import Wording
@@ -200,7 +217,7 @@ def _evaluation(result: Any) -> None:
         _say("", result.held_out_batches.warning)
 
 
-def _audit(result: Any) -> None:
+def _audit(result: "Audit") -> None:
     _heading(result.about)
     rows = (
         [row["title"], _interval(row[result.metric], row["low"], row["high"]), row["meaning"]]
@@ -212,7 +229,7 @@ def _audit(result: Any) -> None:
     _say("", f"Duplicate samples: {listing(pairs) or 'none'}.", result.verdict)
 
 
-def _predictions(table: Any) -> None:
+def _predictions(table: "pd.DataFrame") -> None:
     from omicsgpu.report.outcome_words import outcome_summary, words_for
     from omicsgpu.report.readouts import readout_of
 
@@ -252,12 +269,12 @@ _MARKER_NUMBERS = {
 
 
 def _panel_score(row: dict[str, Any], metric: str) -> str:
-    from omicsgpu.evaluation.metric_names import forms
+    from omicsgpu.evaluation.metric_names import forms, interval_in
 
-    return _interval(row[metric], row[f"{metric}_low"], row[f"{metric}_high"], *forms(metric, row[metric]))
+    return _interval(*interval_in(row, metric), *forms(metric, row[metric]))
 
 
-def _markers(result: Any) -> None:
+def _markers(result: "Markers") -> None:
     from omicsgpu.evaluation.scoring import SCORINGS
 
     _heading(result.about)
@@ -277,10 +294,7 @@ def _markers(result: Any) -> None:
     if len(result.panels):
         metrics = SCORINGS[result.about["cohort"]["outcome"]].compared
         rows = [
-            [
-                row["size"],
-                *(_panel_score(row, name) for name in metrics),
-            ]
+            [row["size"], *(_panel_score(row, name) for name in metrics)]
             for row in result.panels.to_dict("records")
         ]
         _table(["panel size", *(name.replace("_", " ") for name in metrics)], rows)
@@ -288,7 +302,7 @@ def _markers(result: Any) -> None:
         _say("", f"The smallest size within one standard error of the best is {smallest:,}.")
 
 
-def _formula(formula: Any, outcome: str) -> None:
+def _formula(formula: "pd.DataFrame", outcome: str) -> None:
     from omicsgpu.report.outcome_words import words_for
     from omicsgpu.report.wording import formula_meaning
 
@@ -300,7 +314,7 @@ def _formula(formula: Any, outcome: str) -> None:
     _say("", formula_meaning(words_for({"outcome": outcome}).score))
 
 
-def _model(model: Any) -> None:
+def _model(model: "Model") -> None:
     from omicsgpu.report.wording import formula_call
 
     _metrics(model.about, model.about["metrics"], model.about["by_class"])
@@ -310,7 +324,7 @@ def _model(model: Any) -> None:
         _say(*filter(None, [formula_call(model.formula_threshold())]))
 
 
-def _explanation(result: Any) -> None:
+def _explanation(result: "Explanation") -> None:
     if result.formula is not None:
         scored = tuple(result.weights["class"].unique())
         _formula(result.formula, {("value",): "value", ("risk",): "survival"}.get(scored, "classes"))
@@ -323,7 +337,7 @@ def _explanation(result: Any) -> None:
     _say("", f"The model uses {counted(result.weights['feature'].nunique(), 'feature')}.")
 
 
-def _findings(result: Any) -> None:
+def _findings(result: "CheckResult | Diagnosis") -> None:
     _say(*(f"{name}: {fact}" for name, fact in result.facts.items()))
     for problem in result.problems:
         sys.stderr.write(f"problem: {_printable(problem)}\n")
@@ -331,13 +345,13 @@ def _findings(result: Any) -> None:
         _say("No problems found.")
 
 
-def _cohort(cohort: Any) -> None:
+def _cohort(cohort: "Cohort") -> None:
     _say(
         f"{counted(cohort.n_samples, 'sample')} x {counted(cohort.n_features, 'feature')}, {cohort.scale} scale"
     )
 
 
-_VIEWS = {
+_VIEWS: dict[str, Callable[[Any], None]] = {
     "demo": _evaluation,
     "evaluate": _evaluation,
     "markers": _markers,

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.data.matrix import Subset, blocks, spans
 from omicsgpu.data.names import plain_id
 
@@ -50,13 +51,13 @@ def gather(cohort: Cohort, rows: np.ndarray, samples: slice) -> np.ndarray:
 
 def with_features(cohort: Cohort, features: np.ndarray) -> Cohort:
     """The cohort with only the features at some rising positions. Library sizes stay as they are."""
-    genes, symbols = (None if names is None else names[features] for names in (cohort.genes, cohort.symbols))
+    names = FeatureNames.of(cohort).take(features)
     return replace(
         cohort,
         values=Subset(cohort.values, features=features),
-        feature_ids=cohort.feature_ids[features],
-        genes=genes,
-        symbols=symbols,
+        feature_ids=names.ids,
+        genes=names.genes,
+        symbols=names.symbols,
     )
 
 

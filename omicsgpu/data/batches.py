@@ -77,4 +77,5 @@ def centred_batches(batches: np.ndarray, outcome: Outcome, notices: list[str]) -
 
 def batch_codes(batches: np.ndarray) -> np.ndarray:
     """Codes from 0, with one for `NO_BATCH`."""
+    # In a tuple, the empty name is an entry like any other.
     return codes_of((name,) for name in batches)

@@ -4,6 +4,7 @@ They are of the file's bytes, not of its datasets, so that HDF5 is never given a
 it can crash on one, or loop for ever.
 """
 
+import math
 import os
 import struct
 import threading
@@ -91,7 +92,7 @@ class CheckedFile:
         tail = file.ending(tail_bytes).rjust(tail_bytes, b"\0")
         self._size, self._block_bytes, values_start, values_stop = _LAYOUT.unpack_from(tail)
         self.values = range(values_start, values_stop)
-        n_blocks = -(-self._size // max(1, self._block_bytes))
+        n_blocks = math.ceil(self._size / max(1, self._block_bytes))
         if self._size + n_blocks * _SUM.itemsize + tail_bytes != file.status.st_size:
             raise damaged(file.path, "its length is not the one that it records")
         table = file.ending(file.status.st_size - self._size)[: -_ENDING.size]
@@ -114,7 +115,7 @@ class CheckedFile:
 
     def verify_structure(self) -> None:
         """Verify every block that holds anything but values."""
-        n_before = -(-self.values.start // self._block_bytes)
+        n_before = math.ceil(self.values.start / self._block_bytes)
         first_after = max(n_before, self.values.stop // self._block_bytes)
         self._verify([*range(n_before), *range(first_after, len(self._sums))])
 

@@ -57,7 +57,8 @@ def covariates_of(
             )
         elif entries.dtype.kind == "f":
             terms.append((name, ""))
-            signed += [name] if is_signed(kinds) else []
+            if is_signed(kinds):
+                signed.append(name)
         else:
             terms += [(name, level) for level in kinds]
     if problems:

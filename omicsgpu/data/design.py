@@ -28,8 +28,7 @@ class Design:
         outcome: theirs. Classes are sorted by name.
         groups: codes from 0, numbered by first appearance. Samples that share one stay in one fold:
             a patient's, those with the same profile, and replicates that the profiles show.
-        patients, batches: codes likewise, from the sheet or TCGA barcodes alone; None where there are none.
-            A sample with no entry has a code of its own.
+        batches: codes likewise, from the sheet; None where there are none. A sample with no entry has its own code.
         columns: the sheet's columns that served for the outcome, `group` and `batch`; None for none,
             and words such as "TCGA barcode" where no column served.
         notices: what a reader of the results must know, the cohort's own notices included.
@@ -42,7 +41,6 @@ class Design:
     cohort: Cohort
     outcome: Outcome
     groups: np.ndarray
-    patients: np.ndarray | None
     batches: np.ndarray | None
     columns: dict[str, str | None]
     notices: tuple[str, ...]
@@ -81,8 +79,9 @@ def design_of(cohort: Cohort) -> Design:
     if people is not None and (alone := cohort.sample_ids[people == ""].tolist()):
         lacking = f"{counted(len(alone), 'sample')} with no entry in {columns['group']!r}"
         notices.append(notice(f"Took {lacking} to be unrelated to all others: {listing(alone)}."))
-    patients, batches = (None if entries is None else codes_of(entries) for entries in (people, runs))
-    groups = _join_twins(cohort, np.arange(len(order)) if patients is None else patients, notices)
+    patients = np.arange(len(order)) if people is None else codes_of(people)
+    batches = None if runs is None else codes_of(runs)
+    groups = _join_twins(cohort, patients, notices)
     confounded = runs is not None and is_confounded(runs, outcome, notices)
     centred = None if runs is None or confounded else centred_batches(runs, outcome, notices)
     if "group" not in cohort.roles and cohort.n_features:
@@ -91,18 +90,17 @@ def design_of(cohort: Cohort) -> Design:
         groups = _join_replicates(cohort, labels, groups, centred, columns, notices)
     covariates = covariates_of(cohort, outcome, groups, outcome_columns, notices)
     return Design(
-        cohort,
-        outcome,
-        groups,
-        patients,
-        batches,
-        columns,
-        tuple(notices),
-        confounded,
-        centred,
-        order,
-        n_read,
-        covariates,
+        cohort=cohort,
+        outcome=outcome,
+        groups=groups,
+        batches=batches,
+        columns=columns,
+        notices=tuple(notices),
+        confounded=confounded,
+        centred_batches=centred,
+        places=order,
+        n_read=n_read,
+        covariates=covariates,
     )
 
 
@@ -123,7 +121,8 @@ def _join_twins(cohort: Cohort, groups: np.ndarray, notices: list[str]) -> np.nd
         profiles = cohort.values[span].T[alike] + 0  # Adding zero turns -0.0 into 0.0.
         kinds = codes_of(zip(kinds.tolist(), map(np.ndarray.tobytes, profiles), strict=True))
         shared = np.bincount(kinds)[kinds] > 1
-        alike, kinds = alike[shared], kinds[shared]
+        alike = alike[shared]
+        kinds = kinds[shared]
         if not len(alike):
             return groups
     twins = [alike[kinds == kind] for kind in np.unique(kinds)]

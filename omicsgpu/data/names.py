@@ -82,7 +82,8 @@ def distinct(names: Sequence[str]) -> tuple[np.ndarray, list[str]]:
     >>> distinct(["A", "B", "A"])
     (array(['A', 'B', 'A#2'], dtype=object), ['A'])
     """
-    result, taken = texts(names), set(names)
+    result = texts(names)
+    taken = set(names)
     if len(taken) == len(names):
         return result, []
     uses: dict[str, int] = {}

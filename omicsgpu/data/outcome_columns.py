@@ -29,7 +29,8 @@ from omicsgpu.messages import InputError, counted, listing, notice
 
 
 class SheetOutcome(NamedTuple):
-    """
+    """An outcome, and where in the sheet it was found.
+
     Attributes:
         places: the positions of the samples that have an outcome, in the order of their IDs.
         outcome: theirs.

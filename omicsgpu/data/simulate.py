@@ -1,5 +1,7 @@
 """Simulated RNA-seq cohorts."""
 
+import math
+
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
@@ -106,7 +108,7 @@ def simulated_cohort(
         raise InputError("--n-skipped needs genes of several exons. Give --exons-per-gene.")
     if exons_per_gene > n_features:
         raise InputError(f"exons_per_gene ({exons_per_gene}) cannot exceed n_features ({n_features}).")
-    n_genes = -(-n_features // exons_per_gene)
+    n_genes = math.ceil(n_features / exons_per_gene)
     n_whole_genes = n_features // exons_per_gene
     if n_markers is None:
         n_markers = min(max(n_genes // 100, 10), max(n_whole_genes - n_skipped, 0))

@@ -17,12 +17,10 @@ from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.files import PathLike, replacing
 from omicsgpu.data.matrix import Subset, spans
 from omicsgpu.data.stored_rows import RowReader
-from omicsgpu.data.versioned import STORE, is_versioned, open_hdf5, open_versioned, stamp
+from omicsgpu.data.versioned import STORE, is_versioned, open_versioned, stamp
 from omicsgpu.device.memory import size_text
 from omicsgpu.device.threads import ordered_map
 from omicsgpu.messages import InputError, notice, track
-
-__all__ = ["StoredMatrix", "is_store", "open_hdf5", "open_store", "verify_store", "write_store"]
 
 FORMAT_VERSION = 2
 _NAMES = ("feature_ids", "sample_ids", "zero_features")
@@ -55,7 +53,7 @@ def write_store(cohort: Cohort, path: PathLike, values: Iterable[np.ndarray] | N
             stamp(file, STORE, FORMAT_VERSION)
             dataset = _end_to_end(file, shape, dtype, chunks)
             start = 0
-            library_size = cohort.library_size * (values is None)
+            library_size = cohort.library_size if values is None else np.zeros(shape[1])
             for block in stored:
                 dataset[start : start + len(block)] = block
                 if values is not None:

@@ -78,7 +78,8 @@ class _TurnedBands:
         bands = spans(matrix.shape, band_bytes // self.dtype.itemsize)
         most_misfits = allowance(_MISFITS_BYTES) // (_BYTES_PER_MISFIT * len(bands))
         packed_bands = ordered_map(partial(_packed_band, matrix, most_misfits), bands, workers=_THREADS)
-        places, misfits = [], []
+        places = []
+        misfits = []
         for band, packed in zip(bands, track(packed_bands, description, len(bands)), strict=True):
             self._bands.append((band, self._file.tell(), packed.written.dtype))
             self._file.write(packed.written.data)

@@ -45,12 +45,8 @@ class SortedRisks:
         events = event[order].astype(np.float64)
         is_last = np.append((np.diff(time[order]) != 0) | (np.diff(strata[order]) != 0), True)
         n_events = np.diff(events.cumsum()[is_last], prepend=0)
-        runs = [
-            (slice(start, start + n_rows), size)
-            for size, start, n_rows in np.column_stack(
-                np.unique(sizes[order], return_index=True, return_counts=True)
-            ).tolist()
-        ]
+        each_size = np.column_stack(np.unique(sizes[order], return_index=True, return_counts=True))
+        runs = [(slice(start, start + n_rows), size) for size, start, n_rows in each_size.tolist()]
         return cls(order, events, np.flatnonzero(is_last)[n_events > 0], n_events[n_events > 0], runs)
 
     @cached_property
@@ -95,7 +91,9 @@ class PartialLikelihood:
     def __init__(self, risks: SortedRisks, device: Device) -> None:
         self._risks = risks
         self._device = device
-        self._events, self._ends, self._n_events = map(device.put, (risks.events, risks.ends, risks.n_events))
+        self._events = device.put(risks.events)
+        self._ends = device.put(risks.ends)
+        self._n_events = device.put(risks.n_events)
 
     def _parts(self, scores: Array) -> tuple[Array, Array, Array]:
         """From problems × rows of log hazard ratios: their exponentials, each risk set's sum, and expected events."""

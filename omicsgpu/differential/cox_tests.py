@@ -34,7 +34,8 @@ def _two_sided(z: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class CoxTests:
-    """
+    """Each has an entry for each feature.
+
     Attributes:
         z: the score test's, positive where higher values go with earlier events.
         strength: the size of `z`; or where that is not to be trusted, the root of the likelihood ratio statistic.

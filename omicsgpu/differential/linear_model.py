@@ -17,7 +17,8 @@ _WITHIN_SHARE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class LinearModel:
-    """
+    """The design matrix that every feature is fitted to, and the contrasts to test.
+
     Attributes:
         pooling: averages the samples that must count once into one row; None where rows are samples.
         blocks: each row's patient; all 0 where patients are not in the model.

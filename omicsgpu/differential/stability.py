@@ -72,17 +72,20 @@ def _top_of(
     return listed[ranked_by_strength(strengths, source.id_order(listed))[0][:top]]
 
 
+def _unsaid(message: str) -> None:
+    """The notices of the whole cohort's test have been given, and those of the folds would only repeat them."""
+
+
 def top_shares(
     design: Design, values: Samples, features: np.ndarray, training_sets: Sequence[np.ndarray], top: int
 ) -> np.ndarray:
     """For each of the cohort's features, the share of the training sets that had it in their top, among `features`."""
     n_samples = len(values)
-    quietly = list[str]().append
-    whole = Association.of(design, np.arange(n_samples), quietly)
+    whole = Association.of(design, np.arange(n_samples), _unsaid)
     counts = np.zeros(design.cohort.n_features)
     for span in spans((len(training_sets), len(whole.chosen)), max(n_samples, _LEAST_COLUMNS)):
         sets = training_sets[span]
-        tests = [Association.of(design, samples, quietly) for samples in sets]
+        tests = [Association.of(design, samples, _unsaid) for samples in sets]
         weights = np.zeros((n_samples, len(sets), len(whole.chosen)))
         for place, (samples, test) in enumerate(zip(sets, tests, strict=True)):
             weights[samples, place] = test.sample_weights()

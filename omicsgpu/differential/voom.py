@@ -54,7 +54,10 @@ class _Weighting:
         levels = np.interp(np.arange(_N_CELLS + 2), knots, line)
         slopes = np.diff(levels)
         slopes[knots[knots % 1 > 0].astype(int)] = np.nan
-        self._knots, self._line, self._levels, self._slopes = map(device.put, (knots, line, levels, slopes))
+        self._knots = device.put(knots)
+        self._line = device.put(line)
+        self._levels = device.put(levels)
+        self._slopes = device.put(slopes)
 
     def weights(self, log_counts: Array) -> Array:
         """The weights of fitted log counts."""
@@ -197,7 +200,8 @@ def false_discovery_rate(p: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class ModeratedTests:
-    """
+    """Each feature's estimates, and limma's tests of them.
+
     Attributes:
         estimates, t: features × some of the model's contrasts.
         f: each feature's F for any difference between more than two classes; otherwise None.

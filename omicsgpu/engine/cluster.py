@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -109,7 +110,7 @@ class Cluster:
 
     def run_length(self, n_items: int) -> int:
         """How many items make a task, so that every thread gets a few tasks."""
-        return -(-n_items // (_TASKS_PER_THREAD * self.n_threads))
+        return math.ceil(n_items / (_TASKS_PER_THREAD * self.n_threads))
 
     def map(self, task: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T], run: int) -> Iterator[R]:
         """The results of `task` on each run of items, in order. Few are held at a time.

@@ -45,7 +45,8 @@ class BySample:
     def take(self, samples: np.ndarray) -> np.ndarray:
         """The samples at some rising positions × features, on the host."""
         if self.is_resident:
-            return to_host(self.source.nearest_values[:, self.device.put(samples)].T)  # type: ignore[index]
+            values: Array = self.source.nearest_values
+            return to_host(values[:, self.device.put(samples)].T)
         return take_features(self._rows, samples)
 
     def map(self, function: Callable[[slice, Array], R], description: str) -> Iterable[R]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -64,7 +65,8 @@ def _on_host(result: Any) -> Any:
     if is_dataclass(result) and not isinstance(result, type):
         return replace(result, **{each.name: _on_host(getattr(result, each.name)) for each in fields(result)})
     if isinstance(result, list | tuple):
-        return getattr(result, "_make", type(result))(map(_on_host, result))
+        make = getattr(result, "_make", type(result))  # A named tuple has `_make`.
+        return make(map(_on_host, result))
     return result
 
 
@@ -161,7 +163,8 @@ class Engine:
             Engine(self.cluster.device)._summary_task, replace(source, feature_ids=None), summaries
         )
         run = self.cluster.run_length(len(cuts))
-        return _merged(summaries, track(self.cluster.map(task, cuts, run), description, -(-len(cuts) // run)))
+        n_tasks = math.ceil(len(cuts) / run)
+        return _merged(summaries, track(self.cluster.map(task, cuts, run), description, n_tasks))
 
     def fill(self, source: Source, function: Callable[[Chunk], Array], dtype: type = np.float64) -> Array:
         """Samples × features, where the source lies, from a function that gives a chunk's features × samples."""
@@ -178,11 +181,11 @@ class Engine:
         """Batches of even size. On the CPU there are enough for all threads, unless that would make them tiny."""
         size = batch_size(bytes_each, self.device)
         n_threads = 1 if self.device.is_cuda else free_cores()
-        size = min(size, max(-(-len(problems) // n_threads), _LEAST_THREAD_BYTES // bytes_each))
+        size = min(size, max(math.ceil(len(problems) / n_threads), _LEAST_THREAD_BYTES // bytes_each))
         size = max(size, min(fewest, pass_bytes(self.device) // bytes_each), 1)
-        n_batches = -(-len(problems) // size)
+        n_batches = math.ceil(len(problems) / size)
         if n_batches > n_threads:
-            n_batches = min(-(-n_batches // n_threads) * n_threads, len(problems))
+            n_batches = min(math.ceil(n_batches / n_threads) * n_threads, len(problems))
         edges = [problems.start + len(problems) * number // n_batches for number in range(n_batches + 1)]
         return [slice(start, stop) for start, stop in pairwise(edges)]
 

@@ -31,9 +31,12 @@ def sample_ids(X: Any) -> np.ndarray | None:
 
 class Estimator(BaseEstimator):
     device: str
-    _takes_counts = False
     _needs_depth = True
     _cost = Cost()
+
+    @property
+    def _takes_counts(self) -> bool:
+        return False
 
     def _study(self, X: Any, values: np.ndarray, cost: Cost) -> Study:
         scale = "counts" if self._takes_counts else "log"

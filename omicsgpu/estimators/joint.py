@@ -59,7 +59,7 @@ class JointEstimator(Estimator):
         raise NotImplementedError
 
     @property
-    def _takes_counts(self) -> bool:  # type: ignore[override]
+    def _takes_counts(self) -> bool:
         return self.scale == "counts"
 
     def _table(self, X: Any, *, reset: bool) -> Any:
@@ -122,12 +122,10 @@ class JointEstimator(Estimator):
 
     def _fit_parts(self, X: Any, outcome: Outcome, groups: np.ndarray, covariates: Covariates | None) -> None:
         method = self._method()
-        wholes = {
-            name: Preprocessing("cpm", thins=True).fit_whole(
-                self._matrix(X, name, self._cost), outcome, groups
-            )[1]
-            for name in self.layout_.matrices
-        }
+        preprocessing = Preprocessing("cpm", thins=True)
+        wholes = {}
+        for name in self.layout_.matrices:
+            _, wholes[name] = preprocessing.fit_whole(self._matrix(X, name, self._cost), outcome, groups)
         self.fits_ = {
             name: MatrixFit(method.fit(whole), whole.study.source.common_depth)
             for name, whole in wholes.items()

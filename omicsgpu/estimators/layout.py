@@ -18,7 +18,7 @@ from omicsgpu.messages import InputError, listing
 from omicsgpu.options import CLINICAL, MAIN_LAYER
 
 
-class Block(NamedTuple):
+class MatrixColumns(NamedTuple):
     """One matrix: its columns' rising positions in X, and its scale."""
 
     columns: np.ndarray
@@ -57,13 +57,14 @@ def _positions(X: Any, columns: Any, owner: str) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """
+    """The parts of X.
+
     Attributes:
         matrices: by the layers' names. The main one has the columns that nothing else names.
         covariates: each one's position in X, by name.
     """
 
-    matrices: dict[str, Block]
+    matrices: dict[str, MatrixColumns]
     covariates: dict[str, int]
 
     @classmethod
@@ -75,7 +76,7 @@ class Layout:
         if layers and CLINICAL in layers:
             raise InputError(f"{CLINICAL!r} stands for the covariates. Give the layer another name.")
         blocks = {
-            name: Block(np.unique(_positions(X, columns, f"The layer {name!r}")), own_scale or "log")
+            name: MatrixColumns(np.unique(_positions(X, columns, f"The layer {name!r}")), own_scale or "log")
             for name, (columns, own_scale) in layers_in(layers).items()
         }
         clinical = np.empty(0, int)
@@ -90,7 +91,7 @@ class Layout:
             raise InputError(
                 "covariates and layers name every column of X. Leave those of the main matrix out."
             )
-        main = Block(np.flatnonzero(uses == 0), scale)
+        main = MatrixColumns(np.flatnonzero(uses == 0), scale)
         return cls({MAIN_LAYER: main, **blocks}, {_name(X, place): place for place in clinical.tolist()})
 
     def sheet_of(self, X: Any) -> Cohort:

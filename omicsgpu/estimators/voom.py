@@ -81,10 +81,9 @@ class Voom(OneToOneFeatureMixin, TransformerMixin, Estimator):
             study, labels, np.arange(len(labels))
         )
         self.common_depth_ = whole.study.source.common_depth
-        self.expressed_ = np.zeros(self.n_features_in_, bool)
-        self.expressed_[candidates(whole, self.filter).of_fold(0, self.n_features_in_) if guards else ...] = (
-            True
-        )
+        self.expressed_ = np.full(self.n_features_in_, not guards)
+        if guards:
+            self.expressed_[candidates(whole, self.filter).of_fold(0, self.n_features_in_)] = True
         return whole.samples()
 
     def _values(self, samples: Samples) -> np.ndarray:

@@ -55,8 +55,7 @@ def assemble(
         is_unlisted = is_feature & ~listed.has(names, source, findings)
         is_feature &= ~is_unlisted
         if is_unlisted.any():
-            findings.dropped.append(f"{counted(int(is_unlisted.sum()), 'feature')} not in --features")
-            findings.notices.append(f"Left out {findings.dropped[-1]}.")
+            findings.leave_out(f"{counted(int(is_unlisted.sum()), 'feature')} not in --features")
     if not is_feature.any() or not len(columns):
         raise InputError(f"{source} holds nothing but summaries and annotations. Give a matrix of features.")
     _report_faults(table, names, is_feature, columns, findings)
@@ -179,8 +178,7 @@ def _screened(cohort: Cohort, table: Table, options: ReadOptions, findings: Find
             )
     zero = names[seen.is_zero]
     if len(zero):
-        findings.dropped.append(f"{counted(len(zero), 'feature')} with nothing but zeros")
-        findings.notices.append(f"Left out {findings.dropped[-1]}.")
+        findings.leave_out(f"{counted(len(zero), 'feature')} with nothing but zeros")
     kept = (seen.is_complete | gapped) & ~seen.is_zero
     values = _rows_of(values, kept)
     return replace(

@@ -17,18 +17,8 @@ from omicsgpu.messages import InputError, counted, listing
 
 TOTALS = frozenset(
     {
-        *(
-            "total",
-            "totals",
-            "grandtotal",
-            "subtotal",
-            "sum",
-            "sums",
-            "colsums",
-            "rowsums",
-            "rowsum",
-            "colsum",
-        ),
+        *("total", "totals", "grandtotal", "subtotal", "sum", "sums"),
+        *("colsums", "rowsums", "rowsum", "colsum"),
         *("mean", "average", "median", "librarysize", "libsize", "totalcounts", "totalcount", "totalreads"),
     }
 )
@@ -88,8 +78,7 @@ def sort_rows(
         _name_the_nameless(names, nameless, [first, *table.rows.notes.values()], findings)
     for is_left_out, kind in ((is_summary, "summary row"), (is_control, "control or decoy row")):
         if is_left_out.any():
-            findings.dropped.append(counted(int(is_left_out.sum()), kind))
-            findings.notices.append(f"Left out {findings.dropped[-1]}: {listing(names[is_left_out])}.")
+            findings.leave_out(counted(int(is_left_out.sum()), kind), f": {listing(names[is_left_out])}")
     if is_described.any():
         findings.notices.append(
             f"Taken to describe the samples, and not as features: {listing(names[is_described])}."

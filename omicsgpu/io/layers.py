@@ -24,15 +24,16 @@ from omicsgpu.messages import InputError, counted, listing, notice
 Layers = Mapping[str, tuple[Any, ReadOptions]]
 
 
-def with_layers(cohort: Cohort, layers: Layers, notices: list[str]) -> Cohort:
+def with_layers(cohort: Cohort, layers: Layers) -> Cohort:
     """The cohort with these layers, each of which is read under its own options, and replaces any of its name.
 
     Samples that a layer lacks are left out, or are an error if that layer's options have `keep_missing`.
-    The notices are added to the cohort's own too.
+    The notices are logged, and added to the cohort's own.
     """
     findings = Findings()
     cohort = joined_layers(cohort, layers, findings)
-    notices += map(notice, findings.notices)
+    for message in findings.notices:
+        notice(message)
     if findings.problems:
         raise InputError("\n".join(findings.problems))
     return replace(cohort, notices=(*cohort.notices, *findings.notices))
@@ -164,7 +165,7 @@ def _report_lacking(lacking: np.ndarray, options: ReadOptions, findings: Finding
             f"It lacks {samples}: {listing(sorted(lacking), 20)}. The model needs every layer of each sample. "
             "Add them, or leave them out with --where or a --samples sheet."
         )
-    findings.dropped.append(f"{samples} not")
+    findings.dropped.append(f"{samples} not")  # `joined_layers` adds "in the layer".
     findings.notices.append(
         f"Left out {samples} of the main matrix that it lacks: {listing(sorted(lacking))}."
     )

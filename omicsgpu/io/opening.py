@@ -25,6 +25,7 @@ from omicsgpu.io.sheet import Sheet
 from omicsgpu.io.table import (
     MAX_FEATURES,
     MAX_SAMPLES,
+    OTHER_SIDE,
     Findings,
     Table,
     annotations_notice,
@@ -126,7 +127,7 @@ def upright(table: Table, sheet: Sheet | None, options: ReadOptions, findings: F
     if not len(table.rows.names) or not len(table.columns.names):
         raise InputError(f"There are no values in {table.source}. Export it again.")
     side, reason = orientation_of(table, sheet, options)
-    shown = side if not table.turned else "rows" if side == "columns" else "columns"
+    shown = OTHER_SIDE[side] if table.turned else side
     findings.facts["orientation"] = (
         "a file at a time" if table.fixed and side == "rows" else f"samples in {shown}, {reason}"
     )

@@ -8,7 +8,7 @@ from omicsgpu.data.columns import ROLE_NAMES, named_columns
 from omicsgpu.data.names import bare, plain_id
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.sheet import Sheet
-from omicsgpu.io.table import Table
+from omicsgpu.io.table import OTHER_SIDE, Table
 from omicsgpu.messages import InputError
 
 _SAMPLE = re.compile(r"(?:TCGA|TARGET|GTEX)[-._]|(?:GSM|[SED]R[RXS])\d{4}|(?i:sample|patient)[-._ ]?\d")
@@ -32,10 +32,9 @@ def orientation_of(table: Table, sheet: Sheet | None, options: ReadOptions) -> t
         return usual, "as the format has them"
     if asked:
         # A sparse matrix that is stored by columns was read turned, and the option means the file's own view.
-        return (
-            {"rows": "columns", "columns": "rows"}[asked] if table.turned else asked
-        ), "as --samples-in says"
-    rows, columns = table.rows.names, table.columns.names
+        return OTHER_SIDE[asked] if table.turned else asked, "as --samples-in says"
+    rows = table.rows.names
+    columns = table.columns.names
     if sheet is not None and (side := _matching_sheet(table, sheet)):
         return side, "which match the sheet"
     known = options.get("known_features")
@@ -91,6 +90,8 @@ def _known_shares(known: set[str], *sides: np.ndarray) -> list[float]:
 
 def _lean(names: np.ndarray) -> float:
     """From 1, where all names are like those of samples, to -1, where all are like those of features."""
-    signs = [bool(_SAMPLE.match(name)) - bool(_FEATURE.match(name)) for name in names[:_LOOKED_AT]]
+    first = names[:_LOOKED_AT]
+    n_samples = sum(1 for name in first if _SAMPLE.match(name))
+    n_features = sum(1 for name in first if _FEATURE.match(name))
     # One well-known symbol may name a knockout sample; several mean genes.
-    return max(-1.0, sum(signs) / len(signs) - len(_LANDMARKS.intersection(names)) / 4)
+    return max(-1.0, (n_samples - n_features) / len(first) - len(_LANDMARKS.intersection(names)) / 4)

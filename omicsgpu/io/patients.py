@@ -66,10 +66,10 @@ def normals_among(
     if np.array_equal(is_left_out, is_patient):
         findings.notices.append(f"The samples are normal tissue, and take their patients' rows of {sheet}.")
         return np.zeros(len(names), bool)
-    findings.dropped.append(f"{counted(int(is_left_out.sum()), 'sample')} of normal tissue")
-    findings.notices.append(
-        f"Left out {findings.dropped[-1]}, as {sheet} describes patients: "
-        f"{listing(sorted(names[is_left_out]))}. To use them, give a sheet with a row for each sample."
+    findings.leave_out(
+        f"{counted(int(is_left_out.sum()), 'sample')} of normal tissue",
+        f", as {sheet} describes patients: {listing(sorted(names[is_left_out]))}. "
+        "To use them, give a sheet with a row for each sample",
     )
     return is_left_out
 

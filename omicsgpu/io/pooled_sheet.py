@@ -14,12 +14,14 @@ from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.replicates import merged, shared_sets
 from omicsgpu.data.roles import entries_for, fitting_roles, known_labels, outcome_kind
 from omicsgpu.io.assemble import roles_of
-from omicsgpu.io.studies import Study
+from omicsgpu.io.studies import NamedCohort
 from omicsgpu.io.table import Findings
 from omicsgpu.messages import InputError, counted, listing
 
 
-def with_sheets(cohort: Cohort, studies: list[Study], options: ReadOptions, findings: Findings) -> Cohort:
+def with_sheets(
+    cohort: Cohort, studies: list[NamedCohort], options: ReadOptions, findings: Findings
+) -> Cohort:
     """The pooled cohort, with the columns of all the studies, and the roles that were asked for or that all have."""
     cohorts = [study.cohort for study in studies]
     headings = dict.fromkeys(heading for own in cohorts for heading in own.sheet)
@@ -35,7 +37,7 @@ def with_sheets(cohort: Cohort, studies: list[Study], options: ReadOptions, find
     return _with_patients(cohort, studies, findings)
 
 
-def with_labels(cohort: Cohort, studies: list[Study], findings: Findings) -> Cohort:
+def with_labels(cohort: Cohort, studies: list[NamedCohort], findings: Findings) -> Cohort:
     """Where the studies' own sheets keep their classes under different headings, those become one column."""
     if outcome_kind(cohort.roles) != "classes":
         return cohort
@@ -51,7 +53,7 @@ def with_labels(cohort: Cohort, studies: list[Study], findings: Findings) -> Coh
     return replace(cohort, sheet={**cohort.sheet, "label": labels}, roles={**cohort.roles, "label": "label"})
 
 
-def with_batches(cohort: Cohort, studies: list[Study], findings: Findings) -> Cohort:
+def with_batches(cohort: Cohort, studies: list[NamedCohort], findings: Findings) -> Cohort:
     """Each study is a batch, or its own batches are. Those of two studies stay apart even under one name."""
     if cohort.roles.get("batch", "").lower() == "none":
         return cohort
@@ -70,7 +72,7 @@ def with_batches(cohort: Cohort, studies: list[Study], findings: Findings) -> Co
     return _with_column(cohort, "batch", "batch", texts(names))
 
 
-def _with_patients(cohort: Cohort, studies: list[Study], findings: Findings) -> Cohort:
+def _with_patients(cohort: Cohort, studies: list[NamedCohort], findings: Findings) -> Cohort:
     """The patients in one column. An ID in two studies may be one person's, so its samples stay in one fold."""
     patients = np.concatenate([_entries(study.cohort, "group") for study in studies])
     ids = cohort.sample_ids

@@ -10,7 +10,7 @@ from omicsgpu.data.matrix import BLOCK_VALUES, Matrix, Spool, Subset, blocks, sp
 from omicsgpu.data.names import texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.plates import rows_in_order
-from omicsgpu.io.studies import Study
+from omicsgpu.io.studies import NamedCohort
 from omicsgpu.io.table import Findings
 from omicsgpu.messages import InputError, counted, listing
 
@@ -22,7 +22,7 @@ _LEAST_COUNTED = 0.25
 _PIECE_VALUES = 4 * BLOCK_VALUES
 
 
-def pooled_values(studies: list[Study], options: ReadOptions, findings: Findings) -> Cohort:
+def pooled_values(studies: list[NamedCohort], options: ReadOptions, findings: Findings) -> Cohort:
     """The studies side by side, with no sheet yet. Their sample IDs may repeat."""
     cohorts = [study.cohort for study in studies]
     names, rows = _shared_features(studies)
@@ -35,7 +35,8 @@ def pooled_values(studies: list[Study], options: ReadOptions, findings: Findings
     if len(scales) > 1 and (known := options.get("known_features")) is not None:
         # A model's library sizes are taken over its own features, and it needs them all.
         is_known = np.isin(rows[0], locate(texts(known), cohorts[0]))
-        is_kept &= is_known if is_known.any() else True
+        if is_known.any():
+            is_kept &= is_known
     elif len(scales) > 1:
         is_kept &= _countable(studies, rows, is_kept, findings)
     rows = rows[:, is_kept]
@@ -69,7 +70,7 @@ def _n_measured(cohort: Cohort) -> int:
     return cohort.n_features + len(cohort.zero_features)
 
 
-def _shared_features(studies: list[Study]) -> tuple[np.ndarray, np.ndarray]:
+def _shared_features(studies: list[NamedCohort]) -> tuple[np.ndarray, np.ndarray]:
     """Their names, as the first study spells them, and studies × features: their rows, as `locate` gives them."""
     first = studies[0].cohort
     names = texts([*first.feature_ids.tolist(), *first.zero_features.tolist()])
@@ -87,7 +88,7 @@ def _shared_features(studies: list[Study]) -> tuple[np.ndarray, np.ndarray]:
     return names[is_shared], rows[:, is_shared]
 
 
-def _report_join(studies: list[Study], n_shared: int, scale: str, findings: Findings) -> None:
+def _report_join(studies: list[NamedCohort], n_shared: int, scale: str, findings: Findings) -> None:
     each = []
     for name, _, cohort in studies:
         n_lost = _n_measured(cohort) - n_shared
@@ -123,7 +124,9 @@ def _totals(cohort: Cohort, rows: np.ndarray) -> np.ndarray:
     return _sums(Subset(cohort.values, features=held)) if len(held) else np.zeros(cohort.n_samples)
 
 
-def _countable(studies: list[Study], rows: np.ndarray, is_kept: np.ndarray, findings: Findings) -> np.ndarray:
+def _countable(
+    studies: list[NamedCohort], rows: np.ndarray, is_kept: np.ndarray, findings: Findings
+) -> np.ndarray:
     """Which features each study of counts has enough reads of. The log of a low count tells the sample's depth."""
     is_countable = np.ones(rows.shape[1], bool)
     for (_, _, cohort), own in zip(studies, rows, strict=True):
@@ -138,12 +141,11 @@ def _countable(studies: list[Study], rows: np.ndarray, is_kept: np.ndarray, find
             "The counts of all shared features are too low to be set beside other values. Check --scale."
         )
     if n_low := int((is_kept & ~is_countable).sum()):
-        findings.dropped.append(f"{counted(n_low, 'shared feature')} with counts too low for logs")
-        findings.notices.append(f"Left out {findings.dropped[-1]}.")
+        findings.leave_out(f"{counted(n_low, 'shared feature')} with counts too low for logs")
     return is_countable
 
 
-def _require_counts(studies: list[Study], sizes: list[np.ndarray]) -> None:
+def _require_counts(studies: list[NamedCohort], sizes: list[np.ndarray]) -> None:
     for (_, source, cohort), own in zip(studies, sizes, strict=True):
         if cohort.scale != "log" and (empty := sorted(cohort.sample_ids[own == 0])):
             raise InputError(

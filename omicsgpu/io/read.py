@@ -34,7 +34,6 @@ from omicsgpu.messages import InputError, counted, notice, require_choice
 if TYPE_CHECKING:
     from omicsgpu.io.readers.alike import Example
 
-__all__ = ["ReadOptions", "examine", "read"]
 
 _CHOICES = {**{option.name: option.choices for option in OPTIONS}, "scale": SCALES, "default_scale": SCALES}
 
@@ -262,8 +261,9 @@ def _checked(name: str, value: Any) -> Any:
     elif name == "covariates" and isinstance(value, Collection) and not isinstance(value, str):
         return ",".join(_checked(name, text_of(each)) for each in value) or "none"
     elif name not in ("samples", "features", "annotation", "keep_missing", "keep_logs"):
-        is_truth = isinstance(value, bool | np.bool_)
-        if not (name == "positive" if is_truth else isinstance(value, str | Real)) or not text_of(value):
+        # Only a class can be called True or False.
+        is_name = name == "positive" if isinstance(value, bool | np.bool_) else isinstance(value, str | Real)
+        if not is_name or not text_of(value):
             raise InputError(f"{flag} must be one name, as text, not {type(value).__name__}.")
         return text_of(value)
     return value

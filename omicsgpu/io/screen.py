@@ -37,7 +37,8 @@ def survey(values: Matrix) -> Survey:
             is_complete = finite.all(axis=1)
             missing = len(block) - finite.sum(axis=0)
             block = np.where(is_complete[:, None], block, 0)
-        lows, highs = block.min(axis=1), block.max(axis=1)
+        lows = block.min(axis=1)
+        highs = block.max(axis=1)
         is_zero = is_complete & (lows == 0) & (highs == 0)
         low, high = (
             (float(lows[is_complete].min()), float(highs[is_complete].max()))
@@ -107,8 +108,9 @@ def report_missing(
             f"Every feature of {source} has a missing value. Fill them in, or remove samples."
         )
     else:
-        findings.dropped.append(f"{counted(len(lost), 'feature')} with missing or infinite values")
-        findings.notices.append(f"Left out {findings.dropped[-1]}: {listing(lost)}.")
+        findings.leave_out(
+            f"{counted(len(lost), 'feature')} with missing or infinite values", f": {listing(lost)}"
+        )
 
 
 def copies_of_classes(values: Matrix, labels: np.ndarray) -> np.ndarray:

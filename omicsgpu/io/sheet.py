@@ -189,8 +189,7 @@ def _report_matches(
                 f"Matched {counted(len(matched), 'sample')} to the sheet {way}: {listing(matched)}."
             )
     if strays := sorted(names[ids == ""]):
-        findings.dropped.append(f"{counted(len(strays), 'sample')} not in the sheet")
-        findings.notices.append(f"Left out {findings.dropped[-1]}: {listing(strays)}.")
+        findings.leave_out(f"{counted(len(strays), 'sample')} not in the sheet", f": {listing(strays)}")
     findings.unused = sorted(set(sheet.columns[heading]) - set(ids) - {""})
     if findings.unused:
         findings.notices.append(unused_notice(findings.unused))

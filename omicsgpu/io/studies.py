@@ -37,7 +37,7 @@ class Part:
     stored: Cohort | None = None
 
 
-class Study(NamedTuple):
+class NamedCohort(NamedTuple):
     """A matrix that was read by itself. `name` is that of its batch."""
 
     name: str
@@ -137,7 +137,7 @@ def studies_of(
     listed: FeatureList | None,
     options: ReadOptions,
     findings: Findings,
-) -> list[Study]:
+) -> list[NamedCohort]:
     """Each matrix as it would be read alone, in the order of their names, so that the list's is forgotten."""
     common = sheets[0] if sheets[0] is sheets[-1] else None
     if common is not None and common.by_position:
@@ -166,7 +166,7 @@ def studies_of(
                 for message in told
                 if not (common and message == unused_notice(own.unused))
             ]
-            studies.append(Study(name, part.table.source, cohort))
+            studies.append(NamedCohort(name, part.table.source, cohort))
     if any("--scale" in problem for problem in problems):
         problems.append("--scale takes one for each matrix, in their order, such as --scale counts,log.")
     if common is not None:
@@ -189,7 +189,7 @@ def _read_alone(
     return None
 
 
-def _shared_ids(studies: list[Study], sheet: Sheet) -> list[str]:
+def _shared_ids(studies: list[NamedCohort], sheet: Sheet) -> list[str]:
     shared = repeated(name for study in studies for name in set(study.cohort.sample_ids))
     if not shared:
         return []

@@ -20,6 +20,9 @@ MAX_FEATURES = 20_000_000
 MAX_LINE = 1 << 27
 
 
+OTHER_SIDE = {"rows": "columns", "columns": "rows"}
+
+
 class Fault(NamedTuple):
     """Text in a number's place. `line` is 0 where the source has no lines."""
 
@@ -102,6 +105,11 @@ class Findings:
     problems: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
+
+    def leave_out(self, what: str, details: str = "") -> None:
+        """Count something as dropped, and say so. `details` continue the notice's sentence."""
+        self.dropped.append(what)
+        self.notices.append(f"Left out {what}{details}.")
 
     @contextmanager
     def gathering(self) -> Iterator[None]:

@@ -82,5 +82,4 @@ def report_where(n_before: int, n_kept: int, findings: Findings) -> None:
     if not n_kept:
         raise InputError(NONE_LEFT)
     if n_kept < n_before:
-        findings.dropped.append(f"{counted(n_before - n_kept, 'sample')} by --where")
-        findings.notices.append(f"Left out {findings.dropped[-1]}.")
+        findings.leave_out(f"{counted(n_before - n_kept, 'sample')} by --where")

@@ -95,7 +95,7 @@ def read_for(model: "Model", data: Any, reading: dict[str, Any]) -> Cohort:
         name: (own, _options_for(further[name], own, {"scale": scale, "decimal": reading.get("decimal")}))
         for name, (own, scale) in asked.items()
     }
-    return with_layers(cohort, layers, [])
+    return with_layers(cohort, layers)
 
 
 @contextmanager

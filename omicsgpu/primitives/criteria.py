@@ -13,8 +13,6 @@ from omicsgpu.device.arrays import Array, device_of
 from omicsgpu.messages import InputError
 from omicsgpu.primitives.contrasts import Contrasts
 
-__all__ = ["CRITERIA", "VARIANCE_FLOOR", "Contrasts", "criteria", "gra_grade"]
-
 CRITERIA = ("ttest", "entropy", "bhattacharyya", "wilcoxon", "roc")
 
 VARIANCE_FLOOR = 0.1

@@ -16,12 +16,10 @@ class Transform:
     is the same for every problem, and serves a batch of any size.
     """
 
-    n_terms = 0
-    """How many vectors over the samples a problem adds to the shared inner products, for sizing batches."""
-
-    def prepare(self, source: Source, engine: Engine) -> Source:
-        """The matrix after any step that needs a whole sample at once, and nothing but that sample."""
-        return source
+    @property
+    def n_terms(self) -> int:
+        """How many vectors over the samples a problem adds to the shared inner products, for sizing batches."""
+        return 0
 
     def fit(self, source: Source, engine: Engine, train: np.ndarray) -> "Transform":
         """The transform of each training set. `train` is problems × samples, true where a problem trains."""

@@ -28,7 +28,8 @@ def n_terms(batches: np.ndarray) -> int:
 
 @dataclass(frozen=True, eq=False)
 class BatchCentring(Transform):
-    """
+    """Takes each batch's offset off its samples, after the normalisation `first`.
+
     Attributes:
         first: the normalisation that comes before.
         batches: each sample's batch, from 0.
@@ -46,9 +47,8 @@ class BatchCentring(Transform):
         centring = cls(folds.transform, batches, folds.train, np.zeros(len(folds)))
         products = folds.products(GramSummary())
         cuts = spans((len(folds), centring.n_terms * len(batches)))
-        return replace(
-            centring, noise=np.concatenate([centring.take(cut)._noise(products.take(cut)) for cut in cuts])
-        )
+        noise = [centring.take(cut)._noise(products.take(cut)) for cut in cuts]
+        return replace(centring, noise=np.concatenate(noise))
 
     def _noise(self, products: InnerProducts) -> np.ndarray:
         """By a one-way analysis of variance, summed over the features."""
@@ -64,7 +64,7 @@ class BatchCentring(Transform):
         return within * weight / np.maximum(excess, within * weight / _MOST_NOISE + 1e-300)
 
     @property
-    def n_terms(self) -> int:  # type: ignore[override]
+    def n_terms(self) -> int:
         return n_terms(self.batches)
 
     @cached_property

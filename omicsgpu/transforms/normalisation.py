@@ -17,13 +17,6 @@ from omicsgpu.transforms.scaling import FITTED, Scaling, fit_scalings, shift_of
 ON_ANY_SCALE = ("rank", "usage")
 
 
-class Ranks(Transform):
-    """Each value becomes its rank within its own sample."""
-
-    def prepare(self, source: Source, engine: Engine) -> Source:
-        return ranked(source, engine)
-
-
 class PerMillion(Transform):
     """Counts per million of each sample's own library. Other values stay as they are."""
 
@@ -55,20 +48,22 @@ def normalisation_for(scale: str, normalize: str | None, for_counts: str = "cpm"
             f"--normalize {normalize} needs counts, and these values are on the {scale} scale. "
             "Leave it out, or use --normalize rank."
         )
-    return "none" if scale != "counts" and normalize not in ON_ANY_SCALE else normalize or for_counts
+    if scale != "counts" and normalize not in ON_ANY_SCALE:
+        return "none"
+    return normalize or for_counts
 
 
 def transform_named(normalize: str) -> Transform:
-    if normalize in FITTED:
-        return ScaledPerMillion(normalize)
-    return Ranks() if normalize == "rank" else PerMillion()
+    """Ranks and usage need none of their own: they are in the study's matrix already, and are no counts."""
+    return ScaledPerMillion(normalize) if normalize in FITTED else PerMillion()
 
 
 def prepared_study(source: Source, engine: Engine, normalize: str) -> Study:
     """A study whose matrix is ready for this normalisation. For `usage`, which needs genes, see `usage_study`."""
     study = Study(engine.shared(source), engine)
-    prepared = transform_named(normalize).prepare(study.source, engine)
-    return study if prepared is study.source else Study(engine.shared(prepared), engine, study, study.notices)
+    if normalize != "rank":
+        return study
+    return Study(engine.shared(ranked(study.source, engine)), engine, unranked=study, notices=study.notices)
 
 
 def fit_on_all(study: Study, normalize: str) -> tuple[Scaling | None, Samples]:

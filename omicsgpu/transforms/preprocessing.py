@@ -32,7 +32,8 @@ class TrainingSets:
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """
+    """What is done to one matrix, before it is fitted to any training set.
+
     Attributes:
         thins: whether counts are thinned to a common depth.
         batches: the codes of the batches to centre; None for none.
@@ -48,14 +49,14 @@ class Preprocessing:
 
     def _depths(self, study: Study, train: np.ndarray) -> list[float | None]:
         sizes = study.as_read.source.library_size
-        return (
-            [None] * len(train) if sizes is None or not self.thins else common_depths(sizes, train).tolist()
-        )
+        if sizes is None or not self.thins:
+            return [None] * len(train)
+        return common_depths(sizes, train).tolist()
 
     def _centred(self, folds: Folds) -> Folds:
-        return (
-            folds if self.batches is None else replace(folds, transform=BatchCentring.of(folds, self.batches))
-        )
+        if self.batches is None:
+            return folds
+        return replace(folds, transform=BatchCentring.of(folds, self.batches))
 
     def fit(
         self, study: Study, outcome: Outcome | np.ndarray, groups: np.ndarray, train: np.ndarray
@@ -68,9 +69,8 @@ class Preprocessing:
         for depth in dict.fromkeys(depths):
             own = np.flatnonzero([each == depth for each in depths])
             own_outcome = as_outcome(outcome).rows(own)
-            parts.append(
-                self._centred(Folds.of(study.thinned(depth), transform, own_outcome, groups, train[own]))
-            )
+            folds = Folds.of(study.thinned(depth), transform, own_outcome, groups, train[own])
+            parts.append(self._centred(folds))
             problems.append(own)
         return TrainingSets(parts, problems)
 

@@ -96,6 +96,7 @@ def _positives_and_log_means(
     n_positive = to_host(weights.astype(np.float32) @ positive.astype(np.float32).T)
     if not with_logs:
         return n_positive, np.zeros(n_positive.shape)
+    # A zero gains 1, so that its log is 0.
     logs = (chunk.raw + ~positive).astype(np.float64, copy=False)
     device.xp.log(logs, out=logs)
     return n_positive, to_host(weights.astype(np.float64) @ logs.T) / train.sum(axis=1, keepdims=True)

@@ -22,6 +22,7 @@ def orientations(scores: Array, distances: Array) -> Array:
     )
     sums = terms.sum(axis=2)
     votes = xp.sign(sums) * (abs(sums) > _TIE * abs(terms).sum(axis=2))
+    # Each vote outweighs all those after it.
     return xp.sign(8 * votes[0] + 4 * votes[1] + 2 * votes[2] + 1)
 
 

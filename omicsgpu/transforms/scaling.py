@@ -141,7 +141,7 @@ def _tmm_scalings(by_sample: BySample, chosen: np.ndarray) -> list[Scaling]:
         least = np.minimum(
             _LEAST_THINNED_COUNT * np.array(sizes) / depth, np.partition(counts, place, axis=1)[:, place]
         )
-        counts *= counts >= least[:, None]
+        counts[counts < least[:, None]] = 0
     distinct = [Scaling("tmm", row, float(size)) for row, size in zip(counts, sizes, strict=True)]
     return [distinct[number] for number in index.tolist()]
 
@@ -215,7 +215,8 @@ def _upper_quartiles(scalings: Sequence[Scaling], by_sample: BySample) -> np.nda
         return to_host(select(counts.astype(np.float64, copy=False), multipliers, places=wanted).at_places)
 
     bounds = np.hstack(list(by_sample.map(of_block, "Normalising")))
-    low, high = bounds[..., 0], bounds[..., 1]
+    low = bounds[..., 0]
+    high = bounds[..., 1]
     return low + share[:, None] * (high - low)
 
 

@@ -46,7 +46,8 @@ class Units:
         """Log values that go down to exactly 0 are taken for log2(x + 1)."""
         if cohort.scale != "log":
             return cls(cohort.scale)
-        return cls("log", float(min(block.min() for block in blocks(cohort.values)) == 0))
+        lowest = min(block.min() for block in blocks(cohort.values))
+        return cls("log", 1.0 if lowest == 0 else 0.0)
 
     def linear(self, raw: np.ndarray) -> np.ndarray:
         """Input values as amounts, which can be added up."""

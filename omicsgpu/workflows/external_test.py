@@ -47,7 +47,7 @@ def read_test(data: Any, design: Design, request: Request, layer: Any, **reading
     reading = _options_for(training, data, reading, request.normalize)
     with in_test_cohort():
         main = read_by_measure(data, reading, request.reading.get("measure"))
-        cohort = with_layers(main, layers, [])
+        cohort = with_layers(main, layers)
     return with_columns(cohort, design.columns)
 
 

@@ -180,7 +180,7 @@ def test_patients_group_by_default(heading):
     columns = {"label": LABELS, heading: ["p", "q", "", "P", "q", ""]}
     assert designed(columns).groups.tolist() == [0, 1, 2, 0, 1, 3]
     ungrouped = designed(columns, group="none")
-    assert (ungrouped.groups.tolist(), ungrouped.patients) == (list(range(6)), None)
+    assert ungrouped.groups.tolist() == list(range(6))
 
 
 def test_tcga_barcodes_need_no_sheet():
@@ -197,7 +197,6 @@ def test_samples_with_one_profile_share_a_group(monkeypatch):
     table.loc["b3", "g11"] += 1
     design = designed({"label": LABELS, "patient": list("pqrqst")}, table)
     assert design.groups.tolist() == [0, 0, 1, 0, 2, 3]
-    assert design.patients.tolist() == [0, 1, 2, 1, 3, 4]
     assert noticed(design, "'a1 = b1'")
 
 

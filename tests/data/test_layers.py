@@ -80,7 +80,7 @@ def test_a_layer_may_go_by_another_column_of_the_sheet():
 def test_each_layer_can_have_options_of_its_own():
     gapped = matrix(IDS)
     gapped.loc["P-1", "f2"] = np.nan
-    cohort = with_layers(layered(None), {"p": (gapped, {"default_scale": "log", "keep_missing": True})}, [])
+    cohort = with_layers(layered(None), {"p": (gapped, {"default_scale": "log", "keep_missing": True})})
     assert (cohort.layers["p"].n_features, cohort.layers["p"].has_missing) == (2, True)
     again = read(cohort).layers["p"]
     assert (again.n_features, again.has_missing) == (1, False)

@@ -85,7 +85,7 @@ def test_cohort(shared, name, scale):
     assert [design.classes[at] for at in design.labels] == list(sheet["label"])
     assert design.confounded == (name == "montpick")
     if "patient" in sheet:
-        assert design.patients.tolist() == pd.factorize(sheet["patient"])[0].tolist()
+        assert design.groups.tolist() == pd.factorize(sheet["patient"])[0].tolist()
 
 
 def test_h5ad_and_loom(shared):

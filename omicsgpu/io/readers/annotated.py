@@ -16,7 +16,7 @@ from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.versioned import open_hdf5
 from omicsgpu.io.gene_columns import heads_genes, heads_places
 from omicsgpu.io.readers.lines import reading
-from omicsgpu.io.table import Axis, Table, numbered, require_within_limits
+from omicsgpu.io.table import OTHER_SIDE, Axis, Table, numbered, require_within_limits
 from omicsgpu.messages import InputError, listing, track
 
 _COUNT_LAYERS = ("counts", "count", "rawcounts", "rawcount")
@@ -91,7 +91,7 @@ def read_hdf5(path: Path, options: ReadOptions) -> Table:
         if turned := _by_columns(matrix):
             shape = shape[::-1]
             axes = axes[::-1]
-            samples_in = "columns" if samples_in == "rows" else "rows"
+            samples_in = OTHER_SIDE[samples_in]
         values = spooled(lambda span: _dense(matrix, span, shape[1]), shape, str(path))
     return Table(
         str(path),

@@ -122,12 +122,11 @@ def joined_tables(tables: Iterable[Table | InputError], source: str, how_many: s
         _joined(samples),
         first.rows,
         "rows",
-        True,
-        "",
-        scale,
-        denoised,
-        tuple(faults),
-        tuple(notices)[:10],
+        fixed=True,
+        scale=scale,
+        denoised=denoised,
+        faults=tuple(faults),
+        notices=tuple(notices)[:10],
     )
 
 

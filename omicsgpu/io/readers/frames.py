@@ -89,7 +89,16 @@ def _table(
     columns = Axis(headings[chosen])
     scale = "log" if denoised else None
     return Table(
-        source, kind, values, rows, columns, samples_in, False, corner, scale, denoised, tuple(faults)
+        source,
+        kind,
+        values,
+        rows,
+        columns,
+        samples_in,
+        corner=corner,
+        scale=scale,
+        denoised=denoised,
+        faults=tuple(faults),
     )
 
 

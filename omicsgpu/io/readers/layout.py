@@ -106,7 +106,9 @@ def _read_gct(rows: list[list[str]], layout: Layout) -> int:
     sizes = " ".join(rows[1]).split() if len(rows) > 2 else []
     if len(sizes) not in (2, 4) or not all(size.isdecimal() for size in sizes):
         raise InputError(f"{layout.path} starts as a GCT file, but its second line is not its size. Mend it.")
-    layout.n_rows, n_samples, n_annotations, n_below = [*map(int, sizes), 1, 0][:4]
+    if len(sizes) == 2:
+        sizes += ["1", "0"]  # Version 1.2 has one column of annotations, and no rows of them.
+    layout.n_rows, n_samples, n_annotations, n_below = map(int, sizes)
     layout.header = filled(rows[2])
     layout.start = 3 + n_below
     if len(layout.header) != 1 + n_annotations + n_samples:
@@ -135,7 +137,8 @@ def _find_header(rows: list[list[str]], kind_of: dict[str, int], layout: Layout)
     )
     whole = np.array([len(rows[index]) >= width for index in live])
     is_values = whole & (numbers > 0) & (numbers >= words)
-    first = int(np.argmax(is_values * (1 + (2 * blanks < holds_numbers.sum()))))
+    is_full = is_values & (2 * blanks < holds_numbers.sum())
+    first = int(np.argmax(is_full if is_full.any() else is_values))
     # A heading row is at least half full; titles and export details are not.
     above = [
         index
@@ -388,7 +391,8 @@ def _name_columns(rows: list[list[str]], body: list[list[str]], layout: Layout, 
         short = texts(map(sample_of_path, names))
         if len(set(short)) == len(short):
             layout.notices.append(f"Samples are named after their alignment files: {listing(short)}.")
-            names, aliases = short, (names, *aliases)
+            aliases = (names, *aliases)
+            names = short
     notes = {row[0] or f"row {at + 2}": row[layout.value_columns] for at, row in enumerate(below)}
     if layout.format is formats.GEO:
         notes = geo_columns(rows)

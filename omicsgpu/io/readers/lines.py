@@ -178,7 +178,9 @@ def separator_of(lines: Sequence[str]) -> str:
         fit = counts.count(width) + (width - 1 in counts), counts.count(width), cuts_number
         # Names hold spaces and bars too, so those need more evidence.
         if fit > most and (separator not in "| " or width >= widest or cuts_number or fit[0] > 2 * most[0]):
-            best, most, widest = separator, fit, width
+            best = separator
+            most = fit
+            widest = width
     return best
 
 

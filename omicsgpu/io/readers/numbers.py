@@ -56,7 +56,8 @@ def any_numbers(
     ends = ends.ravel()
     # The bytes between two cells make a null entry, so that the array can lie over the text itself.
     offsets = np.empty(2 * len(ends), np.int32)
-    offsets[0::2], offsets[1::2] = starts, ends
+    offsets[0::2] = starts
+    offsets[1::2] = ends
     valid = np.zeros(len(offsets) - 1, bool)
     valid[0::2] = present = (ends > starts) & ~((ends - starts == 2) & _spells_na(data, starts))
     buffers = [pa.py_buffer(part) for part in (np.packbits(valid, bitorder="little"), offsets, data)]
