@@ -40,11 +40,11 @@ def survey(values: Matrix) -> Survey:
         lows = block.min(axis=1)
         highs = block.max(axis=1)
         is_zero = is_complete & (lows == 0) & (highs == 0)
-        low, high = (
-            (float(lows[is_complete].min()), float(highs[is_complete].max()))
-            if is_complete.any()
-            else (np.inf, -np.inf)
-        )
+        low = np.inf
+        high = -np.inf
+        if is_complete.any():
+            low = float(lows[is_complete].min())
+            high = float(highs[is_complete].max())
         exact = block.dtype.kind == "u" and high * len(block) < 2**32
         totals = block.sum(axis=0, dtype=np.uint32 if exact else np.float64).astype(np.float64)
         is_empty = totals == 0 if low >= 0 else ~block.any(axis=0)
@@ -55,15 +55,15 @@ def survey(values: Matrix) -> Survey:
     surveyed = ordered_map(part, cuts)
     parts = list(surveyed if len(cuts) < 16 else track(surveyed, "Checking the values", len(cuts)))
     return Survey(
-        np.concatenate([each.is_complete for each in parts]),
-        np.sum([each.missing_per_sample for each in parts], axis=0),
-        np.concatenate([each.is_zero for each in parts]),
-        np.concatenate([each.has_negative for each in parts]),
-        np.sum([each.totals for each in parts], axis=0),
-        np.all([each.is_empty_sample for each in parts], axis=0),
-        min(each.low for each in parts),
-        max(each.high for each in parts),
-        all(each.is_whole for each in parts),
+        is_complete=np.concatenate([each.is_complete for each in parts]),
+        missing_per_sample=np.sum([each.missing_per_sample for each in parts], axis=0),
+        is_zero=np.concatenate([each.is_zero for each in parts]),
+        has_negative=np.concatenate([each.has_negative for each in parts]),
+        totals=np.sum([each.totals for each in parts], axis=0),
+        is_empty_sample=np.all([each.is_empty_sample for each in parts], axis=0),
+        low=min(each.low for each in parts),
+        high=max(each.high for each in parts),
+        is_whole=all(each.is_whole for each in parts),
     )
 
 

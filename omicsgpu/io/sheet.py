@@ -27,6 +27,7 @@ from omicsgpu.data.names import (
     starts_with_code,
     tcga_columns,
     texts,
+    unnumbered,
 )
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.patients import healthy_patients, matched_by_patient, normals_among
@@ -109,11 +110,8 @@ def join(
 
     rows_of = defaultdict(list)
     where = options.get("where")
-    for row in (
-        np.flatnonzero(rows_where(sheet.columns, where)).tolist()
-        if where
-        else range(len(sheet.columns[heading]))
-    ):
+    is_wanted = rows_where(sheet.columns, where) if where else np.ones(len(sheet.columns[heading]), bool)
+    for row in np.flatnonzero(is_wanted).tolist():
         rows_of[sheet.columns[heading][row]].append(row)
     kept = np.flatnonzero([bool(name) and name in rows_of for name in ids])
     report_where(int(np.count_nonzero(ids)), len(kept), findings)
@@ -147,7 +145,7 @@ def _with_first_row(sheet: Sheet, heading: str, names: np.ndarray, findings: Fin
     if loose_keys([heading]) & (ours - loose_keys(columns[heading])):
         findings.notices.append(f"{sheet.source} has no header, so its columns are numbered.")
         # A cell that the first row repeats was numbered to make a distinct heading.
-        firsts = [name if name == heading else re.sub(r"#\d+$", "", name) for name in columns]
+        firsts = [name if name == heading else unnumbered(name) for name in columns]
         numbered = {
             f"column {at + 1}": texts([firsts[at], *column]) for at, column in enumerate(columns.values())
         }

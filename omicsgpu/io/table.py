@@ -87,7 +87,7 @@ class Table:
             values=turned(self.values),
             rows=self.columns,
             columns=self.rows,
-            samples_in="rows" if self.samples_in == "columns" else "columns",
+            samples_in=OTHER_SIDE[self.samples_in],
             faults=tuple(fault._replace(row=fault.column, column=fault.row) for fault in self.faults),
         )
 

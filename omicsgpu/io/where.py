@@ -55,9 +55,9 @@ def _heading_of(columns: Columns, column: str) -> str:
     """Headings match whatever their punctuation, so the `>` of `age>=60` would otherwise be lost in silence."""
     heading = named(columns, column, "--where")
     for sign in _OPERATORS:
-        if column.startswith(sign) > heading.startswith(sign) or column.endswith(sign) > heading.endswith(
-            sign
-        ):
+        is_before = column.startswith(sign) and not heading.startswith(sign)
+        is_after = column.endswith(sign) and not heading.endswith(sign)
+        if is_before or is_after:
             raise InputError(f"--where cannot use the {sign!r} in {column!r}. {_FORMS}")
     return heading
 

@@ -27,6 +27,12 @@ def frame_table(frame: pd.DataFrame, source: str, kind: str, samples_in: str, op
     return _table(parts, source, kind, samples_in, options)
 
 
+def text_columns(frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Each column as text, under a heading of its own."""
+    headings, _ = distinct([text_of(heading) for heading in frame.columns])
+    return {heading: texts(map(text_of, frame.iloc[:, at].tolist())) for at, heading in enumerate(headings)}
+
+
 def read_parquet(path: Path, options: ReadOptions) -> Table:
     import pyarrow as pa
     import pyarrow.parquet as pq

@@ -14,6 +14,7 @@ from omicsgpu.io.exons import places_table
 from omicsgpu.io.features import is_numeric
 from omicsgpu.io.gene_columns import entries_of, genes_and_symbols, heads_genes, is_ensembl_gene, places_in
 from omicsgpu.io.gene_models import GeneModels, links, symbols_by_gene
+from omicsgpu.io.readers.frames import text_columns
 from omicsgpu.io.readers.lines import (
     R_ENDINGS,
     commonest,
@@ -60,9 +61,7 @@ def read_gene_frame(annotation: Any) -> GeneModels:
 
 def _columns_of_frame(frame: pd.DataFrame) -> dict[str, np.ndarray]:
     is_numbered = frame.index.names == [None] and frame.index.dtype.kind in "iu"
-    frame = frame.reset_index(drop=is_numbered, allow_duplicates=True)
-    headings = distinct([text_of(heading) for heading in frame.columns])[0]
-    return {heading: texts(map(text_of, frame.iloc[:, at].tolist())) for at, heading in enumerate(headings)}
+    return text_columns(frame.reset_index(drop=is_numbered, allow_duplicates=True))
 
 
 def _columns_of_rows(rows: list[list[str]], path: Path) -> dict[str, np.ndarray]:

@@ -9,12 +9,12 @@ import pandas as pd
 
 from omicsgpu.data.columns import is_identifier, named
 from omicsgpu.data.matrix import Densified, Matrix
-from omicsgpu.data.names import bare, distinct, loose_keys, match, repeated, text_of, texts
+from omicsgpu.data.names import bare, loose_keys, match, repeated, text_of, texts
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.io.gene_columns import heads_places
 from omicsgpu.io.readers.annotated import spooled
 from omicsgpu.io.readers.formats import SCALE_OF_MEASURE
-from omicsgpu.io.readers.frames import frame_table
+from omicsgpu.io.readers.frames import frame_table, text_columns
 from omicsgpu.io.readers.lines import reading
 from omicsgpu.io.readers.r_objects import RObject, objects_in
 from omicsgpu.io.table import Axis, Table, numbered, require_within_limits
@@ -277,8 +277,7 @@ def _sample_table(holder: _Holder) -> pd.DataFrame:
 def _notes(frame: pd.DataFrame, size: int) -> dict[str, np.ndarray]:
     if frame.shape[1] and len(frame) != size:
         raise ValueError("its tables do not fit its matrix")
-    headings = distinct(list(frame.columns))[0]
-    return {heading: texts(map(text_of, frame.iloc[:, at].tolist())) for at, heading in enumerate(headings)}
+    return text_columns(frame)
 
 
 def _ids_in(frame: pd.DataFrame, names: np.ndarray) -> np.ndarray | None:

@@ -101,7 +101,9 @@ class RObject:
         index: Any = row_names.strings() if row_names.kind == "STR" else row_names.numbers()
         # R stores the row numbers 1 to n as NA and n.
         if not len(index) or pd.isna(index[0]):
-            size = self.at("nrows").numbers()[0] if self.at("nrows") else abs(index[1]) if len(index) else 0
+            size = abs(index[1]) if len(index) else 0
+            if self.at("nrows"):
+                size = self.at("nrows").numbers()[0]
             index = pd.RangeIndex(1, int(size) + 1)
         plain = {
             name: cells for name, cells in columns.items() if cells is not None and len(cells) == len(index)
@@ -144,7 +146,11 @@ class RObject:
 
     def _text(self, node: Any) -> str:
         flags = node.info.gp
-        encoding = "utf-8" if flags & _UTF8 else "cp1252" if flags & _LATIN1 else self.encoding
+        encoding = self.encoding
+        if flags & _UTF8:
+            encoding = "utf-8"
+        elif flags & _LATIN1:
+            encoding = "cp1252"
         return (node.value or b"").decode(encoding, "backslashreplace").strip()
 
 

@@ -139,9 +139,9 @@ def _from_cells(
         )
     header = numbered[at][1]
     header[0] = header[0].lstrip("# ")
-    if commonest([len(row) for _, row in body]) == len(header) + 1 and any(
-        row[len(header) :] > [""] for _, row in body
-    ):
+    # R leaves out the heading over the row names.
+    is_one_short = commonest([len(row) for _, row in body]) == len(header) + 1
+    if is_one_short and any(row[len(header) :] > [""] for _, row in body):
         header = ["", *header]
     width = len(header)
     ragged = [
