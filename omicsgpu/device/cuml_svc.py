@@ -10,6 +10,7 @@ from omicsgpu.device.memory import budget
 from omicsgpu.messages import logger, notice
 
 _ITERATIONS_PER_SAMPLE = 1000
+_TOLERANCE = 1e-4
 _MIB = 1 << 20
 
 
@@ -36,17 +37,15 @@ def cuml_available() -> bool:
     return True
 
 
-def cuml_dual(
-    kernel: Array, signs: np.ndarray, bounds: np.ndarray, *, tolerance: float = 1e-4
-) -> np.ndarray | None:
+def cuml_dual(kernel: Array, signs: np.ndarray, bounds: np.ndarray) -> np.ndarray | None:
     """Each sample's alpha × sign, on the host, and zero off the support. None, with a warning, if cuML fails.
 
     `kernel` is a float64 n × n device array. `signs` (both of ±1) and `bounds` (alpha's upper bound, the
     same for all samples of a sign) are on the host. The answer is loose, and cuML can stop short of even
-    `tolerance` without saying so: the caller must finish it.
+    its tolerance without saying so: the caller must finish it.
     """
     try:
-        return _solved(kernel, signs > 0, bounds, tolerance)
+        return _solved(kernel, signs > 0, bounds)
     except Exception as error:
         # Its C++ errors go on with a stack trace.
         reason = str(error).partition("\n")[0]
@@ -56,7 +55,7 @@ def cuml_dual(
         return None
 
 
-def _solved(kernel: Array, positive: np.ndarray, bounds: np.ndarray, tolerance: float) -> np.ndarray:
+def _solved(kernel: Array, positive: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     # cuML allocates outside CuPy's pool, and needs room for a copy of the kernel beside its cache of rows.
     CUDA.xp.get_default_memory_pool().free_all_blocks()
     cache_bytes = max(0, min(kernel.nbytes, (budget().device - kernel.nbytes) // 2))
@@ -66,7 +65,7 @@ def _solved(kernel: Array, positive: np.ndarray, bounds: np.ndarray, tolerance: 
         # It has no effect on a precomputed kernel, but the default divides by the kernel's variance.
         gamma=1.0,
         class_weight={0: float(bounds[~positive][0]), 1: float(bounds[positive][0])},
-        tol=tolerance,
+        tol=_TOLERANCE,
         cache_size=cache_bytes / _MIB,
         max_iter=_ITERATIONS_PER_SAMPLE * max(len(positive), 100),
         output_type="numpy",

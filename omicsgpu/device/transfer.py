@@ -1,5 +1,6 @@
 """Streaming blocks to the GPU: one is read while the next is copied and the one before is computed on."""
 
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextvars import copy_context
@@ -71,11 +72,13 @@ def uploaded(blocks: Iterable[np.ndarray | Block]) -> Generator[Array, None, Non
         ThreadPoolExecutor(_MOST_READERS, "omicsgpu-prefetch-piece") as readers,
         ThreadPoolExecutor(1, "omicsgpu-prefetch", cuda.Device().use) as prefetcher,
     ):
-        filling, spare = _PinnedBuffer(readers), _PinnedBuffer(readers)
+        filling = _PinnedBuffer(readers)
+        spare = _PinnedBuffer(readers)
         try:
             reading = prefetcher.submit(context.run, filling.fill, source)
             while reading.exception() is None and (staged := reading.result()) is not None:
-                filled, filling, spare = filling, spare, filling
+                filled = filling
+                filling, spare = spare, filling
                 reading = prefetcher.submit(context.run, filling.fill, source)
                 # Queued before the work on the previous block, or the copy would wait for that work.
                 sent.append(filled.send(*staged, copy_stream))
@@ -120,7 +123,7 @@ class _PinnedBuffer:
         if n_readers <= 1:
             block.read(0, staged)
             return
-        n_rows = -(-len(block) // n_readers)
+        n_rows = math.ceil(len(block) / n_readers)
         starts = range(0, len(block), n_rows)
         list(self._readers.map(block.read, starts, [staged[start : start + n_rows] for start in starts]))
 

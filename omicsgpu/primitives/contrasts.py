@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 from omicsgpu.device.arrays import Array, Device
 from omicsgpu.messages import InputError
 
-HELD_OUT, REST, CLASS = 0, 1, 2
+HELD_OUT = 0
+REST = 1
+CLASS = 2
 
 
 class Contrasts:

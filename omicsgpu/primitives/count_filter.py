@@ -1,5 +1,6 @@
 """The tests that a feature's counts must pass in each of many training sets."""
 
+import math
 from importlib import import_module
 
 import numpy as np
@@ -20,7 +21,7 @@ def count_filter(counts: Array, thresholds: Array, needed: Array, least_total: f
     [[[3, 2]], [[2, 2]]]
     """
     device = device_of(counts)
-    bits = device.xp.zeros((2, -(-len(thresholds) // 8), len(counts)), np.uint8)
+    bits = device.xp.zeros((2, math.ceil(len(thresholds) / 8), len(counts)), np.uint8)
     if bits.size:
         import_module(f"{__name__}_{device.name}").mark(counts, thresholds, needed, float(least_total), bits)
     return bits

@@ -1,5 +1,7 @@
 """The CUDA body of `count_filter`."""
 
+import math
+
 import numpy as np
 
 from omicsgpu.device.arrays import CUDA, Array
@@ -17,5 +19,5 @@ def mark(counts: Array, thresholds: Array, needed: Array, least_total: float, bi
     counts = CUDA.xp.ascontiguousarray(counts, dtype=np.float64)
     by_sample = CUDA.xp.ascontiguousarray(thresholds.T)
     n_problems = len(thresholds)
-    n_threads = len(counts) * -(-n_problems // WARP) * WARP
+    n_threads = len(counts) * math.ceil(n_problems / WARP) * WARP
     launch(_FILTER, n_threads, counts, by_sample, needed, least_total, *counts.shape, n_problems, bits)

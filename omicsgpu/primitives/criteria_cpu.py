@@ -21,7 +21,7 @@ def score(
     values: ndarray, contrasts: Contrasts, floor: float, rounding: float, signed: bool, scores: ndarray
 ) -> None:
     n_features, n_samples = values.shape
-    width = min(n_features, _PIECE_FEATURES, -(-_PIECE_VALUES // n_samples))
+    width = min(n_features, _PIECE_FEATURES, math.ceil(_PIECE_VALUES / n_samples))
     rows = np.empty((width, n_samples))
     columns = aligned((n_samples, width), np.float64)
     order = np.empty(rows.shape, np.uint32)
@@ -42,9 +42,11 @@ def score(
 def _load(piece: ndarray, rows: ndarray, columns: ndarray) -> None:
     """Read main memory once, in its own order, and transpose within the cache."""
     if abs(piece.strides[0]) < abs(piece.strides[1]):
-        piece, rows, columns = piece.T, columns, rows
-    rows[...] = piece
-    columns[...] = rows.T
+        columns[...] = piece.T
+        rows[...] = columns.T
+    else:
+        rows[...] = piece
+        columns[...] = rows.T
 
 
 @compiled()
@@ -108,7 +110,8 @@ def _finish(
     """Write the criteria of the piece whose first feature is `start`."""
     for f in range(len(ranks)):
         for contrast in range(len(sizes)):
-            n0, n1 = float(sizes[contrast, 0]), float(sizes[contrast, 1])
+            n0 = float(sizes[contrast, 0])
+            n1 = float(sizes[contrast, 1])
             ttest = entropy = bhattacharyya = wilcoxon = roc = 0.0
             if n0 and n1:
                 ttest, entropy, bhattacharyya = _from_moments(

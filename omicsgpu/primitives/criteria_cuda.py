@@ -1,5 +1,6 @@
 """The CUDA body of the criteria: the launches of `sort.cu`, `criteria.cu` and `grade.cu`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ from omicsgpu.device.arrays import CUDA, Array
 from omicsgpu.device.kernels import Kernel
 from omicsgpu.primitives.contrasts import Contrasts
 
-WARP, BLOCK = 32, 128
-"""As in `blocks.cuh`."""
+# As in `blocks.cuh`.
+WARP = 32
+BLOCK = 128
 
 _SORTS = {strip_bits: Kernel("sort.cu", "sort_tiles", (strip_bits,)) for strip_bits in range(1, 6)}
 _MERGE = Kernel("sort.cu", "merge_sorted")
@@ -56,7 +58,7 @@ def _sorted_order(values: Array) -> tuple[Array, int]:
     n_features, n_samples = values.shape
     strip_bits = next((bits for bits in _SORTS if WARP << bits >= n_samples), max(_SORTS))
     length = WARP << strip_bits
-    pitch = -(-n_samples // length) * length
+    pitch = math.ceil(n_samples / length) * length
     order = CUDA.xp.empty((n_features, pitch), np.uint32)
     launch(_SORTS[strip_bits], order.size >> strip_bits, values, n_features, n_samples, pitch, order)
     while length < n_samples:
@@ -68,4 +70,4 @@ def _sorted_order(values: Array) -> tuple[Array, int]:
 
 
 def launch(kernel: Kernel, n_threads: int, *arguments: Any) -> None:
-    kernel.launch((-(-n_threads // BLOCK),), (BLOCK,), *arguments)
+    kernel.launch((math.ceil(n_threads / BLOCK),), (BLOCK,), *arguments)

@@ -48,12 +48,14 @@ def sort_samples(rows: ndarray, columns: ndarray, order: ndarray, ends_run: ndar
 def _pack(rows: ndarray, columns: ndarray, index_bits: int, keys: ndarray) -> None:
     """Make 32-bit keys, which sort fastest: the value's place in its feature's range, then the sample."""
     n_features, n_samples = rows.shape
-    low, high = np.empty(n_features), np.empty(n_features)
+    low = np.empty(n_features)
+    high = np.empty(n_features)
     for f in range(n_features):
         low[f] = high[f] = columns[0, f]
     for i in range(n_samples):
         for f in range(n_features):
-            low[f], high[f] = min(low[f], columns[i, f]), max(high[f], columns[i, f])
+            low[f] = min(low[f], columns[i, f])
+            high[f] = max(high[f], columns[i, f])
     top = float((1 << (32 - index_bits)) - 1)
     for f in range(n_features):
         origin = low[f]
@@ -81,15 +83,19 @@ def _unpack(rows: ndarray, index_bits: int, first: int, order: ndarray, ends_run
             i = np.uint32(order[f, p] & mask)
             value = rows[f, i]
             if value >= largest:
-                order[f, p], ordered[p], largest = i, value, value
+                order[f, p] = i
+                ordered[p] = value
+                largest = value
                 continue
             if math.isnan(value):
                 value = np.inf
             q = p
             while q and ordered[q - 1] > value:
-                order[f, q], ordered[q] = order[f, q - 1], ordered[q - 1]
+                order[f, q] = order[f, q - 1]
+                ordered[q] = ordered[q - 1]
                 q -= 1
-            order[f, q], ordered[q] = i, value
+            order[f, q] = i
+            ordered[q] = value
             moves = moves + p - q
             largest = ordered[p]
             if moves > 2 * n_samples:
@@ -119,7 +125,8 @@ def _rank_each_contrast(membership: ndarray, order: ndarray, ends_run: ndarray, 
         for i in range(n_samples):
             tallies[i] = (membership[contrast, i] != HELD_OUT) + ((membership[contrast, i] == CLASS) << 32)
         for f in range(n_features):
-            total, n_runs = 0, 0
+            total = 0
+            n_runs = 0
             for p in range(n_samples):
                 total += tallies[order[f, p]]
                 running[np.uint64(n_runs + 1)] = total
@@ -131,7 +138,8 @@ def _rank_each_contrast(membership: ndarray, order: ndarray, ends_run: ndarray, 
                 run_ranks, run_ties = _run_terms(running[r] & 0xFFFFFFFF, run & 0xFFFFFFFF, run >> 32)
                 rank_sum += run_ranks
                 ties += run_ties
-            ranks[f, 0, contrast], ranks[f, 1, contrast] = rank_sum, ties
+            ranks[f, 0, contrast] = rank_sum
+            ranks[f, 1, contrast] = ties
 
 
 @compiled()
@@ -170,4 +178,5 @@ def _rank_all_contrasts(
                     below[contrast] += sizes[contrast]
                     sizes[contrast] = in_class[contrast] = 0
         for contrast in range(ranks.shape[2]):
-            ranks[f, 0, contrast], ranks[f, 1, contrast] = rank_sums[contrast], ties[contrast]
+            ranks[f, 0, contrast] = rank_sums[contrast]
+            ranks[f, 1, contrast] = ties[contrast]

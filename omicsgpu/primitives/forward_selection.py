@@ -101,9 +101,9 @@ def ridge_weights(values: Array, shares: Array, moments: Moments, used: Array, *
     solved = (
         solve(xp.concatenate([moments.covariances, xp.ones(used[:, None].shape)], axis=1)) * used[:, None, :]
     )
-    weights, of_ones = solved[:, :-1], solved[:, -1:]
+    weights = solved[:, :-1]
+    of_ones = solved[:, -1:]
     if not sum_to_zero:
         return weights
-    return weights - of_ones * weights.sum(axis=2, keepdims=True) / (
-        of_ones.sum(axis=2, keepdims=True) + 1e-300
-    )
+    excess = weights.sum(axis=2, keepdims=True)
+    return weights - of_ones * excess / (of_ones.sum(axis=2, keepdims=True) + 1e-300)

@@ -115,7 +115,8 @@ def _minimise(objective: Callable[..., tuple[np.ndarray, ...]], curvature: np.nd
 
 def _update_hessian(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
     """BFGS's update from the gradient's change over a step, with Powell's damping to keep it positive."""
-    step, change = step[:, :, None], change[:, :, None]
+    step = step[:, :, None]
+    change = change[:, :, None]
     expected = hessian @ step
     assumed = step.mT @ expected
     seen = step.mT @ change

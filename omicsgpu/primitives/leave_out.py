@@ -44,6 +44,7 @@ def _inverse_factors(kernels: Array, real: Array) -> tuple[Array, Array, Array]:
 def _each_apart(
     products: InnerProducts, groups: Array | None, some: Array, duals: Array, support: Array
 ) -> Array:
+    """The losses in the problems that `some` lists, each from the inverse among its own support."""
     xp = device_of(duals).xp
     samples, real = listed(support)
     factors, sums, spread = _inverse_factors(products.take(some).among(samples), real)
@@ -68,7 +69,10 @@ def _shared_inverse(kernel: Array) -> Array | None:
 
 
 def _from_shared(inverse: Array, some: Array, duals: Array, support: Array) -> Array:
-    """The same by the block-inverse formula, which factorises only the few samples outside a problem's support."""
+    """The same by the block-inverse formula, which factorises only the few samples outside a problem's support.
+
+    All problems share the inverse, so it does not matter which of them `some` lists.
+    """
     xp = device_of(duals).xp
     others, real = listed(~support)
     factors = inverse_cholesky(blocks(inverse, others, others), xp.where(real, 0.0, LEFT_OUT), often=False)

@@ -49,9 +49,8 @@ class Gaussian:
         return -(self.precisions * (self.targets - scores[:, 0]) ** 2).sum(axis=1) / 2
 
     def slopes(self, scores: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _summed(terms, self.precisions * (self.targets - scores[:, 0])), _crossed(
-            terms, self.precisions
-        )
+        residuals = self.targets - scores[:, 0]
+        return _summed(terms, self.precisions * residuals), _crossed(terms, self.precisions)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,8 @@ import numpy as np
 
 
 class RiskSets:
-    """
+    """Sums over the samples that are followed at least, or at most, as long as each sample.
+
     Args:
         time, event: problems × samples. A sample whose time is NaN takes no part.
     """

@@ -33,7 +33,8 @@ def fill(
     members = np.empty(n_features, counts.dtype)
     for sample in range(n_samples):
         for row in range(len(multipliers)):
-            own, multiplier = counts[sample], multipliers[row]
+            own = counts[sample]
+            multiplier = multipliers[row]
             lowest, highest = _assign_bins(own, multiplier, bins)
             for feature in range(n_features):
                 histogram[bins[feature]] += 1
@@ -64,7 +65,7 @@ def fill(
 @compiled()
 def new_marks(n_features: int) -> ndarray:
     """A byte for each feature, to be 0 or 1, and padding to a multiple of eight."""
-    return np.zeros(-(-n_features // 8) * 8, np.uint8)
+    return np.zeros((n_features + 7) // 8 * 8, np.uint8)
 
 
 @compiled()

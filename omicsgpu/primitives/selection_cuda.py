@@ -1,5 +1,7 @@
 """The CUDA body of the order statistics: the launch of `select.cu`."""
 
+import math
+
 import numpy as np
 
 from omicsgpu.device.arrays import Array
@@ -21,7 +23,7 @@ def block_size(n_features: int) -> int:
     >>> block_size(700), block_size(5000), block_size(240_000)
     (32, 160, 512)
     """
-    return 32 * min(-(-n_features // 1024), 16)
+    return 32 * min(math.ceil(n_features / 1024), 16)
 
 
 def fill(

@@ -121,7 +121,8 @@ def _sifted(counts: Array, sizes: np.ndarray, references: References) -> Sifted:
     own_edges = edges.reshape(-1, 2, 2)[pair]
     is_counted = xp.stack([compared < own_edges[..., 0], compared > own_edges[..., 1]], axis=2)
     beyond = to_host(xp.stack([ratios.n_beyond, products.n_beyond], axis=2)).reshape(-1, 2, 2)
-    pair, repeats = to_host(pair), to_host(repeats)
+    pair = to_host(pair)
+    repeats = to_host(repeats)
     entry, axis, end = np.nonzero(to_host(is_counted))
     np.subtract.at(beyond, (pair[entry], axis, end), repeats[entry])
     n_features = to_host(products.n_positive).ravel()

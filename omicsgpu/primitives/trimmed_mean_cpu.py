@@ -28,7 +28,8 @@ def sift(
     for reference in range(len(others)):
         for sample in range(n_samples):
             pair = reference * n_samples + sample
-            own, other = counts[sample], others[reference]
+            own = counts[sample]
+            other = others[reference]
             limits = margins[reference, sample]
             inverse_size = inverse_sizes[reference, sample]
             sums[pair] = _sift_pair(
@@ -64,7 +65,8 @@ def _sift_pair(
         near_a = within_a ^ ((product >= a_outer_low) & (product <= a_outer_high))
         doubtful[feature] = (near_m | near_a) & (product > 0)
 
-        own, other = np.float64(counts[feature]), np.float64(others[feature])
+        own = np.float64(counts[feature])
+        other = np.float64(others[feature])
         weight = own * other / (own + other - own * other * inverse_size)
         weight = weight if within_m & within_a else np.float64(0)
         total_weight += weight
@@ -78,7 +80,8 @@ def _enter(pair: int, counts: ndarray, others: ndarray, features: ndarray, entri
     entry_in_slot = np.full(1 << _SLOT_BITS, -1, np.int32)
     n_entries = 0
     for feature in features:
-        own, other = counts[feature], others[feature]
+        own = counts[feature]
+        other = others[feature]
         mixed = np.float32(own).view(np.uint32) * 0x9E3779B1 + np.float32(other).view(np.uint32) * 0x85EBCA6B
         slot = np.uint32(mixed) >> (32 - _SLOT_BITS)
         entry = entry_in_slot[slot]

@@ -49,7 +49,8 @@ def _merged(entries: Array, counts: Array, others: Array) -> Array:
     if not len(entries):
         return entries
     xp = CUDA.xp
-    pair, feature = entries[:, 0], entries[:, 1]
+    pair = entries[:, 0]
+    feature = entries[:, 1]
     own = counts[pair % len(counts), feature]
     other = others[pair // len(counts), feature]
     keys = xp.stack([key.astype(np.float64) for key in (other, own, pair)])

@@ -133,9 +133,8 @@ def _has_orthonormal_filters(wavelet: pywt.Wavelet) -> bool:
     """PyWavelets marks no custom filter bank as orthogonal, so look at the taps."""
     low, high, *synthesis = np.array(wavelet.filter_bank)
     shifts = np.array([np.roll(np.pad(f, (0, len(f))), k) for f in (low, high) for k in range(0, len(f), 2)])
-    return np.allclose(shifts @ shifts.T, np.eye(len(low))) and np.allclose(
-        synthesis, [low[::-1], high[::-1]]
-    )
+    are_orthonormal = np.allclose(shifts @ shifts.T, np.eye(len(low)))
+    return are_orthonormal and np.allclose(synthesis, [low[::-1], high[::-1]])
 
 
 def _real_array(data: Any) -> Array:

@@ -1,5 +1,6 @@
 """How a wavelet transform is split into launches, and the shape of each. Arithmetic only."""
 
+import math
 from dataclasses import dataclass
 
 TILE_LEVELS = 15
@@ -60,7 +61,7 @@ class Tile:
 
 
 def blocks_for(items: int, per_block: int) -> int:
-    return -(-items // per_block)
+    return math.ceil(items / per_block)
 
 
 def plan_tile(batch: Batch, lengths: list[int], settings: LaunchSettings, shared_limit: int) -> Tile | None:

@@ -100,7 +100,8 @@ def active_set(kernels: Kernels, box: Box, start: Array) -> tuple[Array, Array]:
         blocked = stopped.any(axis=1) & free.any(axis=1)
         free |= _freed(optimality, free, duals) & ~blocked[:, None]
         if len(rest) < len(active):
-            kernels, box = kernels.take(rest), box.take(rest)
+            kernels = kernels.take(rest)
+            box = box.take(rest)
             active, duals, free, lengths, wanted = (
                 array[rest] for array in (active, duals, free, lengths, wanted)
             )

@@ -98,9 +98,11 @@ def admm(products: InnerProducts, limits: Array, *, patience: int, most_steps: i
         optimality = judge(box, duals, box.signs - products.times(duals), lengths)
         iterates.duals[active] = duals
         iterates.intercepts[active] = optimality.intercepts
-        iterates.optimal[active] = done = optimality.optimal
+        iterates.optimal[active] = optimality.optimal
+        done = optimality.optimal
         if n_steps >= patience:
-            iterates.settled[active] = settled = (box.inside(duals) != box.inside(earlier)).sum(axis=1) <= 1
+            settled = (box.inside(duals) != box.inside(earlier)).sum(axis=1) <= 1
+            iterates.settled[active] = settled
             done = done | settled
         rest = xp.flatnonzero(~done)
         if not len(rest):
