@@ -363,6 +363,30 @@ def test_a_cohort_is_hashed_by_its_values_and_labels_and_a_large_one_only_for_a_
     assert digest(values, sheet, out=tmp_path) == first
 
 
+def test_further_layers_and_a_list_of_features_are_hashed_too(tmp_path):
+    def digests(other):
+        cohort = og.read(values, samples=sheet, scale="log", layer={"other": (other, "log")})
+        result = og.evaluate(cohort, methods="panel", repeats=1)
+        return {item["role"]: item["sha256"] for item in result.about["inputs"]}
+
+    values, sheet = frames(20, 20)
+    first = digests(values + 1)
+    second = digests(values + 2)
+    assert first["cohort"] == second["cohort"]
+    assert first["layer_other"] != second["layer_other"]
+
+    paths = {"layer_other": tmp_path / "other.tsv", "features": tmp_path / "kept.txt"}
+    values.to_csv(paths["layer_other"], sep="\t")
+    paths["features"].write_text("\n".join(values.columns[:10]))
+    options = ["--layer", f"other={paths['layer_other']},log", "--features", str(paths["features"])]
+    options += ["--out", str(tmp_path / "out"), "--method", "panel", "--repeats", "1", "--no-report"]
+    assert main(["evaluate", *files(tmp_path / "in", values, sheet), *options]) == 0
+    records = json.loads(page(tmp_path / "out", "metrics.json"))["inputs"]
+    recorded = {item["role"]: item["sha256"] for item in records}
+    for role, path in paths.items():
+        assert recorded[role] == hashlib.sha256(path.read_bytes()).hexdigest()
+
+
 def test_without_a_report_its_libraries_are_not_loaded_and_pyplot_never_is(tmp_path):
     script = """
 import sys

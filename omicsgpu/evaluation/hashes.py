@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from omicsgpu.data.cohort import Cohort
+from omicsgpu.data.layer_options import layers_in
 from omicsgpu.data.matrix import blocks
 from omicsgpu.device.arrays import to_host
 from omicsgpu.messages import InputError
@@ -48,15 +49,26 @@ class InputHashes:
         self._records: list[dict[str, Any]] = []
         self._threads: list[threading.Thread] = []
 
-    def add(self, cohort: Cohort, *inputs: Any, prefix: str = "") -> None:
-        """Hash the data and the sheet: a file by its bytes, and anything else by the cohort that was read."""
-        given = {
-            role: item for role, item in zip(("data", "samples"), inputs, strict=True) if item is not None
-        }
-        are_files = [self.add_file(prefix + role, item) for role, item in given.items()]
+    def add(self, cohort: Cohort, data: Any, reading: Mapping[str, Any], prefix: str = "") -> None:
+        """Hash `data` and all that the options of `reading` name, from which `cohort` was read.
+
+        A file is hashed by its bytes. Any other matrix or sheet is hashed as it was read.
+        """
+        given = {"data": data, "samples": reading.get("samples")}
+        are_files = [self.add_file(prefix + role, item) for role, item in given.items() if item is not None]
         if not all(are_files):
-            size = cohort.n_features * cohort.n_samples * cohort.values.dtype.itemsize
-            self._start(prefix + "cohort", None, size, _cohort_hash, cohort)
+            self._add_cohort(prefix + "cohort", cohort)
+        for role in ("features", "annotation"):
+            self.add_file(prefix + role, reading.get(role))
+        named = {name: layer.data for name, layer in layers_in(reading.get("layer")).items()}
+        for name, layer in cohort.layers.items():
+            role = f"{prefix}layer_{name}"
+            if not self.add_file(role, named.get(name)):
+                self._add_cohort(role, layer)
+
+    def _add_cohort(self, role: str, cohort: Cohort) -> None:
+        size = cohort.n_features * cohort.n_samples * cohort.values.dtype.itemsize
+        self._start(role, None, size, _cohort_hash, cohort)
 
     def add_file(self, role: str, item: Any) -> bool:
         """Hash an input if it is a file, and say whether it is."""

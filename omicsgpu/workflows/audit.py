@@ -223,7 +223,7 @@ def audit(
             request, design, resources, [*lineup.bases.values(), *[spec] * permutations], len(splits)
         )
         run.note_unused_options({title: spec} if spec.needs_counts else {})
-        hashes.add(design.cohort, *request.inputs)
+        hashes.add(design.cohort, request.data, request.reading)
         training_sets = run.folds(splits)
         experiment = run.experiment(lineup)
         predictions = experiment.cross_validate(splits, training_sets)

@@ -217,12 +217,12 @@ def evaluate(
     model = None
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
-        hashes.add(design.cohort, *request.inputs)
+        hashes.add(design.cohort, request.data, request.reading)
         lineup = request.lineup(asked or specs_of(default_methods(design)), design)
         specs = lineup.specs
         if test is not None:
             cohort = read_test(test, design, request, **of_test)
-            hashes.add(cohort, test, test_samples, prefix="test_")
+            hashes.add(cohort, test, of_test, prefix="test_")
             tested = on_test_cohort(
                 request, design, cohort, resources, lineup, prevalence=prevalence, recentre=recentre
             )

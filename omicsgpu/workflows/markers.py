@@ -181,7 +181,7 @@ def markers(
     hashes = InputHashes(large=report and out is not None)
     with request.opened() as (design, resources):
         _require_suited(design, criterion, method)
-        hashes.add(design.cohort, *request.inputs)
+        hashes.add(design.cohort, request.data, request.reading)
         splits = None if scheme.lacks_samples(design) else scheme.splits(design)
         run = Run.of(request, design, resources, specs, len(splits or ()) + 1)
         followed = (*specs[0].settings, "top", *(["priors"] if design.outcome.kind == "classes" else []))

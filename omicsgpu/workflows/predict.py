@@ -49,7 +49,7 @@ def predict(
         cohort = runs.cohort
         hashes = InputHashes(large=True)
         if has_page := wants_page(out, report):
-            hashes.add(cohort, data, options.get("samples"))
+            hashes.add(cohort, data, options)
             hashes.add_file("model", model)
         table, notices = loaded.calls(runs, prevalence, times)
         scored = ScoredCalls.of(loaded, cohort, table)

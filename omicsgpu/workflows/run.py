@@ -93,10 +93,6 @@ class Request:
         return cls(data, reading, resources, MethodSettings(dca=DCASettings(**dca), **settings), normalize)
 
     @property
-    def inputs(self) -> list[Any]:
-        return [self.data, self.reading.get("samples")]
-
-    @property
     def files(self) -> list[Any]:
         """All that is read, and must not be written over."""
         return [self.data, *files_named(self.reading)]

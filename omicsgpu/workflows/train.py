@@ -200,7 +200,7 @@ def train(
     hashes = InputHashes(large=True)
     with request.opened() as (design, resources):
         if has_page:
-            hashes.add(design.cohort, *request.inputs)
+            hashes.add(design.cohort, request.data, request.reading)
         if design.covariates is not None and not spec.blendable:
             raise InputError(f"Method {method!r} cannot be joined with --covariates. Use auto or panel.")
         lineup = request.lineup({asked if asked.endswith(CLINICAL) else method: spec}, design)
