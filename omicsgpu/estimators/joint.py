@@ -17,7 +17,7 @@ from omicsgpu.estimators.layout import Layout, taken
 from omicsgpu.messages import InputError, require_choice
 from omicsgpu.methods.base import Blendable, Prediction
 from omicsgpu.methods.clinical import Clinical, ClinicalModel
-from omicsgpu.methods.effects import Effects, curved, effects_of
+from omicsgpu.methods.effects import Effects, class_contrasts, effects_of
 from omicsgpu.methods.spec import Cost
 from omicsgpu.methods.stacking import Joining
 from omicsgpu.options import CLINICAL, MAIN_LAYER
@@ -175,8 +175,8 @@ class JointEstimator(Estimator):
         return self.part_weights_[name] * weights
 
     def _covariate_weights(self, clinical: ClinicalModel) -> np.ndarray:
-        features = clinical.model.features
-        return self._weights(curved(features, clinical.model), CLINICAL, len(features))
+        weights = self.part_weights_[CLINICAL] * clinical.weights.T
+        return weights if len(weights) == 1 else class_contrasts(weights)
 
     def _shaped(self, rows: np.ndarray) -> np.ndarray:
         """A row for each score, as this kind of estimator gives them."""

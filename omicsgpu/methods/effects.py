@@ -70,7 +70,12 @@ class Effects:
         """The weights as scikit-learn has them: one row for two classes, or a row for each, by all features."""
         weights = np.zeros((self.weights.shape[1], n_features))
         weights[:, self.features] = self.weights.T
-        return weights[1:] - weights[:1] if len(weights) == 2 else weights - weights.mean(axis=0)
+        return class_contrasts(weights)
+
+
+def class_contrasts(weights: np.ndarray) -> np.ndarray:
+    """From a row for each class: the second less the first of two, or else each less their mean."""
+    return weights[1:] - weights[:1] if len(weights) == 2 else weights - weights.mean(axis=0)
 
 
 @singledispatch
@@ -127,7 +132,7 @@ def _of_shifted(shifted: Shifted) -> Effects:
     return replace(effects, breakdown=breakdown)
 
 
-def curved(features: np.ndarray, panel: PanelModels | ScoredPanel) -> Effects:
+def _curved(features: np.ndarray, panel: PanelModels | ScoredPanel) -> Effects:
     """Each feature acts along a curve, and its weight is the mean slope of that."""
 
     def breakdown(samples: Samples, typical: Typical) -> Breakdown:
@@ -141,7 +146,7 @@ def curved(features: np.ndarray, panel: PanelModels | ScoredPanel) -> Effects:
 
 @effects_of.register
 def _of_blend(blend: Blend) -> Effects:
-    panel = curved(blend.panel.features, blend.panel)
+    panel = _curved(blend.panel.features, blend.panel)
     dense = _linear(blend.dense)
     weights = blend.dense.weights.copy()
     weights[panel.features] += panel.weights
@@ -217,6 +222,6 @@ def _of_panel(panel: Panel) -> Effects:
     if isinstance(head, SVMHead):
         return _linear(_summed_margins(head.weights, head.intercepts, head.n_classes), panel.features)
     if isinstance(head, ClippedHead):
-        return curved(panel.features, head.model)
+        return _curved(panel.features, head.model)
     assert isinstance(head, LinearHead)
     return _linear(FeatureMap(head.weights, head.intercepts), panel.features)

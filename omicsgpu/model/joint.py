@@ -2,30 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from omicsgpu.data.cohort import Cohort
-from omicsgpu.data.feature_names import FeatureNames
 from omicsgpu.engine.stream import Engine
 from omicsgpu.messages import listing
 from omicsgpu.methods.base import Predictor
 from omicsgpu.methods.clinical import ClinicalModel
-from omicsgpu.methods.effects import Typical, curved
 from omicsgpu.methods.heads import Head, SurvivalHead
 from omicsgpu.methods.stacking import Joining
 from omicsgpu.model import intake
-from omicsgpu.model.explanation import Explainer, lengths
-from omicsgpu.model.joint_tables import joint_contributions, joint_weights
+from omicsgpu.model.joint_tables import (
+    clinical_contributions,
+    clinical_weights,
+    joint_contributions,
+    joint_weights,
+)
 from omicsgpu.model.landmarks import Verdict
 from omicsgpu.model.model import Assessment, Model
 from omicsgpu.model.prevalence import Prevalence
 from omicsgpu.model.runs import Runs
 from omicsgpu.options import CLINICAL, MAIN_LAYER
-from omicsgpu.study.study import Samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +122,14 @@ class JointModel(Model):
             covariates, messages = self.clinical.coding.read(cohort)
             if blank := cohort.sample_ids[np.isnan(covariates).any(axis=0)].tolist():
                 messages.append(f"Blank covariates get their training means, in {listing(blank)}.")
+            for column, is_far in zip(
+                self.clinical.coding.columns, self.clinical.is_far(covariates), strict=True
+            ):
+                if is_far.any():
+                    messages.append(
+                        f"The covariate {column!r} lies far outside its range in training, in "
+                        f"{listing(cohort.sample_ids[is_far])}. It counts as the end of that range. Check its units."
+                    )
         main = self.matrices[MAIN_LAYER]
         return JointRuns(main, cohort, rows, engine, allow_missing, mix, None, layers, covariates, messages)
 
@@ -149,6 +157,13 @@ class JointModel(Model):
         prediction = self._under_priors(prediction, prevalence, verdict if is_judged else None)
         return Assessment(prediction, verdict, filled)
 
+    def _flags(self, runs: Runs, assessment: Assessment) -> dict[str, list[bool]]:
+        assert isinstance(runs, JointRuns)
+        flags = super()._flags(runs, assessment)
+        if self.clinical is not None and runs.covariates is not None:
+            flags["covariate_out_of_range"] = self.clinical.is_far(runs.covariates).any(axis=0).tolist()
+        return flags
+
     def _columns(self, assessment: Assessment, times: Sequence[float] | None) -> dict[str, np.ndarray]:
         if not isinstance(self.head, SurvivalHead):
             if times is not None or self.head is None:
@@ -161,31 +176,20 @@ class JointModel(Model):
             f"survival_{time:.10g}": column for time, column in zip(chosen, survival.T, strict=True)
         }
 
-    @cached_property
-    def _clinical_explainer(self) -> Explainer:
-        assert self.clinical is not None
-        model = self.clinical.model
-        effects = replace(curved(model.features, model), sizes=lengths(model.weights))
-        names = FeatureNames(np.array(self.clinical.coding.names, object))
-        return replace(
-            self.explainer, effects=effects, typical=Typical(model.centre), novelty=None, names=names
-        )
-
     def formula(self) -> pd.DataFrame | None:
         return super().formula() if len(self.joining.parts) == 1 else None
 
     def weights(self) -> pd.DataFrame:
         tables = {name: model.weights() for name, model in self.matrices.items()}
         if self.clinical is not None:
-            tables[CLINICAL] = self._clinical_explainer.weights_table()
+            tables[CLINICAL] = clinical_weights(self.clinical, self.explainer.contrasts)
         return joint_weights(tables, self.joining)
 
     def contributions(self, runs: Runs, top: int) -> pd.DataFrame:
         assert isinstance(runs, JointRuns)
         tables = {name: own.model.contributions(own, top) for name, own in runs.matrices.items()}
         if self.clinical is not None and runs.covariates is not None:
-            samples = Samples.of_logs(self.clinical.filled(runs.covariates), runs.engine)
-            tables[CLINICAL] = self._clinical_explainer.contributions_table(
-                samples, runs.cohort.sample_ids, top
+            tables[CLINICAL] = clinical_contributions(
+                self.clinical, self.explainer.contrasts, runs.covariates, runs.cohort.sample_ids
             )
         return joint_contributions(tables, self.joining, top)

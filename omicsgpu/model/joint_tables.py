@@ -1,12 +1,46 @@
 """The tables of `explain` for a model of several parts, from those of each part alone."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from omicsgpu.methods.clinical import ClinicalModel
 from omicsgpu.methods.stacking import Joining
 from omicsgpu.model.explanation import BASELINE, OTHERS
+
+
+def clinical_weights(model: ClinicalModel, contrasts: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """As `Explainer.weights_table`, with a row for each term and score."""
+    importance = model.sizes / (model.sizes.sum() or 1)
+    rows = [
+        (name, scored, weights @ contrast, share)
+        for name, weights, share in zip(model.coding.names, model.weights, importance, strict=True)
+        for scored, contrast in contrasts.items()
+    ]
+    return pd.DataFrame(rows, columns=["feature", "class", "weight", "importance"])
+
+
+def clinical_contributions(
+    model: ClinicalModel, contrasts: Mapping[str, np.ndarray], values: np.ndarray, sample_ids: np.ndarray
+) -> pd.DataFrame:
+    """As `Explainer.contributions_table`. A column of categories has one row, under the sample's own category."""
+    effects = model.effects(values)
+    names = np.array(model.coding.names, object)
+    parts: list[tuple[Any, np.ndarray]] = [(BASELINE, model.intercepts[:, None])]
+    for column in model.coding.column_names:
+        terms = model.coding.columns == column
+        own = names[terms][np.nan_to_num(values[terms]).argmax(axis=0)]
+        parts.append((np.where(np.isnan(values[terms][0]), column, own), effects[terms].sum(axis=0)))
+    tables = [
+        pd.DataFrame({"sample": sample_ids, "feature": features, "class": scored}).assign(
+            contribution=np.broadcast_to(contrast @ effect, len(sample_ids))
+        )
+        for features, effect in parts
+        for scored, contrast in contrasts.items()
+    ]
+    return pd.concat(tables, ignore_index=True)
 
 
 def _together(tables: Mapping[str, pd.DataFrame], scaled: Mapping[str, Mapping[str, float]]) -> pd.DataFrame:

@@ -308,6 +308,22 @@ class Model:
         }
         return {"predicted": np.array(self.classes, object)[prediction.predicted], **probabilities}
 
+    def _flags(self, runs: Runs, assessment: Assessment) -> dict[str, list[bool]]:
+        """For each flag, whether each sample has it."""
+        cohort = runs.cohort
+        other_scale = (
+            runs.bridge is None
+            and self.preparation.normalize not in ("rank", ON_ITS_OWN)
+            and cohort.scale != self.preparation.scale
+        )
+        return {
+            "far_from_training": assessment.verdict.far.tolist(),
+            "other_laboratory": assessment.verdict.other_laboratory.tolist(),
+            "missing_features": assessment.filled.tolist(),
+            "other_scale": [other_scale] * cohort.n_samples,
+            "denoised": [cohort.denoised] * cohort.n_samples,
+        }
+
     def calls(
         self, runs: Runs, prevalence: Prevalence | None, times: Sequence[float] | None = None
     ) -> tuple[pd.DataFrame, list[str]]:
@@ -323,18 +339,7 @@ class Model:
                 else "the prevalence that was given"
             )
             messages.append(f"The samples were centred on their own mean, which assumes {assumed}.")
-        other_scale = (
-            runs.bridge is None
-            and self.preparation.normalize not in ("rank", ON_ITS_OWN)
-            and cohort.scale != self.preparation.scale
-        )
-        flagged = {
-            "far_from_training": verdict.far.tolist(),
-            "other_laboratory": verdict.other_laboratory.tolist(),
-            "missing_features": filled.tolist(),
-            "other_scale": [other_scale] * cohort.n_samples,
-            "denoised": [cohort.denoised] * cohort.n_samples,
-        }
+        flagged = self._flags(runs, assessment)
         table = pd.DataFrame(
             {
                 "sample": cohort.sample_ids,

@@ -29,6 +29,7 @@ _REASONS = 3
 _FLAGS = {
     "far_from_training": "unlike anything in training",
     "other_laboratory": "from another laboratory, or in other units",
+    "covariate_out_of_range": "a clinical number lies far outside its range in training",
     "missing_features": "some features were filled in",
     "other_scale": "on another scale than training",
     "denoised": "denoised with other samples",

@@ -34,7 +34,6 @@ from omicsgpu.methods.spec import MethodSettings, MethodSpec
 from omicsgpu.options import CLINICAL, MAIN_LAYER
 from omicsgpu.report.files import Reported, prepare_results
 from omicsgpu.report.outcome_words import scoring_for
-from omicsgpu.report.parts import Parts
 from omicsgpu.report.wording import Wording
 from omicsgpu.study.splits import Splits
 from omicsgpu.workflows.batch_file import BatchFile
@@ -269,6 +268,8 @@ def audit(
     sentences = [findings.verdict()]
     if design.covariates is not None:
         differences = crossed.differences_table().to_dict("records")
+        from omicsgpu.report.parts import Parts  # It loads the code of pages, which most audits do without.
+
         sentences.append(Parts(Wording(about), metrics, differences).answer())
     if held_out is not None and held_out.much_worse:
         sentences.append(held_out.warning)
