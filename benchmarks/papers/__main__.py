@@ -1,4 +1,4 @@
-"""Reproduce both papers, and write the tables and figures of docs/papers.md.
+"""Reproduce both papers, and write the tables and figures of docs/measurements/papers.md.
 
 OMICSGPU_TEST_DATA=FOLDER python -m benchmarks.papers [--cache FOLDER]
 python -m benchmarks.papers --exons FILE
@@ -20,7 +20,8 @@ from omicsgpu.io.read import read
 from omicsgpu.messages import OmicsgpuError
 
 T = TypeVar("T")
-PAGE = Path(__file__).parents[2] / "docs" / "papers.md"
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = DOCS / "measurements" / "papers.md"
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             )
         elif data:
             folder, step = Path(data) / "cohorts", Steps(arguments.cache)
-            tables = second_paper(folder, step, PAGE.parent / "figures") | first_paper(folder, step)
+            tables = second_paper(folder, step, DOCS / "figures") | first_paper(folder, step)
             PAGE.write_text(filled(PAGE.read_text("utf-8"), tables), "utf-8")
         else:
             parser.error("set OMICSGPU_TEST_DATA to the folder that holds cohorts/, or give --exons")
