@@ -50,7 +50,9 @@ _READING: Flags = {
 }
 # The commands that take one matrix say so themselves, which is clearer than an unknown option.
 _READING_ONE: Flags = _READING | {"--layer": {"action": "append", "help": SUPPRESS}}
-_DEVICE: Flags = {"--device": {"choices": options.DEVICES, "help": "default: auto, a GPU if one works"}}
+_DEVICE: Flags = {
+    "--device": {"choices": options.DEVICES, "help": "default: auto, whichever should be faster"}
+}
 _MEMORY: Flags = {
     "--memory": {"metavar": "SIZE", "help": "such as 2GB, on the host and the GPU (default: what is free)"}
 }
@@ -278,7 +280,7 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
 def parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="omicsgpu",
-        description="Classify RNA-seq cohorts and find marker genes, on a GPU or a CPU, with no leaks.",
+        description="Predict classes, values or survival from RNA-seq cohorts, and find marker genes, with no leaks.",
     )
     root.add_argument("--version", action="version", version=f"omicsgpu {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")

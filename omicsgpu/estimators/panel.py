@@ -48,11 +48,12 @@ class _Panel(JointEstimator):
 
     @property
     def intercept_(self) -> np.ndarray:
-        """The score where all the log values and all the covariates' terms are 0."""
+        """The score where all the log values and all the covariates' terms are 0, taking their curves as straight."""
         parts = {name: fit.model.head.intercepts for name, fit in self.fits_.items()}
         if self.clinical_ is not None:
-            model = self.clinical_.model
-            parts[CLINICAL] = model.intercept - (model.centre * model.rises) @ model.weights
+            model = self.clinical_
+            at_zero = model.curves[:, :, 0] - model.knots[:, :1] * model.weights
+            parts[CLINICAL] = model.intercepts + at_zero.sum(axis=0)
         intercepts = self._joined(parts)
         if len(intercepts) == 1:
             return intercepts[0]

@@ -42,14 +42,13 @@ class Explainer:
     """Makes the tables of `explain` for one matrix's model, or for the clinical one.
 
     Attributes:
-        novelty: it gives the features' spreads, which effects that have `sizes` do without.
         classes: the names of the scores. A value or survival has one.
         power: that of the counts which the weights are on; None where they are on log values.
     """
 
     effects: Effects
     typical: Typical
-    novelty: Novelty | None
+    novelty: Novelty
     names: FeatureNames
     classes: tuple[str, ...]
     positive: str | None
@@ -86,15 +85,13 @@ class Explainer:
         """Each used feature's share of the weights, in standard deviations of the features in training."""
         sizes = self.effects.sizes
         if sizes is None:
-            assert self.novelty is not None
             features = self.effects.features
             spreads = np.sqrt(self.novelty.variances[features] + self.novelty.means[features].var(axis=1))
-            sizes = lengths(self._per_log) * spreads
+            sizes = _lengths(self._per_log) * spreads
         return sizes / (sizes.sum() or 1)
 
     def absent_share(self, present: np.ndarray) -> float:
         """How much of the model is lost without the other features: of its importance, or of what parts two classes."""
-        assert self.novelty is not None
         absent = ~present[self.effects.features]
         means = self.novelty.means[self.effects.features]
         shares = [self.importance[absent].sum()]
@@ -157,7 +154,7 @@ class Explainer:
         )
 
 
-def lengths(weights: np.ndarray) -> np.ndarray:
+def _lengths(weights: np.ndarray) -> np.ndarray:
     """How large each row of weights on the outputs is. Only the differences between classes count."""
     return abs(weights[:, 0]) if weights.shape[1] == 1 else weights.std(axis=1)
 

@@ -161,7 +161,7 @@ class JointModel(Model):
         assert isinstance(runs, JointRuns)
         flags = super()._flags(runs, assessment)
         if self.clinical is not None and runs.covariates is not None:
-            flags["covariate_out_of_range"] = self.clinical.is_far(runs.covariates).any(axis=0).tolist()
+            flags["covariate_out_of_range"] = [any(own) for own in self.clinical.is_far(runs.covariates).T]
         return flags
 
     def _columns(self, assessment: Assessment, times: Sequence[float] | None) -> dict[str, np.ndarray]:

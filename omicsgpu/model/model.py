@@ -330,8 +330,7 @@ class Model:
         """The table of `predict`, and its notices."""
         cohort = runs.cohort
         assessment = self.assess(runs, prevalence)
-        _, verdict, filled = assessment
-        messages = runs.notices(verdict)
+        messages = runs.notices(assessment.verdict)
         if runs.mix is not None:
             assumed = (
                 f"training's mix of {'classes' if self.classes else 'outcomes'}"
