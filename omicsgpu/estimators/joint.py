@@ -17,7 +17,7 @@ from omicsgpu.estimators.layout import Layout, taken
 from omicsgpu.messages import InputError, require_choice
 from omicsgpu.methods.base import Blendable, Prediction
 from omicsgpu.methods.clinical import Clinical, ClinicalModel
-from omicsgpu.methods.effects import Effects, curved, effects_of
+from omicsgpu.methods.effects import Effects, class_contrasts, effects_of
 from omicsgpu.methods.spec import Cost
 from omicsgpu.methods.stacking import Joining
 from omicsgpu.options import CLINICAL, MAIN_LAYER
@@ -59,7 +59,7 @@ class JointEstimator(Estimator):
         raise NotImplementedError
 
     @property
-    def _takes_counts(self) -> bool:  # type: ignore[override]
+    def _takes_counts(self) -> bool:
         return self.scale == "counts"
 
     def _table(self, X: Any, *, reset: bool) -> Any:
@@ -122,12 +122,10 @@ class JointEstimator(Estimator):
 
     def _fit_parts(self, X: Any, outcome: Outcome, groups: np.ndarray, covariates: Covariates | None) -> None:
         method = self._method()
-        wholes = {
-            name: Preprocessing("cpm", thins=True).fit_whole(
-                self._matrix(X, name, self._cost), outcome, groups
-            )[1]
-            for name in self.layout_.matrices
-        }
+        preprocessing = Preprocessing("cpm", thins=True)
+        wholes = {}
+        for name in self.layout_.matrices:
+            _, wholes[name] = preprocessing.fit_whole(self._matrix(X, name, self._cost), outcome, groups)
         self.fits_ = {
             name: MatrixFit(method.fit(whole), whole.study.source.common_depth)
             for name, whole in wholes.items()
@@ -177,8 +175,8 @@ class JointEstimator(Estimator):
         return self.part_weights_[name] * weights
 
     def _covariate_weights(self, clinical: ClinicalModel) -> np.ndarray:
-        features = clinical.model.features
-        return self._weights(curved(features, clinical.model), CLINICAL, len(features))
+        weights = self.part_weights_[CLINICAL] * clinical.weights.T
+        return weights if len(weights) == 1 else class_contrasts(weights)
 
     def _shaped(self, rows: np.ndarray) -> np.ndarray:
         """A row for each score, as this kind of estimator gives them."""

@@ -55,9 +55,9 @@ def _heading_of(columns: Columns, column: str) -> str:
     """Headings match whatever their punctuation, so the `>` of `age>=60` would otherwise be lost in silence."""
     heading = named(columns, column, "--where")
     for sign in _OPERATORS:
-        if column.startswith(sign) > heading.startswith(sign) or column.endswith(sign) > heading.endswith(
-            sign
-        ):
+        is_before = column.startswith(sign) and not heading.startswith(sign)
+        is_after = column.endswith(sign) and not heading.endswith(sign)
+        if is_before or is_after:
             raise InputError(f"--where cannot use the {sign!r} in {column!r}. {_FORMS}")
     return heading
 
@@ -82,5 +82,4 @@ def report_where(n_before: int, n_kept: int, findings: Findings) -> None:
     if not n_kept:
         raise InputError(NONE_LEFT)
     if n_kept < n_before:
-        findings.dropped.append(f"{counted(n_before - n_kept, 'sample')} by --where")
-        findings.notices.append(f"Left out {findings.dropped[-1]}.")
+        findings.leave_out(f"{counted(n_before - n_kept, 'sample')} by --where")

@@ -91,7 +91,7 @@ class Model:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """None for a value or survival."""
+        """Empty for a value or survival."""
         return tuple(self.about["cohort"].get("classes", ()))
 
     @property
@@ -235,7 +235,7 @@ class Model:
             return None
         assert isinstance(self.classifier, Panel) and isinstance(self.classifier.head, LinearHead)
         least = self.classifier.head.least
-        kept = 1 / (1 + np.exp(-self.cut.threshold))
+        kept = 1 / (1 + np.exp(-self.cut.threshold))  # The probability of the kept class at the threshold.
         log_odds = float(np.log(max(kept - least, 1e-300) / max(1 - least - kept, 1e-300)))
         return log_odds if self.classes[self.cut.kept] == self.about["cohort"]["positive"] else -log_odds
 
@@ -308,14 +308,29 @@ class Model:
         }
         return {"predicted": np.array(self.classes, object)[prediction.predicted], **probabilities}
 
+    def _flags(self, runs: Runs, assessment: Assessment) -> dict[str, list[bool]]:
+        """For each flag, whether each sample has it."""
+        cohort = runs.cohort
+        other_scale = (
+            runs.bridge is None
+            and self.preparation.normalize not in ("rank", ON_ITS_OWN)
+            and cohort.scale != self.preparation.scale
+        )
+        return {
+            "far_from_training": assessment.verdict.far.tolist(),
+            "other_laboratory": assessment.verdict.other_laboratory.tolist(),
+            "missing_features": assessment.filled.tolist(),
+            "other_scale": [other_scale] * cohort.n_samples,
+            "denoised": [cohort.denoised] * cohort.n_samples,
+        }
+
     def calls(
         self, runs: Runs, prevalence: Prevalence | None, times: Sequence[float] | None = None
     ) -> tuple[pd.DataFrame, list[str]]:
         """The table of `predict`, and its notices."""
         cohort = runs.cohort
         assessment = self.assess(runs, prevalence)
-        _, verdict, filled = assessment
-        messages = runs.notices(verdict)
+        messages = runs.notices(assessment.verdict)
         if runs.mix is not None:
             assumed = (
                 f"training's mix of {'classes' if self.classes else 'outcomes'}"
@@ -323,18 +338,7 @@ class Model:
                 else "the prevalence that was given"
             )
             messages.append(f"The samples were centred on their own mean, which assumes {assumed}.")
-        other_scale = (
-            runs.bridge is None
-            and self.preparation.normalize not in ("rank", ON_ITS_OWN)
-            and cohort.scale != self.preparation.scale
-        )
-        flagged = {
-            "far_from_training": verdict.far.tolist(),
-            "other_laboratory": verdict.other_laboratory.tolist(),
-            "missing_features": filled.tolist(),
-            "other_scale": [other_scale] * cohort.n_samples,
-            "denoised": [cohort.denoised] * cohort.n_samples,
-        }
+        flagged = self._flags(runs, assessment)
         table = pd.DataFrame(
             {
                 "sample": cohort.sample_ids,

@@ -29,6 +29,7 @@ _REASONS = 3
 _FLAGS = {
     "far_from_training": "unlike anything in training",
     "other_laboratory": "from another laboratory, or in other units",
+    "covariate_out_of_range": "a clinical number lies far outside its range in training",
     "missing_features": "some features were filled in",
     "other_scale": "on another scale than training",
     "denoised": "denoised with other samples",
@@ -60,7 +61,8 @@ def _terms(titles: np.ndarray, moves: np.ndarray, sign: int) -> str:
 
 @dataclass(frozen=True, eq=False)
 class PredictionPage:
-    """
+    """What the page shows, from which `html` makes it.
+
     Attributes:
         contributions: of the `listed_samples`.
         priors: the shares of the classes that the probabilities assume.
