@@ -12,7 +12,7 @@ from sklearn.ensemble import AdaBoostClassifier
 import omicsgpu as og
 from omicsgpu.cli import main
 from omicsgpu.device import memory
-from omicsgpu.evaluation.runner import held_out
+from omicsgpu.evaluation.runner import in_order
 from omicsgpu.methods.catalogue import CATALOGUE, PANEL_CLASSIFIERS, SELECTORS, WHOLE_METHODS
 from omicsgpu.methods.classify import library
 from omicsgpu.methods.spec import MethodSettings
@@ -78,9 +78,8 @@ def test_held_out_samples_change_nothing_that_is_learned(name, normalize, n_clas
         np.arange(60) % 7 > 0
     )
     sheet.loc[replaced, "label"] = "tumor"
-    scores = held_out({name: method(name)}, cohorts.sets_of(cohorts.read(values, sheet), TRAIN, normalize))[
-        name
-    ].scores
+    sets = cohorts.sets_of(cohorts.read(values, sheet), TRAIN, normalize)
+    scores = in_order(sets, [method(name).held_out(part) for part in sets.parts]).scores
     assert_allclose(scores[:2], held_out_scores(name, normalize, n_classes)[:2], rtol=0, atol=1e-6)
 
 

@@ -50,7 +50,9 @@ _READING: Flags = {
 }
 # The commands that take one matrix say so themselves, which is clearer than an unknown option.
 _READING_ONE: Flags = _READING | {"--layer": {"action": "append", "help": SUPPRESS}}
-_DEVICE: Flags = {"--device": {"choices": options.DEVICES, "help": "default: auto, a GPU if one works"}}
+_DEVICE: Flags = {
+    "--device": {"choices": options.DEVICES, "help": "default: auto, whichever should be faster"}
+}
 _MEMORY: Flags = {
     "--memory": {"metavar": "SIZE", "help": "such as 2GB, on the host and the GPU (default: what is free)"}
 }
@@ -278,16 +280,16 @@ _COMMANDS: dict[str, tuple[str, Flags, dict[str, Flags]]] = {
 def parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="omicsgpu",
-        description="Classify RNA-seq cohorts and find marker genes, on a GPU or a CPU, with no leaks.",
+        description="Predict classes, values or survival from RNA-seq cohorts, and find marker genes, with no leaks.",
     )
     root.add_argument("--version", action="version", version=f"omicsgpu {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, own, shared) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, argument_default=SUPPRESS)
-        for group, flags in [
-            (command, own),
-            *((command.add_argument_group(t), f) for t, f in shared.items()),
-        ]:
+        for flag, settings in own.items():
+            command.add_argument(flag, **settings)
+        for title, flags in shared.items():
+            group = command.add_argument_group(title)
             for flag, settings in flags.items():
                 group.add_argument(flag, **settings)
     return root
