@@ -19,6 +19,7 @@ settings.load_profile("quick")
 SLOW = (
     "tests/gpu/test_compile.py::test_kernels_compile_without_spills[wave",
     "tests/gpu/test_emulator.py::test_kernels_pass_under_the_sanitizers",
+    "tests/gpu/test_emulator.py::test_removing_any_one_barrier_fails_the_check",
     "tests/gpu/test_emulator.py::test_the_sanitizers_catch",
     "tests/gpu/test_gpu_check.py",
     "tests/test_benchmarks.py",

@@ -40,6 +40,7 @@ def test_batch_none_turns_the_centring_off():
     assert accuracies(*batched(40, 20, 4), batch="none")[0] > 0.7
 
 
+@pytest.mark.slow
 def test_train_and_the_panels_score_chance_too():
     nulls = [cohorts.read(*batched(40, 20, 4, seed=seed)) for seed in range(10)]
     trained = [og.train(null).about["metrics"]["auto"]["balanced_accuracy"]["mean"] for null in nulls]

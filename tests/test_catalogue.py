@@ -28,7 +28,10 @@ SETTINGS = MethodSettings(top=4)
 
 # Every method meets a fitted normalisation. Those with code of their own meet them all, and three classes.
 CORE = [*WHOLE_METHODS, *(f"{selector}-gp" for selector in SELECTORS)]
-CASES = [(name, "tmm", 2) for name in CATALOGUE] + [
+EACH_PART = [*CORE, *(f"gra-{name}" for name in PANEL_CLASSIFIERS if name != "gp")]
+CASES = [(name, "tmm", 2) for name in EACH_PART]
+CASES += [pytest.param(name, "tmm", 2, marks=pytest.mark.slow) for name in CATALOGUE if name not in EACH_PART]
+CASES += [
     pytest.param(name, normalize, 3 if normalize in ("cpm", "rank") else 2, marks=pytest.mark.slow)
     for name in CORE
     for normalize in NORMALIZATIONS
@@ -116,7 +119,7 @@ def test_file_order_chunks_and_batches_change_nothing(monkeypatch, name, normali
 @pytest.mark.parametrize(
     ("normalize", "n_classes"), [pytest.param("cpm", 3, marks=pytest.mark.slow), ("tmm", 2)]
 )
-@pytest.mark.parametrize("name", [*CORE, *(f"gra-{name}" for name in PANEL_CLASSIFIERS if name != "gp")])
+@pytest.mark.parametrize("name", EACH_PART)
 def test_cuda_gives_the_cpus_scores(cuda, name, normalize, n_classes):
     expected = held_out_scores(name, normalize, n_classes)
     folds = folds_of(normalize, n_classes, device="cuda")

@@ -119,6 +119,12 @@ def test_every_other_command_runs(data, tmp_path, capsys):
     assert not logging.getLogger("omicsgpu").handlers
 
 
+def test_the_demo_runs(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path), "--no-report"]) == 0
+    assert "dca-svm" in capsys.readouterr().out
+    assert (tmp_path / "metrics.json").is_file()
+
+
 def spoil_value(values, sheet):
     values = values.astype(object)
     values.iloc[3, 5] = "12x"
@@ -205,6 +211,7 @@ def test_a_terminal_gets_progress_bars(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_doctor_compares_each_kernel_and_can_fail(cuml_stand_in, monkeypatch):
     monkeypatch.setattr(doctor, "_TRIAL_SHAPE", (40, 200))
     found = og.doctor(device="cuda")

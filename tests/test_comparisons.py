@@ -105,6 +105,7 @@ def test_the_svm_on_a_panel_of_everything_is_the_svm():
     assert_allclose(panel, plain, rtol=0, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_noise_scores_chance():
     results = [
         og.evaluate(cohorts.cohort(60, 150, effect=0, counts=True, seed=seed), methods=METHODS, **QUICK)

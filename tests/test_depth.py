@@ -44,12 +44,14 @@ def test_a_thinned_class_scores_chance(share):
     assert np.mean(scores, axis=0).max() <= 0.58
 
 
+@pytest.mark.slow
 def test_tmm_does_not_bring_the_depth_back():
     nulls = [thinned(low_counts(seed), 0.25, seed) for seed in range(6)]
     results = [og.evaluate(counts, samples=sheet, repeats=1, normalize="tmm") for counts, sheet in nulls]
     assert max(np.mean([cohorts.mean(own, method) for own in results]) for method in DEFAULT_METHODS) <= 0.58
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tcga_kirc_mirna", "montpick"])
 def test_depth_alone_makes_no_markers(shared, name):
     counts = cohorts.real(shared, name).to_frame()[:200]

@@ -130,6 +130,7 @@ def test_the_svm_on_real_cohorts_is_scikit_learns(shared, name, scale):
         assert list(peer.predict(values.loc[test["sample"]].to_numpy())) == list(test["predicted"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "published", "error"), [("cervical", 93.43, 1.28), ("montpick", 96.77, 0.71)]
 )

@@ -101,6 +101,7 @@ def test_too_much_that_is_absent_is_refused(method, allow_missing):
             model.predict(part, allow_missing=allow_missing)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "panel", "svm", "gra-gp"])
 @pytest.mark.parametrize(("option", "share"), [("specificity", 0.9), ("sensitivity", 0.8)])
 def test_an_operating_point_is_reached_on_held_out_samples(method, option, share):

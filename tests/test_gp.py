@@ -186,6 +186,7 @@ def test_gradient_matches_finite_differences(small_limits, n_samples):
     assert_allclose(gradient, differences, rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shift", "given"), [(0, {}), (1, {}), (6, {}), (1, {"length_scale": 1.5}), (1, {"signal_sd": 0.8})]
 )

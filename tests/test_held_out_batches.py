@@ -98,6 +98,7 @@ def test_a_batch_is_not_centred_so_its_threshold_moves_and_its_auc_stays():
     assert result.warning.startswith("With batch 'b0' held out")
 
 
+@pytest.mark.slow
 def test_batches_that_mean_nothing_seldom_raise_the_alarm():
     cases = [studies([(12, 12)] * (2 + seed % 3), shared=0.5, seed=seed) for seed in range(20)]
     assert sum(evaluated(*case).held_out_batches.much_worse for case in cases) <= 1

@@ -256,6 +256,7 @@ def test_the_real_pairs(shared):
     assert (np.mean(accuracies, axis=0) >= [0.75, 0.82]).all()
 
 
+@pytest.mark.slow
 def test_a_breast_model_flags_other_tissues(shared):
     breast = cohorts.real(shared, "tcga_brca_paired", scale="log")
     trained = og.train(breast.select(np.arange(160)))

@@ -140,6 +140,7 @@ def test_noise_scores_chance(change):
     assert (scores("value", range(6), **noise) <= 0).all()
 
 
+@pytest.mark.slow
 @each_kind
 def test_noise_costs_a_good_part_under_two_points(kind):
     clinical = scores(kind, range(6), genes=0, protein=0, with_clinical=True)
@@ -283,6 +284,7 @@ def test_intervals_hold_chance_on_noise():
     assert ((bounds[:, 0] < 0.5) & (bounds[:, 1] > 0.5)).mean() >= 0.92
 
 
+@pytest.mark.slow
 def test_a_joint_model_reaches_its_specificity():
     counts, _, sheet = outcome_frames(1400, 40)
     options = {"label": "label", "covariates": "age", "specificity": 0.9}

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import omicsgpu as og
 
 ROOT = Path(__file__).parents[1]
@@ -73,6 +75,7 @@ def installed(target, site):
     return {path.relative_to(site): path.read_bytes() for path in paths if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_wheel_and_git_install_one_package_which_runs_the_demo_and_has_its_kernels(tmp_path):
     source = tmp_path / "source"
     site = tmp_path / "site"

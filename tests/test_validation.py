@@ -122,6 +122,7 @@ def test_permutations_respect_patients_and_batches(seed):
     assert among["before"].equals(among["after"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("structure", ["plain", "batches"])
 def test_p_values_are_uniform_under_the_null(structure):
     values = []
@@ -164,6 +165,7 @@ def test_the_audit_of_montpick(shared):
     assert result.checks.set_index("check").loc["batch_only", "balanced_accuracy"] == 1
 
 
+@pytest.mark.slow
 def test_the_audit_of_sorted_noise():
     values, sheet = cohorts.frames(160, 2000, effect=0)
     names = dict(zip(values.index, np.random.default_rng(0).permutation(values.index), strict=True))
