@@ -7,6 +7,7 @@ import numpy as np
 
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import PATIENT_HEADINGS, SAMPLE_HEADINGS, cleaned, could_hold_classes
+from omicsgpu.data.covariate_shapes import wild_entries
 from omicsgpu.data.covariates import Coding, Covariates, measurements_in
 from omicsgpu.data.events import split_event
 from omicsgpu.data.giveaways import giveaway
@@ -70,7 +71,24 @@ def covariates_of(
     coding = Coding(texts(name for name, _ in terms), texts(level for _, level in terms), texts(signed))
     values, told = coding.read(cohort)
     notices += told
-    return Covariates(coding, values)
+    covariates = Covariates(coding, values)
+    _note_wild_entries(cohort, covariates, notices)
+    return covariates
+
+
+def _note_wild_entries(cohort: Cohort, covariates: Covariates, notices: list[str]) -> None:
+    shown = [
+        f"in {name!r}, {shown_entries(cohort, name, is_wild)}"
+        for name, is_wild in zip(covariates.coding.columns.tolist(), wild_entries(covariates), strict=True)
+        if is_wild.any()
+    ]
+    if shown:
+        notices.append(
+            notice(
+                f"Some covariates have wild entries, far from all the usual ones: {'; '.join(shown)}. Models limit "
+                "them, and the tests of markers leave those samples out. Correct any mistake, or write NA."
+            )
+        )
 
 
 def _refuse_role(cohort: Cohort, name: str, columns: Mapping[str, str | None]) -> None:

@@ -1,10 +1,11 @@
 """From a sample sheet to the outcome, covariates, patients and batches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from omicsgpu.data.batches import batch_codes, centred_batches, is_confounded
+from omicsgpu.data.batches import batch_codes, centred_batches, is_confounded, note_outcome_by_batch
 from omicsgpu.data.cohort import Cohort
 from omicsgpu.data.columns import codes_of
 from omicsgpu.data.covariate_columns import covariates_of
@@ -12,7 +13,7 @@ from omicsgpu.data.covariates import Covariates
 from omicsgpu.data.matrix import spans
 from omicsgpu.data.outcome import Classes, Outcome
 from omicsgpu.data.outcome_columns import read_outcome, require_learnable
-from omicsgpu.data.replicates import PROFILES, SAMPLE_IDS, find_replicates, merged
+from omicsgpu.data.replicates import PROFILES, SAMPLE_IDS, distinctive_samples, find_replicates, merged
 from omicsgpu.data.roles import entries_for
 from omicsgpu.messages import InputError, counted, listing, notice
 
@@ -81,13 +82,20 @@ def design_of(cohort: Cohort) -> Design:
         notices.append(notice(f"Took {lacking} to be unrelated to all others: {listing(alone)}."))
     patients = np.arange(len(order)) if people is None else codes_of(people)
     batches = None if runs is None else codes_of(runs)
-    groups = _join_twins(cohort, patients, notices)
+    matrices = _matrices(cohort)
+    groups = patients
+    for matrix in matrices:
+        groups = _join_twins(matrix, groups, notices)
     confounded = runs is not None and is_confounded(runs, outcome, notices)
     centred = None if runs is None or confounded else centred_batches(runs, outcome, notices)
     if "group" not in cohort.roles and cohort.n_features:
         # A whole class is alike for being one, but samples with one value or time may well be replicates.
         labels = outcome.labels if isinstance(outcome, Classes) else np.zeros(len(order), int)
-        groups = _join_replicates(cohort, labels, groups, centred, columns, notices)
+        has_patients = columns["group"] is not None
+        for matrix in matrices:
+            groups = _join_replicates(matrix, labels, groups, centred, columns, notices, has_patients)
+    if centred is not None:
+        note_outcome_by_batch(centred, outcome, groups, notices)
     covariates = covariates_of(cohort, outcome, groups, outcome_columns, notices)
     return Design(
         cohort=cohort,
@@ -113,10 +121,33 @@ def refuse_denoised(cohort: Cohort) -> None:
         )
 
 
-def _join_twins(cohort: Cohort, groups: np.ndarray, notices: list[str]) -> np.ndarray:
-    """Merge the groups of samples whose values are all equal."""
-    alike = np.arange(cohort.n_samples)
-    kinds = np.zeros(cohort.n_samples, np.intp)
+class _Searched(NamedTuple):
+    """A matrix in which to look for twins. `layer` is "" for the main one, all of whose samples are distinctive."""
+
+    cohort: Cohort
+    layer: str
+    is_distinctive: np.ndarray
+
+    @property
+    def where(self) -> str:
+        return f" in the layer {self.layer!r}" if self.layer else ""
+
+
+def _matrices(cohort: Cohort) -> list[_Searched]:
+    layers = [
+        _Searched(replace(layer, sheet=cohort.sheet), name, distinctive_samples(layer))
+        for name, layer in sorted(cohort.layers.items())
+    ]
+    return [_Searched(cohort, "", np.ones(cohort.n_samples, bool)), *layers]
+
+
+def _join_twins(matrix: _Searched, groups: np.ndarray, notices: list[str]) -> np.ndarray:
+    """Merge the groups of samples whose values are all equal. A layer's are named only if that is news."""
+    cohort = matrix.cohort
+    alike = np.flatnonzero(matrix.is_distinctive)
+    kinds = np.zeros(len(alike), np.intp)
+    if not len(alike):
+        return groups
     for span in spans(cohort.values.shape, _TWIN_BLOCK_VALUES):
         profiles = cohort.values[span].T[alike] + 0  # Adding zero turns -0.0 into 0.0.
         kinds = codes_of(zip(kinds.tolist(), map(np.ndarray.tobytes, profiles), strict=True))
@@ -126,24 +157,31 @@ def _join_twins(cohort: Cohort, groups: np.ndarray, notices: list[str]) -> np.nd
         if not len(alike):
             return groups
     twins = [alike[kinds == kind] for kind in np.unique(kinds)]
-    sets = [" = ".join(cohort.sample_ids[members]) for members in twins]
-    notices.append(notice(f"{len(alike):,} samples share a profile, and stay in one fold: {listing(sets)}."))
+    twins = [members for members in twins if not matrix.layer or np.ptp(groups[members])]
+    if twins:
+        sets = listing([" = ".join(cohort.sample_ids[members]) for members in twins])
+        n_samples = sum(map(len, twins))
+        notices.append(
+            notice(f"{n_samples:,} samples share a profile{matrix.where}, and stay in one fold: {sets}.")
+        )
     return merged(groups, twins)
 
 
 def _join_replicates(
-    cohort: Cohort,
+    matrix: _Searched,
     labels: np.ndarray,
     groups: np.ndarray,
     batches: np.ndarray | None,
     columns: dict[str, str | None],
     notices: list[str],
+    has_patients: bool,
 ) -> np.ndarray:
     """Merge the groups of replicates that the profiles show, and say which. `columns` gains their source."""
+    cohort = matrix.cohort
     spare = {name: entries for name, entries in cohort.sheet.items() if name not in columns.values()}
     codes = None if batches is None else batch_codes(batches)
     groups, found = find_replicates(
-        cohort, labels, groups, codes, spare, has_patients=columns["group"] is not None
+        cohort, labels, groups, codes, spare, has_patients=has_patients, is_distinctive=matrix.is_distinctive
     )
     for source, sets in found.items():
         columns["group"] = columns["group"] or source
@@ -152,7 +190,7 @@ def _join_replicates(
         shown = listing([" + ".join(cohort.sample_ids[members]) for members in sets], 3)
         notices.append(
             notice(
-                f"Grouped {counted(len(sets), 'set')} of replicates, whose samples {reason}: {shown}. "
+                f"Grouped {counted(len(sets), 'set')} of replicates, whose samples {reason}{matrix.where}: {shown}. "
                 "--group overrides this."
             )
         )

@@ -44,6 +44,8 @@ _NEAR_SHARE = 0.12
 """A column's replicates may rank this far down each other's neighbours. A stem, being a guess, gets no such slack."""
 _LEVEL = 1e-3
 _MOST_WORDS = 8
+_FEWEST_VALUES = 10
+_DENSE_SHARE = 0.25
 
 
 def merged(groups: np.ndarray, sets: list[np.ndarray]) -> np.ndarray:
@@ -107,6 +109,28 @@ def _are_near(directions: np.ndarray, sets: list[np.ndarray], groups: np.ndarray
     return gammaincc(n_comparisons, evidence) < _LEVEL
 
 
+def _sampled_rows(cohort: Cohort) -> np.ndarray:
+    """Some features × samples, taken evenly in the order of the features' IDs."""
+    n_features = min(cohort.n_features, max(_SAMPLED_VALUES // cohort.n_samples, _LEAST_SAMPLED))
+    places = np.linspace(0, cohort.n_features - 1, n_features).astype(int)
+    features = np.argsort(cohort.feature_ids, kind="stable")[places]
+    return take_features(cohort.values, np.sort(features))[np.argsort(np.argsort(features))]
+
+
+def distinctive_samples(layer: Cohort) -> np.ndarray:
+    """Which samples have a profile in this layer that no unrelated sample would match.
+
+    A few mutations or copy numbers are no such profile, and nor is one that was filled in for many samples.
+    Genotypes are: they take few values, but much of each profile is not the usual one.
+    """
+    rows = _sampled_rows(layer)
+    n_values = 1 + np.count_nonzero(np.diff(np.sort(rows, axis=0), axis=0), axis=0)
+    n_unusual = np.count_nonzero(rows != np.quantile(rows, 0.5, axis=1, method="lower")[:, None], axis=0)
+    is_varied = (n_values >= _FEWEST_VALUES) | (n_unusual >= max(FEWEST_FEATURES, _DENSE_SHARE * len(rows)))
+    kinds = codes_of(map(np.ndarray.tobytes, rows.T))
+    return is_varied & (np.bincount(kinds)[kinds] <= _LARGEST_SIZE)
+
+
 @dataclass(frozen=True, eq=False)
 class _Profiles:
     """`values` are samples × some features: log values, centred both ways."""
@@ -115,12 +139,9 @@ class _Profiles:
 
     @classmethod
     def of(cls, cohort: Cohort, batches: np.ndarray | None) -> "_Profiles":
-        """Features are taken evenly in the order of their IDs. A batch is alike too, so each is centred."""
-        n_features = min(cohort.n_features, max(_SAMPLED_VALUES // cohort.n_samples, _LEAST_SAMPLED))
-        places = np.linspace(0, cohort.n_features - 1, n_features).astype(int)
-        features = np.argsort(cohort.feature_ids, kind="stable")[places]
-        rows = take_features(cohort.values, np.sort(features))[np.argsort(np.argsort(features))]
-        values = rows.T.astype(np.float64)
+        """A batch is alike too, so each is centred."""
+        values = _sampled_rows(cohort).T.astype(np.float64)
+        n_features = values.shape[1]
         if cohort.scale == "counts":
             values *= (np.median(cohort.library_size) / np.maximum(cohort.library_size, 1e-9))[:, None]
         if cohort.scale != "log":
@@ -211,10 +232,12 @@ def find_replicates(
     columns: Mapping[str, np.ndarray],
     *,
     has_patients: bool,
+    is_distinctive: np.ndarray,
 ) -> tuple[np.ndarray, dict[str, list[np.ndarray]]]:
     """The groups with replicates joined, and the sets that each of `columns`, `SAMPLE_IDS` or `PROFILES` joined.
 
-    Where the patients are known, what else the IDs share is a site or a plate.
+    Where the patients are known, what else the IDs share is a site or a plate. Only samples that are
+    distinctive are joined for their profiles alone.
     """
     profiles = _Profiles.of(cohort, batches)
     guesses = [(name, codes_of(cleaned(columns[name]))) for name in sorted(columns)]
@@ -239,7 +262,7 @@ def find_replicates(
         # Centring a small batch adds its other samples' noise, which can hide a twin in another batch.
         twins += [own for own in _Profiles.of(cohort, None).near_duplicates(labels) if np.ptp(batches[own])]
     for members in twins:
-        if new([members]):
+        if is_distinctive[members].all() and new([members]):
             found.setdefault(PROFILES, []).append(members)
             groups = merged(groups, [members])
     return groups, found

@@ -101,7 +101,14 @@ def _test_piece(model: CoxModel, likelihood: PartialLikelihood, values: Array) -
     if len(doubted := np.flatnonzero(disagreement > np.log(_MOST_DISAGREEMENT))):
         wild = doubted[_are_wild(to_host(values[device.put(doubted)]), model)]
         strength[wild] = of_ratio[wild]
-    return [z, strength, fits.coefficients[:, 0], np.sqrt(fits.variances[:, 0]), to_host(spreads)]
+    errors = np.sqrt(fits.variances[:, 0]) / model.shrinkage
+    return [
+        z * model.shrinkage,
+        strength * model.shrinkage,
+        fits.coefficients[:, 0],
+        errors,
+        to_host(spreads),
+    ]
 
 
 def _test_chunk(model: CoxModel, shift: np.ndarray | None, chunk: Chunk) -> np.ndarray:

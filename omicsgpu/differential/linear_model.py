@@ -1,7 +1,7 @@
 """The linear model of a class or a value that a design allows, with its patients, batches and covariates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -42,6 +42,13 @@ class LinearModel:
         """Samples × contrasts: the weights on a feature's values that estimate them, by ordinary least squares."""
         weights = (contrasts @ np.linalg.pinv(within_blocks(self.columns, self.blocks))).T
         return weights if self.pooling is None else self.pooling.T @ weights
+
+    def among(self, is_used: np.ndarray) -> "LinearModel":
+        """As a model of more samples, of which only those that it was made from take part."""
+        if is_used.all():
+            return self
+        choosing = sparse.eye_array(len(is_used), format="csr")[is_used]
+        return replace(self, pooling=choosing if self.pooling is None else self.pooling @ choosing)
 
     @property
     def degrees_of_freedom(self) -> int:

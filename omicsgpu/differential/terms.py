@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from omicsgpu.data.covariate_shapes import logs_if_skewed
 from omicsgpu.data.covariates import Covariates
 
 
@@ -47,25 +48,32 @@ class Adjustment:
     """Covariates as a model takes them.
 
     Attributes:
-        columns: samples × terms, standardised, with blanks at the mean. A category's first level has no term.
+        columns: samples × terms, standardised. A category's first level has no term. A skewed number has
+            a second one for its log, since it may act through either.
         sources: each term's column of the sheet.
+        is_level: whether each term is a level of a category.
     """
 
     columns: np.ndarray
     sources: np.ndarray
+    is_level: np.ndarray
 
     @classmethod
     def of(cls, covariates: Covariates | None, n_samples: int) -> "Adjustment":
+        """From covariates with no blanks."""
         if covariates is None:
-            return cls(np.empty((n_samples, 0)), np.empty(0, object))
+            return cls(np.empty((n_samples, 0)), np.empty(0, object), np.empty(0, bool))
         coding = covariates.coding
         is_first = np.isin(np.arange(len(coding.columns)), np.unique(coding.columns, return_index=True)[1])
-        has_term = (coding.levels == "") | ~is_first
-        values = np.ma.masked_invalid(covariates.values[has_term].T)
+        terms = np.flatnonzero((coding.levels == "") | ~is_first).tolist()
+        logs = {term: own for term in terms if (own := logs_if_skewed(covariates.values[term])) is not None}
+        values = np.column_stack([*covariates.values[terms], *logs.values()])
+        terms += logs
         # Taking the least value off first leaves a constant exactly nothing.
         values = values - values.min(axis=0)
-        standardised = (values - values.mean(axis=0)) / values.std(axis=0)
-        return cls(standardised.filled(0), coding.columns[has_term])
+        spreads = values.std(axis=0)
+        standardised = (values - values.mean(axis=0)) / np.where(spreads > 0, spreads, 1)
+        return cls(standardised, coding.columns[terms], coding.levels[terms] != "")
 
     def names(self, kept: np.ndarray) -> list[str]:
         """The covariates that have a term among those `kept`."""

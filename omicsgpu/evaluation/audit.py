@@ -139,15 +139,15 @@ class Probes:
         }
         return {name: self.svm_on(published_dca(*case, settings)) for name, case in cases.items()}
 
-    def duplicates(self) -> list[tuple[int, int, float]]:
-        """Pairs of samples that are equal or nearly so, with their distance over that to other patients nearby."""
-        gram = to_host(uncentred(self.whole.samples()).gram(GramSummary()))
+    def duplicates(self, whole: Folds) -> list[tuple[int, int, float]]:
+        """Pairs that are equal or nearly so in one matrix, with their distance over that to other patients nearby."""
+        gram = to_host(uncentred(whole.samples()).gram(GramSummary()))
         distances = np.sqrt(np.maximum(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram, 0))
         related = self.design.groups == self.design.groups[:, None]
         place = min(_NEIGHBOUR, len(np.unique(self.design.groups)) - 1) - 1
         nearby = np.partition(np.where(related, np.inf, distances), place, axis=1)[:, place]
         distances /= np.maximum(np.minimum(nearby, nearby[:, None]), 1e-300)
         # With few features some pairs are close by chance, and only equal ones mean anything.
-        limit = TWIN_SHARE if self.design.cohort.n_features >= FEWEST_FEATURES else 1e-5
+        limit = TWIN_SHARE if whole.study.source.n_features >= FEWEST_FEATURES else 1e-5
         first, second = np.nonzero(np.triu(distances < limit, 1))
         return [(int(a), int(b), float(distances[a, b])) for a, b in zip(first, second, strict=True)]

@@ -17,6 +17,7 @@ from omicsgpu.data.outcome import Classes, Outcome
 from omicsgpu.data.outcome_columns import read_outcome
 from omicsgpu.data.roles import entries_for, labels_of
 from omicsgpu.engine.source import Source
+from omicsgpu.evaluation.outcome_scales import other_scale
 from omicsgpu.evaluation.results import Validation
 from omicsgpu.messages import InputError, counted, listing
 from omicsgpu.methods.base import Prediction
@@ -150,6 +151,8 @@ class External:
                 f"Both cohorts have samples or patients named {listing(sorted(alike))}. "
                 "If they are the same people, this is no external test."
             )
+        if scale_notice := other_scale(design.outcome.record(), outcome):
+            notify(scale_notice)
         sizes = outcome.record().get("classes", {})
         if absent := [name for name, size in sizes.items() if not size]:
             notify(

@@ -7,7 +7,9 @@ import numpy as np
 
 from omicsgpu.data.columns import cleaned, named
 from omicsgpu.data.design import Design
+from omicsgpu.data.outcome import Survival
 from omicsgpu.data.roles import entries_for
+from omicsgpu.evaluation.survival_metrics import has_comparable_pair
 from omicsgpu.messages import InputError, counted, listing
 from omicsgpu.study.splits import Splits
 
@@ -119,4 +121,17 @@ def _checked(
             raise InputError(
                 f"Holding out {title} leaves no sample of {listing(lost)} to train on. Use a number of --folds."
             )
+    _require_pairs(design, tests)
     return Splits(*_numbered(tests), trains, tests)
+
+
+def _require_pairs(design: Design, tests: np.ndarray) -> None:
+    outcome = design.outcome
+    if isinstance(outcome, Survival) and not any(
+        has_comparable_pair(outcome.take(np.flatnonzero(test))) for test in tests
+    ):
+        raise InputError(
+            "No fold holds out a sample with an event together with one that was followed longer, as when each "
+            "holds one patient. The concordance compares such pairs within a fold, since each fold has its own "
+            "model. Make the folds larger, or use a number of --folds."
+        )

@@ -8,6 +8,7 @@ import numpy as np
 
 from omicsgpu.data.design import Design
 from omicsgpu.evaluation.experiment import Experiment
+from omicsgpu.evaluation.metrics import defined_mean
 from omicsgpu.evaluation.runner import tested
 from omicsgpu.evaluation.scheme import Scheme
 from omicsgpu.evaluation.scoring import headline_by_repeat, headline_name
@@ -137,7 +138,7 @@ class _Permutations:
             headline_by_repeat(outcome, splits, tested(prediction, splits))
             for prediction in experiment.held_out(outcome, splits.train).values()
         ]
-        return np.reshape(by_repeat, (len(by_repeat), len(numbers), n_repeats)).mean(axis=2).T
+        return defined_mean(np.reshape(by_repeat, (len(by_repeat), len(numbers), n_repeats)), 2).T
 
 
 def permutation_tests(
@@ -157,5 +158,5 @@ def permutation_tests(
     tests = {}
     for name, permuted in zip(experiment.entries, np.vstack(batches).T, strict=True):
         real = headline_by_repeat(design.outcome, splits, Prediction.joined(predictions[name]))
-        tests[name] = PermutationTest(float(real.mean()), permuted, headline_name(design.outcome))
+        tests[name] = PermutationTest(float(defined_mean(real, 0)), permuted, headline_name(design.outcome))
     return tests

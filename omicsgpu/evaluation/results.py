@@ -48,6 +48,7 @@ class Validation:
         outcome, sample_ids, groups: of the samples that `splits` point to.
         predictions: for each method, one for each split.
         baseline: likewise, of a method that does not look at the samples. It may be empty.
+        longest_trained: for survival, the longest time in a training cohort other than this one.
     """
 
     outcome: Outcome
@@ -57,6 +58,7 @@ class Validation:
     predictions: Mapping[str, Sequence[Prediction]]
     baseline: Sequence[Prediction]
     seed: int
+    longest_trained: float = np.inf
 
     @classmethod
     def of(
@@ -86,7 +88,9 @@ class Validation:
         everyone = np.arange(len(design.groups))
         baseline = SCORINGS[outcome.kind].baseline(design.outcome, everyone, len(groups))
         predictions = {title: [prediction] for title, prediction in predicted.items()}
-        return cls(outcome, sample_ids, groups, all_held_out(len(groups)), predictions, [baseline], seed)
+        splits = all_held_out(len(groups))
+        longest = design.outcome.record().get("longest_time", np.inf)
+        return cls(outcome, sample_ids, groups, splits, predictions, [baseline], seed, longest)
 
     def of_split(self, place: int) -> "Validation":
         """One split alone, with no baseline."""
@@ -108,7 +112,7 @@ class Validation:
 
     @cached_property
     def scoring(self) -> Scoring[Any]:
-        return SCORINGS[self.outcome.kind](self.outcome, self.groups, list(self.splits))
+        return SCORINGS[self.outcome.kind](self.outcome, self.groups, list(self.splits), self.longest_trained)
 
     @cached_property
     def weights(self) -> np.ndarray:

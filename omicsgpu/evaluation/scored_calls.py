@@ -13,6 +13,7 @@ from omicsgpu.data.names import folded
 from omicsgpu.data.outcome import Classes, Outcome, Survival
 from omicsgpu.data.outcome_columns import read_outcome
 from omicsgpu.data.roles import OUTCOME_ROLES, entries_for, known_labels, label_entries, with_columns
+from omicsgpu.evaluation.outcome_scales import other_scale
 from omicsgpu.evaluation.results import Validation, all_held_out, nested
 from omicsgpu.messages import InputError, counted, listing, notice
 from omicsgpu.methods.base import Prediction
@@ -95,6 +96,7 @@ class ScoredCalls:
     column: str
     labels: np.ndarray
     validation: Validation
+    notices: list[str]
 
     @classmethod
     def of(cls, model: Model, cohort: Cohort, calls: pd.DataFrame) -> "ScoredCalls | None":
@@ -103,6 +105,8 @@ class ScoredCalls:
         known = _classes(model, cohort, calls) if model.classes else _measured(model, cohort, calls)
         if known is None:
             return None
+        trained = model.about["cohort"]
+        scale_notice = other_scale(trained, known.outcome)
         rows = known.rows
         patients = entries_for(cohort, "group")[1]
         settings = model.about["settings"]
@@ -114,8 +118,9 @@ class ScoredCalls:
             predictions={settings.get("title", settings["method"]): [known.prediction]},
             baseline=known.baseline,
             seed=settings["seed"],
+            longest_trained=trained.get("longest_time", np.inf),
         )
-        return cls(known.column, known.texts, validation)
+        return cls(known.column, known.texts, validation, [notice(scale_notice)] if scale_notice else [])
 
     @cached_property
     def record(self) -> dict[str, Any]:

@@ -37,6 +37,8 @@ class Scoring(ABC, Generic[Kind]):
     outcome: Kind
     groups: np.ndarray
     splits: Sequence[Split]
+    longest_trained: float = math.inf
+    """For survival, the longest time in a training cohort other than this one."""
 
     headline: ClassVar[str]
     """The metric that leads a report, and that permutations test."""
@@ -202,7 +204,7 @@ class SurvivalScoring(Scoring[Survival]):
 
     @cached_property
     def follow_up(self) -> FollowUp:
-        return FollowUp(self.outcome)
+        return FollowUp(self.outcome, self.longest_trained)
 
     @staticmethod
     def baseline(cohort: Survival, train: np.ndarray, n_samples: int) -> Prediction:

@@ -28,6 +28,11 @@ def _exits(outcome: Survival) -> np.ndarray:
     return np.where(outcome.event, outcome.time, np.nextafter(outcome.time, np.inf))
 
 
+def has_comparable_pair(outcome: Survival) -> bool:
+    exits = _exits(outcome)
+    return bool((exits[outcome.event] < exits.max()).any())
+
+
 def kaplan_meier(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct times, and the chance of no event up to and including each.
 
@@ -44,11 +49,14 @@ class FollowUp:
     """How long the scored samples were followed. Those that remain are weighted to stand for the censored ones."""
 
     outcome: Survival
+    longest_trained: float = np.inf
+    """A model knows nothing of later times."""
 
     @cached_property
     def horizon(self) -> float:
         """Uno's concordance and the Brier score go up to this time."""
-        return float(np.quantile(self.outcome.time, 1 - FOLLOWED_AT_HORIZON, method="lower"))
+        followed = np.quantile(self.outcome.time, 1 - FOLLOWED_AT_HORIZON, method="lower")
+        return float(min(followed, self.longest_trained))
 
     @cached_property
     def _censoring(self) -> tuple[np.ndarray, np.ndarray]:

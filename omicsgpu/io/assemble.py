@@ -80,6 +80,8 @@ def assemble(
         # A store's sheet was joined to it, and did not come in one table with the features.
         is_merged = sheet is None and not table.is_screened
         cohort = _without_outcomes(cohort, is_merged, findings)
+        for name, layer in cohort.layers.items():
+            note_outcomes_in(name, layer, cohort, findings)
     cohort = rows.given_to(_screened(cohort, table, options, findings))
     places = None if options.get("annotation") is None else places_in(table.rows.notes)
     return cohort, None if places is None else places[rows.rows_of(cohort)]
@@ -134,6 +136,13 @@ def _without_outcomes(cohort: Cohort, is_merged: bool, findings: Findings) -> Co
     findings.notices.append(f"Left out, as copies of the outcome, {copies}.")
     is_kept = ~np.isin(np.arange(len(names)), rows)
     return replace(cohort, values=_rows_of(cohort.values, is_kept), feature_ids=names[is_kept])
+
+
+def note_outcomes_in(name: str, layer: Cohort, main: Cohort, findings: Findings) -> None:
+    """Name the features that only code the outcome, in a layer whose samples are the main matrix's."""
+    own = Findings()
+    _without_outcomes(replace(layer, sheet=main.sheet, roles=main.roles), False, own)
+    findings.notices += [f"In the layer {name!r}: {text}" for text in own.notices]
 
 
 def _screened(cohort: Cohort, table: Table, options: ReadOptions, findings: Findings) -> Cohort:

@@ -13,7 +13,7 @@ from omicsgpu.data.columns import heads_ids
 from omicsgpu.data.names import match, repeated, tcga_columns, tcga_sample_type
 from omicsgpu.data.read_options import ReadOptions
 from omicsgpu.data.store import is_store, open_store
-from omicsgpu.io.assemble import assemble
+from omicsgpu.io.assemble import assemble, note_outcomes_in
 from omicsgpu.io.opening import table_of, upright
 from omicsgpu.io.readers.lines import legible, reading
 from omicsgpu.io.revising import revised
@@ -66,6 +66,9 @@ def joined_layers(cohort: Cohort, layers: Layers, findings: Findings) -> Cohort:
         name: replace(layer.select(places[kept]), sample_ids=cohort.sample_ids, sheet={}, roles={}, layers={})
         for name, (layer, places) in found.items()
     }
+    for name, layer in aligned.items():
+        if not layers[name][1].get("keep_missing"):
+            note_outcomes_in(name, layer, cohort, findings)
     return replace(cohort, layers={**cohort.layers, **aligned})
 
 

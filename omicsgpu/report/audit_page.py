@@ -65,6 +65,7 @@ def _duplicates(pairs: pd.DataFrame, words: Wording) -> Block:
             _outcome_of(pair, "twin_"),
             number(pair["relative_distance"]),
             "yes" if pair["kept_together"] else "no",
+            *([pair["layer"]] if "layer" in pairs else []),
         ]
         for pair in pairs.head(MOST_ROWS).to_dict("records")
     ]
@@ -73,7 +74,15 @@ def _duplicates(pairs: pd.DataFrame, words: Wording) -> Block:
         "Distance is relative to that of a typical nearest neighbour. A pair that is not kept in one fold inflates "
         "accuracy: leave out --group, or give both the same entry in its column."
         + cut_short(len(rows), len(pairs), "duplicates.tsv"),
-        ["Sample", label.capitalize(), "Twin", f"Twin's {label}", "Distance", "In one fold"],
+        [
+            "Sample",
+            label.capitalize(),
+            "Twin",
+            f"Twin's {label}",
+            "Distance",
+            "In one fold",
+            *(["Layer"] if "layer" in pairs else []),
+        ],
         rows,
         [4],
     )

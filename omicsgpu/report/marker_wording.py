@@ -55,7 +55,9 @@ class MarkerWording(Wording):
     def testing(self, *, weighted: bool) -> str:
         """For the methods paragraph."""
         adjusted = "p-values were adjusted by the Benjamini-Hochberg method."
-        blanks = " Blank covariates were set to their mean." if self.covariates else ""
+        blanks = ""
+        if self.covariates:
+            blanks = " Samples with a blank or wild covariate were left out, and a skewed one also entered as its log."
         if self.kind == "survival":
             strata = " Batches were strata." if "batch" in self.settings["model"] else ""
             return (

@@ -154,7 +154,7 @@ def metric_notes(record: Mapping[str, Any], horizon: float | None = None) -> str
         return (
             "Concordance is Harrell's. Uno's concordance and the integrated Brier score are weighted by the inverse "
             f"probability of censoring, and go up to {'the time' if horizon is None else f'time {horizon:g},'} to "
-            "which a tenth of the samples were followed."
+            "which training and at least a tenth of the samples were followed."
         )
     if kind_of(record) == "value":
         return (

@@ -10,6 +10,7 @@ import pandas as pd
 
 from omicsgpu.data.design import Design
 from omicsgpu.data.files import PathLike
+from omicsgpu.data.replicates import distinctive_samples
 from omicsgpu.engine.running import Options
 from omicsgpu.evaluation.audit import Probes
 from omicsgpu.evaluation.exhibits import Signals
@@ -109,9 +110,21 @@ class Audit(Reported):
         self._write(out, files, report, _BATCHES.outdated(self.held_out_batches, out))
 
 
-def _duplicates(probes: Probes) -> pd.DataFrame:
-    design = probes.design
-    pairs = np.array(probes.duplicates()).reshape(-1, 3)
+def _duplicates(probes: Probes, layers: Mapping[str, Run]) -> pd.DataFrame:
+    """With layers, each pair has the first one that shows it."""
+    table = _pairs_table(probes.design, probes.duplicates(probes.whole))
+    if not layers:
+        return table
+    tables = [table.assign(layer=MAIN_LAYER)]
+    for name, run in layers.items():
+        is_distinctive = distinctive_samples(run.design.cohort)
+        pairs = [pair for pair in probes.duplicates(run.whole()) if is_distinctive[list(pair[:2])].all()]
+        tables.append(_pairs_table(probes.design, pairs).assign(layer=name))
+    return pd.concat(tables).drop_duplicates(["sample", "twin"], ignore_index=True)
+
+
+def _pairs_table(design: Design, found: list[tuple[int, int, float]]) -> pd.DataFrame:
+    pairs = np.array(found).reshape(-1, 3)
     samples, twins = pairs[:, :2].astype(int).T
     twins_outcome = design.outcome.take(twins).columns()
     return pd.DataFrame(
@@ -232,7 +245,7 @@ def audit(
         svm = SVM(equal_priors=request.settings.equal_priors)
         probes = Probes(run.design, run.whole(), training_sets, splits, svm, seed)
         probed = Validation.of(design, splits, _probed(probes, request.settings), seed)
-        duplicates = _duplicates(probes)
+        duplicates = _duplicates(probes, run.layers)
         signals = None
         if design.outcome.kind == "classes":
             signals = Signals.of(probes.whole.study, run.design, request.settings.dca)

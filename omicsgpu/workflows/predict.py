@@ -57,7 +57,7 @@ def predict(
             from omicsgpu.report.prediction_page import EXPLAINED, PredictionPage, listed_samples
 
             contributions = loaded.contributions(runs.among(listed_samples(loaded, table)), EXPLAINED)
-            notices = [*cohort.notices, *notices]
+            notices = [*cohort.notices, *notices, *([] if scored is None else scored.notices)]
             html = PredictionPage(
                 loaded, table, scored, contributions, priors, notices, hashes.records()
             ).html()

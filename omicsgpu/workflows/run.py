@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from omicsgpu.data.batches import batch_codes
+from omicsgpu.data.batches import batch_codes, differ_beyond_chance
 from omicsgpu.data.design import Design, design_of
 from omicsgpu.data.layer_options import files_named
 from omicsgpu.engine.running import Options, Resources, running, sorted_options
@@ -59,18 +59,9 @@ def depth_gap(design: Design) -> str | None:
     labels = design.labels
     classes = design.classes
     logs = np.log(design.cohort.library_size)
-    sizes = np.bincount(labels)
-    means = np.bincount(labels, logs) / sizes
+    means = np.bincount(labels, logs) / np.bincount(labels)
     ratio = np.exp(np.ptp(means))
-    if ratio < 1.2:
-        return None
-
-    from scipy.special import fdtrc
-
-    between = sizes @ (means - logs.mean()) ** 2
-    within = np.square(logs - means[labels]).sum()
-    degrees = (len(sizes) - 1, max(1, len(logs) - len(sizes)))
-    if fdtrc(*degrees, between * degrees[1] / max(within * degrees[0], 1e-300)) >= 0.01:
+    if ratio < 1.2 or not differ_beyond_chance(logs, labels):
         return None
     return f"{classes[means.argmax()]!r} is {ratio:.1f} times as deep as {classes[means.argmin()]!r}"
 

@@ -33,15 +33,16 @@ counts <- matrix(rnbinom(features * n, mu = exp(log_mean), size = 20), features,
                  dimnames = list(sprintf("g%02d", 1:features), rownames(sheet)))
 save_table(counts, "counts")
 given <- sheet
-sheet$age[is.na(sheet$age)] <- mean(sheet$age, na.rm = TRUE)
 scaled <- calcNormFactors(DGEList(counts))
 logs <- voom(scaled)$E
 
 cox <- function(formula, data = sheet, ...) coxph(formula, data, ties = "breslow", eps = 1e-11, model = TRUE, ...)
+complete <- function(formula) complete.cases(sheet[all.vars(formula)])
 cox_tests <- function(null) {
   without <- cox(null)
-  t(apply(logs, 1, function(x) {
-    data <- cbind(sheet, x)
+  used <- complete(null)
+  t(apply(logs[, used], 1, function(x) {
+    data <- cbind(sheet[used, ], x)
     formula <- update(null, ~ x + .)
     fit <- cox(formula, data)
     score <- cox(formula, data, init = c(0, coef(without)), iter.max = 0)$score
@@ -56,7 +57,8 @@ save_table(data.frame(
   adjusted = cox_tests(Surv(years, event) ~ age + stage + strata(site))
 ), "cox")
 
-several <- cox(Surv(years, event) ~ age + dose + stage)
+filled <- transform(sheet, age = ifelse(is.na(age), mean(age, na.rm = TRUE), age))
+several <- cox(Surv(years, event) ~ age + dose + stage, filled)
 baseline <- basehaz(several, centered = FALSE)
 given$score <- predict(several, reference = "zero")
 given$baseline <- baseline$hazard[match(sheet$years, baseline$time)]
@@ -64,7 +66,8 @@ save_table(given, "samples")
 
 limma_tests <- function(formula, weighted = TRUE) {
   design <- model.matrix(formula, sheet)
-  values <- if (weighted) voom(scaled, design, span = 0.5) else log2(counts + 1)
+  used <- complete(formula)
+  values <- if (weighted) voom(scaled[, used], design, span = 0.5) else log2(counts[, used] + 1)
   table <- topTable(eBayes(lmFit(values, design)), ncol(design), Inf, sort.by = "none")
   setNames(table[c("logFC", "t", "P.Value")], c("slope", "moderated_t", "p"))
 }
