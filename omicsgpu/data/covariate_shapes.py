@@ -9,6 +9,8 @@ _LEAST_SKEW = 1.5
 """How many times as far from the median the ninth decile is as the first."""
 _LEAST_FOLD = 3
 """Between those deciles. Over a narrower range the log is nearly a straight line."""
+_LEAST_MARGIN = 0.1
+"""As a share of the usual range, which one of a thousand ordinary numbers often leaves by a little."""
 _FEWEST_FOR_LIMITS = 10
 """With so few numbers, the usual range may be out by its whole width."""
 
@@ -34,7 +36,7 @@ def _are_wild(numbers: np.ndarray) -> np.ndarray:
     is_wild = np.ones(len(numbers), bool)
     for scaled in [numbers] if logs is None else [numbers, logs]:
         low, high = usual_range(scaled)
-        margin = (high - low) * _FEWEST_FOR_LIMITS / len(known)
+        margin = (high - low) * max(_LEAST_MARGIN, _FEWEST_FOR_LIMITS / len(known))
         is_wild &= (scaled < low - margin) | (scaled > high + margin)
     return is_wild
 
