@@ -44,6 +44,17 @@ def test_equal_profiles_in_a_layer_stay_together_whatever_the_groups(features):
     assert any("share a profile in the layer 'x'" in text for text in design.notices)
 
 
+@pytest.mark.parametrize(("kind", "n_scored"), [("copied", 19), ("mutations", 20)])
+def test_a_test_sample_that_a_layer_shows_in_training_is_left_out(kind, n_scored):
+    data = tables()
+    layer = np.random.default_rng(0).standard_normal((60, 30)) if kind == "copied" else unrelated(kind) + 0.5
+    layer[50] = layer[3]
+    options = options_for(layer, data.sheet)
+    of_test = {f"test_{name}": options[name] for name in ("samples", "scale", "layer")}
+    result = og.evaluate(data.genes[:40], test=data.genes[40:], **options, **of_test, repeats=1)
+    assert result.about["test"]["n_samples"] == n_scored
+
+
 def unrelated(kind):
     rng = np.random.default_rng(0)
     if kind == "mutations":

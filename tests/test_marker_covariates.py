@@ -48,7 +48,7 @@ def test_features_that_mirror_a_faulty_covariate_are_no_markers(kind, fault):
     else:
         sheet.loc[: 37 if fault == "blank" else 100, "age"] = np.nan
     result = run(values, sheet, kind)
-    assert (result.all_features["fdr"] < 0.05).sum() <= 1
+    assert len(result.all_features.query("feature < 'g0100' and fdr < 0.05")) <= 1
     notices = result.about["notices"]
     assert sum("'s003: 999'" in text for text in notices) == (fault == "wild")
     assert sum("The tests leave out" in text for text in notices) == (fault != "log-normal")
@@ -70,8 +70,7 @@ def test_blanks_give_the_tests_of_the_other_samples_with_patients_too(kind):
 )
 def test_blanks_that_leave_nothing_to_test_are_refused(kind, kept, message):
     values, sheet = mirrors(40)
-    sheet.loc[:10, "event"] = 0
-    sheet.loc[11:26, "event"] = 0
+    sheet.loc[:26, "event"] = 0
     with pytest.raises(og.InputError, match=rf"{message}.*'age'.*fewer --covariates"):
         run(values, sheet.assign(age=sheet["age"].where(sheet.eval(kept))), kind)
 

@@ -15,6 +15,7 @@ from omicsgpu.data.matrix import spans
 from omicsgpu.data.names import folded
 from omicsgpu.data.outcome import Classes, Outcome
 from omicsgpu.data.outcome_columns import read_outcome
+from omicsgpu.data.replicates import distinctive_samples
 from omicsgpu.data.roles import entries_for, labels_of
 from omicsgpu.engine.source import Source
 from omicsgpu.evaluation.outcome_scales import other_scale
@@ -45,6 +46,14 @@ def _copies(training: Cohort, test: Cohort, rows: np.ndarray) -> np.ndarray:
     ours = _weighted_sums(training, weights)
     theirs = _weighted_sums(test, placed)
     return np.array([np.isclose(ours, total, rtol=1e-13, atol=0).any() for total in theirs])
+
+
+def _copies_in_layer(training: Cohort, test: Cohort, rows: np.ndarray) -> np.ndarray:
+    """As `_copies`, of the training samples that no unrelated one would match in this layer."""
+    distinctive = np.flatnonzero(distinctive_samples(training))
+    if not len(distinctive):
+        return np.zeros(test.n_samples, bool)
+    return _copies(training.select(distinctive), test, rows)
 
 
 def _with_outcome(design: Design, test: Cohort, notify: Callable[[str], None]) -> tuple[Cohort, Outcome]:
@@ -119,17 +128,18 @@ class External:
         test = test.select(np.argsort(test.sample_ids))
         test, outcome = _with_outcome(design, test, notify)
         cohort, rows = _on_shared_features(design.cohort, test, notify)
+        seen = _copies(cohort, test, rows)
         layers = {}
         for name, layer in cohort.layers.items():
             with naming_layer(name):
-                layers[name] = _on_shared_features(layer, test.layers[name], notify)[0]
+                layers[name], own_rows = _on_shared_features(layer, test.layers[name], notify)
+            seen |= _copies_in_layer(layers[name], test.layers[name], own_rows)
         design = replace(design, cohort=replace(cohort, layers=layers))
 
         _, own = entries_for(design.cohort, "group")
         _, theirs = entries_for(test, "group")
         both = set() if own is None or theirs is None else (set(own) & set(theirs)) - {""}
         # A TCGA barcode names one person everywhere. Any other name may be shared by chance.
-        seen = _copies(design.cohort, test, rows)
         if theirs is not None:
             seen |= np.array([name in both and name.upper().startswith("TCGA") for name in theirs])
         if seen.all():
