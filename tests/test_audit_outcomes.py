@@ -104,9 +104,8 @@ def test_the_files_page_and_terminal_with_layers_and_duplicates(kind, tmp_path, 
     assert result.verdict in capsys.readouterr().out
 
 
-def test_folds_that_leave_the_concordance_undefined_give_no_p_value(tmp_path):
+def test_folds_that_leave_the_concordance_undefined_are_refused():
     data = tables(16)
     data.sheet["run"] = np.arange(16)
-    result = og.audit(cohort_of(data, "survival", batch="run"), folds="batch", permutations=1, out=tmp_path)
-    assert "undefined" in result.verdict
-    assert "p =" not in " ".join([result.verdict, *result.checks["meaning"]])
+    with pytest.raises(og.InputError, match="No fold holds out"):
+        og.audit(cohort_of(data, "survival", batch="run"), folds="batch", permutations=1)

@@ -7,7 +7,6 @@ from html import unescape
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import LeaveOneOut
 
 import omicsgpu as og
 from omicsgpu.cli import display
@@ -90,9 +89,10 @@ def test_noise_is_not_said_to_add_anything(capsys):
     )
 
 
-def test_folds_with_no_pairs_claim_nothing(tmp_path):
+def test_a_test_cohort_with_no_pairs_claims_nothing(tmp_path):
     values, sheet = made(size=14)
-    settings = QUICK | {"folds": LeaveOneOut()}
+    new_values, new_sheet = made(size=6, seed=1)
+    settings = QUICK | {"test": new_values, "test_samples": new_sheet.assign(days=50, dead=1)}
     og.evaluate(values, samples=sheet, covariates="age", out=tmp_path, **ROLES["survival"], **settings)
     page = text_of(tmp_path / "report.html")
     assert "had no concordance" in page and "cannot tell" in page
