@@ -230,7 +230,6 @@ def test_a_panel_weights_features_by_the_rank_of_their_moderated_t(
     monkeypatch, device, n_classes, fitted, length
 ):
     cohorts.small_chunks(monkeypatch, 40)
-    monkeypatch.setattr(weighted_panels, "_LISTED", 0)
     monkeypatch.setattr(weighted_panels, "_SHORTEST_LIST", length)
     values, sheet = cohorts.frames(30, 200, n_classes=n_classes, counts=True)
     values["constant"] = 500
@@ -240,7 +239,7 @@ def test_a_panel_weights_features_by_the_rank_of_their_moderated_t(
     parents = np.r_[0:3, np.arange(3).repeat(2)]
     sets = folds.within(parents, np.vstack([folds.labels, *(holding_out(row, 2) for row in folds.labels)]))
     floors = np.linspace(0.01, 2, len(sets))
-    results = weighted_panels.weighted_panels(sets, parents, floors, candidates(folds, "expressed"))
+    results = weighted_panels.weighted_panels(sets, parents, floors, candidates(folds, "expressed"), listed=0)
     assert {device_of(result).name for result in results} == {device}
     for number, (features, weights) in enumerate(zip(*map(to_host, results), strict=True)):
         own = folds.train[parents[number]]
