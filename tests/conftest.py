@@ -21,7 +21,6 @@ SLOW = (
     "tests/gpu/test_emulator.py::test_kernels_pass_under_the_sanitizers",
     "tests/gpu/test_emulator.py::test_removing_any_one_barrier_fails_the_check",
     "tests/gpu/test_emulator.py::test_the_sanitizers_catch",
-    "tests/gpu/test_gpu_check.py",
     "tests/test_benchmarks.py",
     "tests/test_device_budget.py::TestCounts::test_batches_keep_within_the_cards_memory",
     "tests/test_device_budget.py::TestCounts::test_the_default_methods",
