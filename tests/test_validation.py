@@ -53,6 +53,16 @@ def test_other_units_are_ranked_by_default():
         og.evaluate(values[::2], samples=sheet, **other)
 
 
+def test_an_option_that_does_not_reach_the_test_cohort_is_advised_for_convert(tmp_path):
+    values, sheet = cohorts.frames(40, effect=2, counts=True)
+    ambiguous, store = tmp_path / "other.tsv", tmp_path / "other.h5"
+    values[1::2].T.astype(int).map("{:,}".format).to_csv(ambiguous, sep="\t")
+    with pytest.raises(og.InputError, match="--decimal describes only the training cohort: `convert`"):
+        og.evaluate(values[::2], samples=sheet, test=ambiguous, test_samples=sheet, decimal="point")
+    og.convert(ambiguous, samples=sheet, decimal="point", out=store)
+    assert cohorts.mean(og.evaluate(values[::2], samples=sheet, test=store), "auto") > 0.9
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("train", "test", "target"),

@@ -106,6 +106,11 @@ def in_test_cohort() -> Iterator[None]:
         yield
     except InputError as error:
         message = re.sub(r"--(samples|scale|label|time|event|value|layer)(?![-\w])", r"--test-\1", str(error))
+        if unreached := re.search(r"--(decimal|dataset|samples-in|feature-column|id-column)\b", message):
+            message += (
+                f" Here {unreached[0]} describes only the training cohort: "
+                "`convert` the test cohort with it, and give that store to --test."
+            )
         raise InputError(f"In the test cohort: {message}") from error
 
 
