@@ -79,7 +79,8 @@ def measured_rows(folder: Path, methods: list[str], only: str) -> Iterator[dict[
 def at_exon_scale(data: Data) -> Iterator[Row]:
     """Each kind of outcome beside `auto` on classes. All follow the planted classes, with noise."""
     rng = np.random.default_rng(0)
-    score = 2 * data.tumor + rng.standard_normal(len(data.tumor)) / 2
+    # The small class has the early events. Otherwise too few pairs would differ in class to show any learning.
+    score = 2 * ~data.tumor + rng.standard_normal(len(data.tumor)) / 2
     times, ends = rng.exponential(np.exp(-score)), rng.exponential(1, len(score))
     columns = {
         "value": score,

@@ -28,6 +28,8 @@ def locate(wanted: np.ndarray, cohort: Cohort) -> np.ndarray:
     >>> locate(np.array(["ENSG00000000003.14_PAR_Y", "ENSG00000000003", "AC1.1"], object), cohort)
     array([ 1,  0, -1])
     """
+    if np.array_equal(wanted, cohort.feature_ids):
+        return np.arange(len(wanted))
     names = wanted.tolist()
     offered = [*cohort.feature_ids.tolist(), *cohort.zero_features.tolist()]
     exact = dict(zip(offered, range(len(offered)), strict=True))

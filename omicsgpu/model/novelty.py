@@ -20,27 +20,40 @@ _LEAST_MARGIN = 1.5
 """The limit is that quantile of the training distances, and at least this many times their median."""
 
 
+def _class_shares(labels: np.ndarray) -> np.ndarray:
+    member = labels[:, None] == np.arange(labels.max() + 1)
+    return member / member.sum(axis=0)
+
+
 def class_means(samples: Samples, labels: np.ndarray) -> np.ndarray:
     """Features × classes."""
-    member = labels[:, None] == np.arange(labels.max() + 1)
-    return samples.combine(member / member.sum(axis=0))
+    return samples.combine(_class_shares(labels))
 
 
-def _squares(means: np.ndarray, labels: np.ndarray, span: slice, values: Array) -> Array:
-    put = device_of(values).put
-    return (values - put(means[span]).take(put(labels), axis=1)) ** 2
+def _squares(means: Array, labels: np.ndarray, values: Array) -> Array:
+    """Of each value's difference from its class's mean, in place."""
+    values -= means.take(device_of(values).put(labels), axis=1)
+    values *= values
+    return values
 
 
-def _within_sums(means: np.ndarray, labels: np.ndarray, span: slice, values: Array) -> np.ndarray:
-    return to_host(_squares(means, labels, span, values).sum(axis=1))
+def _means_and_sums(labels: np.ndarray, span: slice, values: Array) -> tuple[np.ndarray, np.ndarray]:
+    """The class means, and the sums of the squares about them."""
+    means = values @ device_of(values).put(_class_shares(labels))
+    return to_host(means), to_host(_squares(means, labels, values).sum(axis=1))
 
 
 def _left_out(means: np.ndarray, labels: np.ndarray, floor: float, span: slice, values: Array) -> np.ndarray:
-    squares = _squares(means, labels, span, values)
+    device = device_of(values)
+    squares = _squares(device.put(means[span]), labels, values)
     sizes = np.bincount(labels)
-    stretch = device_of(squares).put((sizes / (sizes - 1))[labels])
-    variances = (squares.sum(axis=1, keepdims=True) - stretch * squares) / (len(labels) - len(sizes) - 1)
-    return to_host(stretch**4 * ((squares / (variances + floor)) ** 2).sum(axis=0))
+    stretch = (sizes / (sizes - 1))[labels]
+    freedom = len(labels) - len(sizes) - 1
+    variances = squares * device.put(-stretch / freedom)
+    variances += squares.sum(axis=1, keepdims=True) / freedom + floor
+    squares /= variances
+    squares *= squares
+    return stretch**4 * to_host(squares.sum(axis=0))
 
 
 def _distances(novelty: "Novelty", span: slice, values: Array) -> np.ndarray:
@@ -61,9 +74,9 @@ class Novelty:
     @classmethod
     def fit(cls, samples: Samples, labels: np.ndarray) -> "Novelty":
         """From the training samples, with two or more in each class."""
-        means = class_means(samples, labels)
-        sums = samples.chunks(partial(_within_sums, means, labels), "Measuring spread")
-        variances = np.concatenate(list(sums)) / (len(labels) - means.shape[1])
+        parts = samples.chunks(partial(_means_and_sums, labels), "Measuring spread")
+        means, sums = map(np.concatenate, zip(*parts, strict=True))
+        variances = sums / (len(labels) - means.shape[1])
         floor = _FLOOR * variances.mean() or 1e-12
         own = samples.chunks(partial(_left_out, means, labels, floor), "Measuring spread")
         logs = np.log(np.maximum(sum(own) / len(means), 1e-12))
