@@ -79,8 +79,7 @@ def measured_rows(folder: Path, methods: list[str], only: str) -> Iterator[dict[
 def at_exon_scale(data: Data) -> Iterator[Row]:
     """Each kind of outcome beside `auto` on classes. All follow the planted classes, with noise."""
     rng = np.random.default_rng(0)
-    # The small class has the early events. Otherwise too few pairs would differ in class to show any learning.
-    score = 2 * ~data.tumor + rng.standard_normal(len(data.tumor)) / 2
+    score = 2 * data.tumor + rng.standard_normal(len(data.tumor)) / 2
     times, ends = rng.exponential(np.exp(-score)), rng.exponential(1, len(score))
     columns = {
         "value": score,
@@ -96,9 +95,12 @@ def at_exon_scale(data: Data) -> Iterator[Row]:
         og.evaluate, replace(data.cohort, sheet=sheet), methods="auto", device=data.device.name
     )
     classes = timed(evaluate)
+    # Pairs of one class can only be guessed, so with unequal classes the best concordance is low: 0.58 at exon scale.
+    comparable = (times < ends)[:, None] & (columns["time"][:, None] < columns["time"])
+    best_gain = np.subtract.outer(1.0 * data.tumor, data.tumor)[comparable].mean() / 2
     jobs: dict[str, tuple[dict[str, Any], str, float]] = {
         "a value": (ROLES["value"], "r2", 0.4),
-        "survival": (ROLES["survival"], "concordance", 0.6),
+        "survival": (ROLES["survival"], "concordance", 0.5 + best_gain / 2),
         "classes with a covariate": ({"covariates": "age"}, "auc", 0.8),
     }
     for name, (roles, metric, least) in jobs.items():

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from omicsgpu.data.design import Design
+from omicsgpu.device.threads import free_cores
 from omicsgpu.evaluation.experiment import Experiment
 from omicsgpu.evaluation.metrics import defined_mean
 from omicsgpu.evaluation.runner import tested
@@ -15,6 +16,10 @@ from omicsgpu.evaluation.scoring import headline_by_repeat, headline_name
 from omicsgpu.messages import InputError
 from omicsgpu.methods.base import Prediction
 from omicsgpu.study.splits import Splits
+
+_SAMPLES_PER_FOLD = 4
+"""A batch inverts matrices of all samples. To repay that, it should hold a fold for every so many samples."""
+_BATCHES_PER_CORE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,8 +157,10 @@ def permutation_tests(
     splits, predictions = observed
     job = _Permutations(experiment, scheme, splits, Shuffler.of(design))
     bytes_each = len(splits) * experiment.bytes_per_fold
+    repaying = design.cohort.n_samples // (_SAMPLES_PER_FOLD * len(splits))
+    fewest = min(repaying, n_permutations // (_BATCHES_PER_CORE * free_cores()))
     batches = experiment.study.engine.batches(
-        job.scores, n_permutations, "Permuting labels", bytes_each=bytes_each
+        job.scores, n_permutations, "Permuting labels", bytes_each=bytes_each, fewest=fewest
     )
     tests = {}
     for name, permuted in zip(experiment.entries, np.vstack(batches).T, strict=True):
