@@ -117,6 +117,7 @@ def test_the_gram_product_on_either_kind_of_card(cuda, monkeypatch, float64_rati
     np.testing.assert_allclose(to_host(column_products(CUDA.put(values))), values.T @ values, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_small_jobs_never_import_cupy():
     code = """
 import sys, omicsgpu as og

@@ -27,6 +27,7 @@ def test_a_budget_is_kept_and_changes_nothing(store):
     cohorts.assert_same_predictions(actual, expected)
 
 
+@pytest.mark.slow
 def test_the_thread_count_changes_nothing(store, monkeypatch):
     results = []
     for cores in (1, 5):

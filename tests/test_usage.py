@@ -144,6 +144,7 @@ def test_the_tests_equal_limmas_diffsplice(device, tmp_path):
         assert_allclose(ours.loc[theirs.index, theirs.columns].to_numpy(float), theirs, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_order_chunks_memory_and_device_change_nothing(monkeypatch, device):
     counts, sheet = exons(n_samples=30, n_genes=40, n_skipped=2, level=3)
     sheet["batch"] = np.arange(30) % 3
