@@ -98,9 +98,10 @@ def at_exon_scale(data: Data) -> Iterator[Row]:
     # Pairs of one class can only be guessed, so with unequal classes the best concordance is low: 0.58 at exon scale.
     comparable = (times < ends)[:, None] & (columns["time"][:, None] < columns["time"])
     best_gain = np.subtract.outer(1.0 * data.tumor, data.tumor)[comparable].mean() / 2
+    least_concordance = 0.6 if best_gain > 0.1 else 0.5 + best_gain / 2
     jobs: dict[str, tuple[dict[str, Any], str, float]] = {
         "a value": (ROLES["value"], "r2", 0.4),
-        "survival": (ROLES["survival"], "concordance", 0.5 + best_gain / 2),
+        "survival": (ROLES["survival"], "concordance", least_concordance),
         "classes with a covariate": ({"covariates": "age"}, "auc", 0.8),
     }
     for name, (roles, metric, least) in jobs.items():

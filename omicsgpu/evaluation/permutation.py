@@ -20,6 +20,7 @@ from omicsgpu.study.splits import Splits
 _SAMPLES_PER_FOLD = 4
 """A batch inverts matrices of all samples. To repay that, it should hold a fold for every so many samples."""
 _BATCHES_PER_CORE = 4
+"""Batches grow no further than leaves this many, so that few permutations still keep every core busy."""
 
 
 @dataclass(frozen=True, eq=False)
